@@ -1,0 +1,24 @@
+/* Chooses the instruction set whose kernel tables are in use. */
+#ifndef CM_DISPATCH_H
+#define CM_DISPATCH_H
+
+/* X(name, ...) for each file csrc/targets/name.c, which exports a struct cm_name_kernels. */
+#define CM_TABLES(X, isa) X(hmm, isa)
+
+#define CM_TABLE_MEMBER(name, isa) const struct cm_##name##_kernels *name;
+
+typedef struct {
+    const char *isa;
+    CM_TABLES(CM_TABLE_MEMBER, )
+} cm_kernels;
+
+/* The name of the index-th instruction set this CPU and OS can run, slowest first; then NULL. */
+const char *cm_supported_isa(int index);
+
+/* Switches to a supported instruction set, or returns CM_BAD_ARGUMENT. */
+int cm_use_isa(const char *isa);
+
+/* The tables in use: the fastest supported ones, unless cm_use_isa chose others. */
+const cm_kernels *cm_active_kernels(void);
+
+#endif

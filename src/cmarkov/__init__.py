@@ -1,0 +1,33 @@
+"""Markov chains, continuous-time Markov chains and hidden Markov models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing one part does not pay for the others.
+_HOMES = {
+    "show_config": "_config",
+}
+_SUBMODULES = {
+    "capi",
+}
+
+if TYPE_CHECKING:
+    from cmarkov._config import show_config as show_config
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"cmarkov.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cmarkov' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"cmarkov.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES, *_SUBMODULES})
+
+
+__all__ = sorted(_HOMES)

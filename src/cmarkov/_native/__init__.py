@@ -1,0 +1,1 @@
+"""Typed-memoryview wrappers over the C in csrc."""
