@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing one part does not pay for the others.
 _HOMES = {
+    "load": "io",
+    "save": "io",
     "show_config": "_config",
 }
 _SUBMODULES = {
@@ -15,6 +17,8 @@ _SUBMODULES = {
 
 if TYPE_CHECKING:
     from cmarkov._config import show_config as show_config
+    from cmarkov.io import load as load
+    from cmarkov.io import save as save
 
 
 def __getattr__(name: str) -> Any:
