@@ -1,0 +1,74 @@
+"""The ``cmarkov`` command.
+
+Each module in `GROUPS` has ``register(subparsers)``, which adds its commands and gives each a
+``run`` default that takes the parsed arguments. Those modules import NumPy and the models only
+inside ``run``, so that start-up is quick. A command reports bad input by raising ValueError or
+OSError, and writes through `cmarkov.cli.streams.open_output`.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from cmarkov import __version__
+
+GROUPS: tuple[str, ...] = (
+    # One module a line, in the order of the help text.
+)
+
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a wrong argument in one line."""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(MISUSED, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def build_parser() -> Parser:
+    """The parser of every command."""
+    parser = Parser(prog="cmarkov", description="Markov models and Chinese word segmentation.")
+    parser.add_argument("--version", action="version", version=f"cmarkov {__version__}")
+    subparsers = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
+    for group in GROUPS:
+        import_module(f"cmarkov.cli.{group}").register(subparsers)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    arguments = build_parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard_output()  # the reader has all it wanted
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (ValueError, OSError, MemoryError, ImportError) as error:
+        print(f"cmarkov {arguments.command}: {_one_line(error)}", file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _discard_output()
+        return FAILED
+    return 0
+
+
+def _discard_output() -> None:
+    """Keeps Python from failing again when it flushes standard output at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _one_line(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "not enough memory"
+    return " ".join(str(error).splitlines())
