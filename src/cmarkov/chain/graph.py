@@ -1,0 +1,139 @@
+"""Which states lead to which. Only positive off-diagonal entries count as edges.
+
+So every function here serves a transition matrix and a generator alike, dense or sparse.
+"""
+
+import sys
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from cmarkov._typing import Array, BoolArray, IntArray
+
+Matrix: TypeAlias = Any  # a square NumPy array or SciPy sparse array
+
+
+class Classes(NamedTuple):
+    """Communicating classes, numbered in the order of their first states."""
+
+    of_state: IntArray
+    closed: BoolArray
+
+    def members(self, closed_only: bool = False) -> list[IntArray]:
+        """The states of each class."""
+        order = np.argsort(self.of_state, kind="stable")
+        bounds = np.r_[0, np.cumsum(np.bincount(self.of_state))].tolist()
+        wanted = np.flatnonzero(self.closed).tolist() if closed_only else range(self.closed.size)
+        return [order[bounds[number] : bounds[number + 1]] for number in wanted]
+
+
+def is_sparse(matrix: object) -> bool:
+    """Like ``scipy.sparse.issparse``, without importing SciPy."""
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(matrix))
+
+
+def entry_rows(matrix: Matrix) -> Array:
+    """The row of each stored entry of a CSR array."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=matrix.indices.dtype), np.diff(matrix.indptr))
+
+
+def off_diagonal(matrix: Matrix) -> Matrix:
+    """A float64 copy with a zero diagonal: dense if dense, otherwise CSR with no stored zeros."""
+    if not is_sparse(matrix):
+        dense = np.array(matrix, np.float64, order="C")
+        np.fill_diagonal(dense, 0.0)
+        return dense
+    from scipy.sparse import csr_array
+
+    edges = csr_array(matrix, dtype=np.float64, copy=True)
+    edges.sum_duplicates()
+    edges.data[entry_rows(edges) == edges.indices] = 0.0
+    edges.eliminate_zeros()
+    return edges
+
+
+def edges_of(matrix: Matrix) -> Matrix:
+    """The off-diagonal entries as a CSR array."""
+    from scipy.sparse import csr_array
+
+    edges = off_diagonal(matrix)
+    if is_sparse(edges):
+        return edges
+    present = edges > 0
+    columns = np.broadcast_to(np.arange(len(edges), dtype=np.int32), edges.shape)[present]
+    bounds = np.r_[0, np.cumsum(np.count_nonzero(present, axis=1))].astype(np.int32)
+    return csr_array((edges[present], columns, bounds), shape=edges.shape)
+
+
+def communicating_classes(matrix: Matrix) -> Classes:
+    """The class of each state, and whether each class is closed (never left)."""
+    n = matrix.shape[0]
+    if not is_sparse(matrix) and _surely_irreducible(matrix):
+        return Classes(np.zeros(n, np.int64), np.ones(1, bool))
+    from scipy.sparse.csgraph import connected_components
+
+    edges = edges_of(matrix)
+    count, found = connected_components(edges, connection="strong")
+    if count == 1:
+        return Classes(np.zeros(n, np.int64), np.ones(1, bool))
+    first = np.full(count, n)
+    np.minimum.at(first, found, np.arange(n))
+    rank = np.empty(count, np.int64)
+    rank[np.argsort(first)] = np.arange(count)
+    of_state = rank[found]
+    sources = of_state[entry_rows(edges)]
+    closed = np.ones(count, bool)
+    closed[sources[sources != of_state[edges.indices]]] = False
+    return Classes(of_state, closed)
+
+
+def _surely_irreducible(matrix: Array) -> bool:
+    """Whether every state is a few steps to and from the first, which spares building a graph."""
+    for direction in (matrix, matrix.T):
+        seen = direction[0] > 0
+        seen[0] = True
+        for _ in range(3):
+            if seen.all():
+                break
+            # A generator's negative diagonal touches only states already seen.
+            seen |= seen @ direction > 0
+        if not seen.all():
+            return False
+    return True
+
+
+def reachable(edges: Matrix, sources: BoolArray) -> BoolArray:
+    """The states reached from any source, those included, along the entries of a sparse array."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import breadth_first_order
+
+    edges, n = edges.tocsr(), sources.size
+    # One extra state that leads to every source makes this a single search.
+    indices = np.r_[edges.indices, np.flatnonzero(sources)].astype(np.int32)
+    bounds = np.r_[edges.indptr, indices.size].astype(np.int32)
+    graph = csr_array((np.ones(indices.size), indices, bounds), shape=(n + 1, n + 1))
+    found = np.zeros(n + 1, bool)
+    found[breadth_first_order(graph, n, return_predecessors=False)] = True
+    return found[:n]
+
+
+def periods(matrix: Matrix, classes: Classes) -> IntArray:
+    """The period of each class of a transition matrix; 0 for a state that cannot be revisited."""
+    from scipy.sparse.csgraph import dijkstra
+
+    period = np.zeros(classes.closed.size, np.int64)
+    period[classes.of_state[matrix.diagonal() > 0]] = 1
+    if period.all():
+        return period
+    edges = edges_of(matrix)
+    owner = classes.of_state[entry_rows(edges)]
+    edges.data[(owner != classes.of_state[edges.indices]) | (period[owner] == 1)] = 0.0
+    edges.eliminate_zeros()
+    edges.indices, edges.indptr = edges.indices.astype(np.int32), edges.indptr.astype(np.int32)
+    roots = np.unique(classes.of_state, return_index=True)[1]
+    depth = dijkstra(edges, indices=roots, unweighted=True, min_only=True)
+    rows = entry_rows(edges)
+    # The length of any cycle is the sum of these slacks along it.
+    slack = (depth[rows] + 1 - depth[edges.indices]).astype(np.int64)
+    np.gcd.at(period, classes.of_state[rows], slack)
+    return period

@@ -1,0 +1,233 @@
+"""State labels: any hashable values, mapped to positions."""
+
+import numbers
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
+
+MISSING = -1
+_PLAIN = frozenset({str, int})
+
+
+class States:
+    """The labels of a model's ``size`` states; by default 0, 1, 2, …"""
+
+    def __init__(self, labels: Iterable[Hashable] | None, size: int | None = None) -> None:
+        self.labels: Sequence[Hashable]
+        if labels is None:
+            self.labels = range(size or 0)
+            return
+        if not isinstance(labels, Iterable) or isinstance(labels, set | frozenset):
+            raise ValueError(f"states must be a list of labels, not {type(labels).__name__}")
+        self.labels = plain_labels(labels)
+        if size is not None and len(self) != size:
+            raise ValueError(f"states has {len(self):,} labels, but there are {size:,} states")
+        try:
+            repeated = len(self._positions) < len(self)
+        except TypeError as error:
+            raise ValueError(f"state labels must be hashable ({error})") from None
+        if repeated:
+            raise ValueError(f"state {Counter(self.labels).most_common(1)[0][0]!r} is listed twice")
+        if not _PLAIN.issuperset(map(type, self.labels)) and any(map(is_missing, self.labels)):
+            raise ValueError("None and NaN mean a missing value, and cannot be state labels")
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return dict(zip(self.labels, count()))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __contains__(self, label: object) -> bool:
+        return self.find(label) is not None
+
+    def find(self, label: Any) -> int | None:
+        """The position of a label, or None."""
+        if isinstance(self.labels, range) and isinstance(label, int | np.integer):
+            return int(label) if 0 <= label < len(self) else None
+        try:
+            return self._positions.get(label)
+        except TypeError:
+            return None
+
+    def index(self, label: Any, what: str = "state") -> int:
+        """The position of a label. An unknown one raises ValueError, which calls it ``what``."""
+        position = self.find(label)
+        if position is None:
+            raise ValueError(f"unknown {what} {label!r:.80}; the states are {preview(self.labels)}")
+        return position
+
+    def indices(self, labels: Iterable[Any], what: str = "state") -> IntArray:
+        """The positions of several labels."""
+        return np.array([self.index(label, what) for label in plain_labels(labels)], np.int64)
+
+    def mask(self, labels: Any, what: str = "state") -> BoolArray:
+        """True at one label, or at each of a collection of them."""
+        single = labels in self or isinstance(labels, str) or not isinstance(labels, Iterable)
+        chosen = np.zeros(len(self), bool)
+        chosen[self.indices([labels] if single else labels, what)] = True
+        return chosen
+
+    def distribution(self, start: Any, what: str = "start") -> FloatArray:
+        """A probability vector from one label, a mapping of labels to probabilities or a vector."""
+        vector = np.zeros(len(self))
+        if start in self or isinstance(start, str) or not isinstance(start, Iterable):
+            vector[self.index(start, f"{what} state")] = 1.0
+            return vector
+        places: Any = slice(None)
+        if hasattr(start, "keys") and not _has_default_index(start, self):
+            start = dict(start.items())  # type: ignore[attr-defined]
+            places, start = self.indices(start, f"{what} state"), list(start.values())
+        try:
+            values = np.asarray(start, np.float64)
+        except (TypeError, ValueError):
+            raise ValueError(f"{what} is neither a state nor a vector of probabilities") from None
+        if values.shape != vector[places].shape:
+            raise ValueError(f"{what} has shape {values.shape}, but there are {len(self):,} states")
+        vector[places] = values
+        if not (vector >= 0).all():
+            bad = int(np.argmin(vector >= 0))
+            raise ValueError(f"{what} gives state {self.labels[bad]!r} probability {vector[bad]}")
+        if not abs(vector.sum() - 1) <= 1e-6:
+            raise ValueError(f"{what} sums to {vector.sum():.10g}, not 1")
+        return vector / float(vector.sum())
+
+    @cached_property
+    def array(self) -> Array:
+        """The labels as an array: of int64 if they all fit, otherwise of objects."""
+        if isinstance(self.labels, range):
+            return np.arange(len(self))
+        fits = all(type(label) is int and abs(label) < 2**63 for label in self.labels)
+        return np.fromiter(self.labels, np.int64 if fits else object, len(self))
+
+    def to_state(self) -> list[Hashable] | None:
+        """What to save, and later pass as ``labels``."""
+        return None if isinstance(self.labels, range) else list(self.labels)
+
+
+def _has_default_index(series: Any, states: States) -> bool:
+    """Whether this is a pandas Series that was never given labels."""
+    return type(series.keys()).__name__ == "RangeIndex" and 0 not in states
+
+
+def preview(labels: Sequence[Any], limit: int = 8) -> str:
+    """The first few labels, for a message."""
+    shown = ", ".join(f"{label!r:.40}" for label in labels[:limit])
+    return shown if len(labels) <= limit else f"{shown}, … ({len(labels):,} in all)"
+
+
+def plain_labels(labels: Iterable[Any]) -> list[Any]:
+    """A list in which NumPy numbers and strings have become Python's."""
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "biufSU":
+        return list(labels.tolist())
+    found = labels.to_pylist() if hasattr(labels, "to_pylist") else list(labels)
+    if _PLAIN.issuperset(map(type, found)):
+        return list(found)
+    return [
+        label.item() if isinstance(label, np.generic) and label.dtype.kind in "biufSU" else label
+        for label in found
+    ]
+
+
+def is_missing(label: Any) -> bool:
+    """Whether this is None, NaN, NaT or pandas' NA."""
+    if label is None or ("pandas" in sys.modules and label is sys.modules["pandas"].NA):
+        return True
+    return bool(label != label)
+
+
+def _sort_key(label: Any) -> tuple[Any, ...]:
+    if isinstance(label, numbers.Real):
+        return (0, label)
+    if isinstance(label, str):
+        return (1, label)
+    if isinstance(label, tuple):
+        return (2, [_sort_key(part) for part in label])
+    if isinstance(label, frozenset):
+        return (3, sorted(map(_sort_key, label)))
+    return (4, type(label).__name__, repr(label))
+
+
+def sort_order(labels: Sequence[Any]) -> list[int]:
+    """The positions of the labels in sorted order. Mixed types sort numbers first, then text."""
+    # Sets compare by inclusion, which would leave the order to chance.
+    if not any(issubclass(kind, frozenset) for kind in set(map(type, labels))):
+        try:
+            return sorted(range(len(labels)), key=labels.__getitem__)
+        except TypeError:
+            pass
+    return sorted(range(len(labels)), key=lambda position: _sort_key(labels[position]))
+
+
+def encode_labels(values: Any) -> tuple[list[Any], IntArray]:
+    """The distinct labels in sorted order, and each value's position among them.
+
+    ``values`` is a list, a 1-D array, or a pandas, Polars or Arrow column. A missing value gets
+    the code MISSING.
+    """
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and type(values) is np.ndarray:
+        return _encode_integers(values)
+    found, codes = _factorize(values)
+    found = plain_labels(found)
+    present: Sequence[int] = range(len(found))
+    if not _PLAIN.issuperset(map(type, found)):
+        present = [place for place in present if not is_missing(found[place])]
+    ordered = [present[place] for place in sort_order([found[place] for place in present])]
+    # The extra last entry serves the code -1.
+    rank = np.full(len(found) + 1, MISSING, np.int64)
+    rank[ordered] = np.arange(len(ordered))
+    return [found[place] for place in ordered], rank[codes]
+
+
+def _encode_integers(values: Array) -> tuple[list[Any], IntArray]:
+    if not values.size:
+        return [], np.empty(0, np.int64)
+    low, high = int(values.min()), int(values.max())
+    if high - low > 4 * values.size + 1024 or high >= 2**63:
+        labels, codes = np.unique(values, return_inverse=True)
+        return labels.tolist(), codes.astype(np.int64, copy=False)
+    offsets = np.subtract(values, low, dtype=np.int64, casting="unsafe")
+    seen = np.zeros(high - low + 1, bool)
+    seen[offsets] = True
+    codes = offsets if seen.all() else (np.cumsum(seen, dtype=np.int64) - 1)[offsets]
+    return (np.flatnonzero(seen) + low).tolist(), codes
+
+
+def _factorize(values: Any) -> tuple[Any, Array]:
+    """Distinct values in any order and codes into them, by the column's own library if any."""
+    library = type(values).__module__.partition(".")[0]
+    if library == "pandas":
+        try:
+            codes, found = values.factorize()
+            return found.tolist(), codes
+        except TypeError:
+            values = values.tolist()
+    elif library == "pyarrow":
+        if hasattr(values.type, "value_type") and hasattr(values.type, "index_type"):
+            values = values.cast(values.type.value_type)
+        coded = values.dictionary_encode()
+        coded = coded.combine_chunks() if hasattr(coded, "chunks") else coded
+        return coded.dictionary, coded.indices.fill_null(MISSING).to_numpy()
+    elif library == "polars":
+        if values.dtype.is_integer() and not values.null_count():
+            return _encode_integers(values.to_numpy())
+        found = values.drop_nulls().unique()
+        if len(found):
+            codes = values.replace_strict(found, np.arange(len(found)), default=MISSING)
+            return found.to_list(), codes.to_numpy()
+    elif isinstance(values, np.ndarray):
+        if values.dtype.kind in "bfMm" and type(values) is np.ndarray:
+            return np.unique(values, return_inverse=True)
+        values = values.tolist()
+    positions: defaultdict[Any, int] = defaultdict(count().__next__)
+    try:
+        return positions, np.fromiter(map(positions.__getitem__, values), np.int64, len(values))
+    except TypeError as error:
+        raise ValueError(f"labels must be hashable, like strings or tuples ({error})") from None

@@ -1,0 +1,137 @@
+"""Long-run and first-passage quantities, from the off-diagonal entries of a matrix alone.
+
+A transition matrix P and a generator Q give the same equations once the diagonal is ignored, so
+these functions take either, dense or sparse, already validated. Times are in steps for P and in
+the unit of the rates for Q. States are given by position.
+"""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from cmarkov._typing import BoolArray, FloatArray, IntArray
+from cmarkov.chain.graph import (
+    Matrix,
+    communicating_classes,
+    edges_of,
+    is_sparse,
+    off_diagonal,
+    reachable,
+)
+from cmarkov.chain.limits import check_result_size
+from cmarkov.chain.solvers.routes import accumulate, balance
+
+__all__ = [
+    "absorption_probabilities",
+    "hitting_probabilities",
+    "hitting_times",
+    "stationary_distribution",
+    "stationary_distributions",
+]
+
+
+def stationary_distribution(matrix: Matrix, labels: Sequence[Hashable] | None = None) -> FloatArray:
+    """The stationary distribution. If it is not unique, ValueError names two of ``labels``."""
+    classes = communicating_classes(matrix)
+    closed = np.flatnonzero(classes.closed)
+    if closed.size > 1:
+        names = range(matrix.shape[0]) if labels is None else labels
+        one, other = (names[int(np.argmax(classes.of_state == number))] for number in closed[:2])
+        raise ValueError(
+            f"the stationary distribution is not unique: there are {closed.size:,} closed "
+            f"classes, and states {one!r} and {other!r} never reach each other"
+        )
+    result = np.zeros(matrix.shape[0])
+    members = np.flatnonzero(classes.of_state == closed[0])
+    result[members] = _within(matrix, members)
+    return result
+
+
+def stationary_distributions(matrix: Matrix) -> Matrix:
+    """One stationary distribution a row, for each closed class; sparse if the matrix is."""
+    groups = communicating_classes(matrix).members(closed_only=True)
+    values = np.concatenate([_within(matrix, members) for members in groups])
+    rows = np.repeat(np.arange(len(groups)), [members.size for members in groups])
+    shape, columns = (len(groups), matrix.shape[0]), np.concatenate(groups)
+    if is_sparse(matrix):
+        from scipy.sparse import csr_array
+
+        return csr_array((values, (rows, columns)), shape=shape)
+    result = np.zeros(shape)
+    result[rows, columns] = values
+    return result
+
+
+def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
+    """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
+    weights = off_diagonal(matrix)
+    times = np.zeros(targets.size)
+    if not _all_step_into(weights, targets):
+        edges = edges_of(weights)
+        edges.data[np.repeat(targets, np.diff(edges.indptr))] = 0.0
+        edges.eliminate_zeros()
+        backward = edges.T.tocsr()
+        lost = ~reachable(backward, targets)
+        if lost.any():
+            times[reachable(backward, lost)] = np.inf
+    inside = ~targets & (times == 0)
+    times[inside] = _until_exit(weights, inside, np.ones((np.count_nonzero(inside), 1)))[:, 0]
+    return times
+
+
+def hitting_probabilities(matrix: Matrix, targets: BoolArray, avoid: BoolArray) -> FloatArray:
+    """The probability, from each state, of reaching a target before any state in ``avoid``."""
+    weights = off_diagonal(matrix)
+    inside = ~targets & ~avoid
+    if not _all_step_into(weights, targets):
+        edges = edges_of(weights)
+        edges.data[np.repeat(~inside, np.diff(edges.indptr))] = 0.0
+        edges.eliminate_zeros()
+        inside &= reachable(edges.T, targets)
+    result = targets.astype(np.float64)
+    result[inside] = _until_exit(weights, inside, (weights @ result)[inside, None])[:, 0]
+    return np.minimum(result, 1.0)
+
+
+def absorption_probabilities(matrix: Matrix) -> tuple[list[IntArray], FloatArray]:
+    """The closed classes, and for each state (row) the probability of ending in each (column)."""
+    classes = communicating_classes(matrix)
+    n, count = matrix.shape[0], int(classes.closed.sum())
+    check_result_size((n, count), "the probabilities of ending in each closed class")
+    groups = classes.members(closed_only=True)
+    if count == 1:
+        return groups, np.ones((n, 1))
+    transient = ~classes.closed[classes.of_state]
+    ends = np.flatnonzero(~transient)
+    columns = (np.cumsum(classes.closed) - 1)[classes.of_state[ends]]
+    result = np.zeros((n, count))
+    result[ends, columns] = 1.0
+    weights = off_diagonal(matrix)
+    direct = weights[np.flatnonzero(transient)] @ result
+    result[transient] = np.minimum(_until_exit(weights, transient, direct), 1.0)
+    return groups, result
+
+
+def _all_step_into(weights: Matrix, targets: BoolArray) -> bool:
+    return bool(((weights @ targets.astype(np.float64) > 0) | targets).all())
+
+
+def _restrict(matrix: Matrix, members: IntArray) -> Matrix:
+    if members.size == matrix.shape[0]:
+        return matrix
+    if is_sparse(matrix):
+        return matrix.tocsr()[members][:, members]
+    return matrix[members].take(members, axis=1)
+
+
+def _within(matrix: Matrix, members: IntArray) -> FloatArray:
+    return np.ones(1) if members.size == 1 else balance(off_diagonal(_restrict(matrix, members)))
+
+
+def _until_exit(weights: Matrix, inside: BoolArray, rewards: FloatArray) -> FloatArray:
+    """The reward gathered before leaving ``inside``, which every state there surely does."""
+    members = np.flatnonzero(inside)
+    if not members.size:
+        return rewards
+    exits = (weights @ (~inside).astype(np.float64))[members]
+    return accumulate(_restrict(weights, members), exits, rewards)

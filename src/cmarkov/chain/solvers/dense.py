@@ -1,0 +1,73 @@
+"""GTH elimination of a dense block, arranged so that most of the work is matrix products."""
+
+import numpy as np
+
+from cmarkov._native import elimination
+from cmarkov._typing import FloatArray
+
+# The middle of the range that values keep, so that most states share the exponent 0.
+UNIT_MASS = (2.0**128, 0.0)
+
+
+class Trapped(ValueError):
+    """The chance of leaving a state for those not yet eliminated underflows."""
+
+    def __init__(self, state: int) -> None:
+        super().__init__(
+            "some states are left with a probability below 1e-308, which is beyond the range of "
+            "float64"
+        )
+        self.state = state
+
+
+def _panels(count: int) -> list[tuple[int, int]]:
+    size = 32 if count < 1500 else 96
+    return [(first, min(first + size, count)) for first in range(0, count, size)]
+
+
+def eliminate(front: FloatArray, count: int) -> None:
+    """Eliminate the first ``count`` states in place, as laid out by cm_eliminate_panel.
+
+    The block between the surviving states is left as it was.
+    """
+    for first, last in _panels(count):
+        if first:
+            front[first:last, first:] += front[first:last, :first] @ front[:first, first:]
+            front[last:, first:last] += front[last:, :first] @ front[:first, first:last]
+        failed = elimination.eliminate_panel(front, first, last)
+        if failed >= 0:
+            raise Trapped(failed)
+
+
+def collect(rows: FloatArray, values: FloatArray) -> None:
+    """Fill the first ``len(rows)`` rows of ``values`` from the others, given eliminated rows."""
+    n = len(values)
+    for first, last in reversed(_panels(len(rows))):
+        values[first:last] = rows[first:last, n:] + rows[first:last, last:n] @ values[last:]
+        elimination.collect_panel(rows, first, last, values)
+
+
+def balance(weights: FloatArray, keep: int) -> FloatArray:
+    """Stationary mass relative to the state ``keep``, as rows of (value, binary exponent)."""
+    n = len(weights)
+    front, swap = weights.copy(), [keep, n - 1]
+    if keep != n - 1:
+        front[swap] = front[swap[::-1]]
+        front[:, swap] = front[:, swap[::-1]]
+    eliminate(front, n - 1)
+    mass = np.empty((n, 2))
+    mass[-1] = UNIT_MASS
+    elimination.spread_mass(np.ascontiguousarray(front[:, :-1].T), mass)
+    if keep != n - 1:
+        mass[swap] = mass[swap[::-1]]
+    return mass
+
+
+def accumulate(weights: FloatArray, rewards: FloatArray) -> FloatArray:
+    """The reward gathered from each state before reaching the last."""
+    front = np.empty((len(weights), len(weights) + rewards.shape[1]))
+    np.concatenate([weights, rewards], axis=1, out=front)
+    eliminate(front, len(front) - 1)
+    values = np.zeros(rewards.shape)
+    collect(front[:-1], values)
+    return values

@@ -1,0 +1,131 @@
+"""Multifrontal GTH elimination, for sparse graphs with small separators such as grids.
+
+Nested dissection cuts the states into groups. Each group is eliminated within a dense front
+that also holds its boundary: the later states it touches. What remains of the front is added to
+the front of the first boundary state.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from cmarkov._native import elimination
+from cmarkov._typing import FloatArray, IntArray
+from cmarkov.chain.graph import Matrix, entry_rows
+from cmarkov.chain.solvers import dense
+
+LEAF = 64
+MAX_FRONT = 16_000
+MAX_STORED = 1 << 29
+_MAX_HUBS = 256
+
+
+class Plan:
+    """An order of elimination that ends at the state ``keep``, and its cost."""
+
+    def __init__(self, weights: Matrix, keep: int) -> None:
+        self._weights = weights
+        self.flops = np.inf
+        self._order, starts = _dissect(weights, keep)
+        n = self._order.size
+        self._bounds: list[int] = [*starts.tolist(), n - 1]
+        sizes = np.diff(self._bounds)
+        if sizes.max() > MAX_FRONT:
+            return
+        self._group_of = np.repeat(np.arange(sizes.size + 1), np.r_[sizes, 1])
+        self._sort_entries()
+        self._fronts: list[IntArray] = []
+        inherited: defaultdict[int, list[IntArray]] = defaultdict(list)
+        flops = stored = 0.0
+        for group, size in enumerate(sizes.tolist()):
+            first, last = self._bounds[group : group + 2]
+            own = slice(*self._entry_bounds[group : group + 2])
+            later = np.maximum(self._rows[own], self._columns[own])
+            touched = np.concatenate([np.arange(first, last), later, *inherited.pop(group, ())])
+            touched.sort()
+            states = touched[np.concatenate([[True], touched[1:] != touched[:-1]])]
+            self._fronts.append(states)
+            if states.size > size:
+                inherited[int(self._group_of[states[size]])].append(states[size:])
+            flops += 2 / 3 * (states.size**3 - (states.size - size) ** 3)
+            stored += size * states.size
+            if states.size > MAX_FRONT or stored > MAX_STORED:
+                return
+        self.flops = flops
+
+    def _sort_entries(self) -> None:
+        """Give each entry to the group that eliminates the earlier of its two states."""
+        place = np.empty(self._order.size, np.int64)
+        place[self._order] = np.arange(place.size)
+        rows, columns = place[entry_rows(self._weights)], place[self._weights.indices]
+        owners = self._group_of[np.minimum(rows, columns)]
+        by_owner = np.argsort(owners.astype(np.min_scalar_type(len(self._bounds))), kind="stable")
+        self._rows, self._columns = rows[by_owner], columns[by_owner]
+        self._values = self._weights.data[by_owner]
+        counts = np.bincount(owners, minlength=len(self._bounds))
+        self._entry_bounds: list[int] = np.r_[0, np.cumsum(counts)].tolist()
+
+    def _eliminate(self, rewards: FloatArray) -> Iterator[tuple[FloatArray, int]]:
+        """Each eliminated front, and how many states it removed."""
+        place = np.empty(self._order.size, np.int64)
+        remains: defaultdict[int, list[tuple[IntArray, FloatArray]]] = defaultdict(list)
+        for group, states in enumerate(self._fronts):
+            first, last = self._bounds[group : group + 2]
+            own, size, n = slice(*self._entry_bounds[group : group + 2]), last - first, states.size
+            place[states] = np.arange(n)
+            front = np.zeros((n, n + rewards.shape[1]))
+            front[place[self._rows[own]], place[self._columns[own]]] = self._values[own]
+            front[:size, n:] = rewards[first:last]
+            for boundary, block in remains.pop(group, ()):
+                elimination.add_block(block, place[boundary], front)
+            try:
+                dense.eliminate(front, size)
+            except dense.Trapped as error:
+                raise dense.Trapped(int(self._order[first + error.state])) from None
+            front[size:, size:] += front[size:, :size] @ front[:size, size:]
+            remains[int(self._group_of[states[size]])].append((states[size:], front[size:, size:]))
+            yield front, size
+
+    def _restore(self, ordered: FloatArray) -> FloatArray:
+        result = np.empty_like(ordered)
+        result[self._order] = ordered
+        return result
+
+    def balance(self) -> FloatArray:
+        """As ``dense.balance``."""
+        fronts = self._eliminate(np.empty((self._order.size, 0)))
+        columns = [front[:, :size].T.copy() for front, size in fronts]
+        mass = np.zeros((self._order.size, 2))
+        mass[-1] = dense.UNIT_MASS
+        for states in reversed(self._fronts):
+            local = mass[states]
+            elimination.spread_mass(columns.pop(), local)
+            mass[states] = local
+        return self._restore(mass)
+
+    def accumulate(self, rewards: FloatArray) -> FloatArray:
+        """As ``dense.accumulate``."""
+        rows = [front[:size].copy() for front, size in self._eliminate(rewards[self._order])]
+        values = np.zeros(rewards.shape)
+        for states in reversed(self._fronts):
+            local = values[states]
+            dense.collect(rows.pop(), local)
+            values[states] = local
+        return self._restore(values)
+
+
+def _dissect(weights: Matrix, keep: int) -> tuple[IntArray, IntArray]:
+    """All states in order of elimination, and where each group starts. ``keep`` is in none."""
+    graph = (weights + weights.T).tocsr()
+    degree = np.diff(graph.indptr)
+    degree[keep] = 0
+    # A state that touches many others would leave no small separator, so such states go last.
+    hubs = np.flatnonzero(degree > 16 * max(degree.mean(), 1))
+    hubs = hubs[np.argsort(degree[hubs], kind="stable")[-_MAX_HUBS:]]
+    ordinary = np.ones(degree.size, bool)
+    ordinary[hubs] = ordinary[keep] = False
+    order = np.flatnonzero(ordinary).astype(np.int32)
+    indptr, indices = (part.astype(np.int32, copy=False) for part in (graph.indptr, graph.indices))
+    starts = elimination.dissect(indptr, indices, LEAF, order)
+    return np.r_[order, hubs, keep], np.r_[starts, order.size] if hubs.size else starts

@@ -1,0 +1,140 @@
+"""Chooses how to solve a system: peel off the cheap states, then treat the core by its shape."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from cmarkov._native.elimination import Peeling
+from cmarkov._typing import FloatArray, IntArray
+from cmarkov.chain.graph import Matrix, edges_of, entry_rows, is_sparse
+from cmarkov.chain.solvers import dense, frontal, iterative
+
+DENSE_STATES = 400
+_FLOPS_PER_ITERATED_ENTRY = 1000
+_MAX_ITERATIONS = 2000
+
+
+def balance(weights: Matrix) -> FloatArray:
+    """The stationary distribution of an irreducible matrix with a zero diagonal (overwritten)."""
+    weights, totals = _normalise(weights)
+    if is_sparse(weights):
+        peeling, core, kept = _peel(weights)
+        mass = np.empty((totals.size, 2))
+        mass[kept] = _balance_core(core)
+        peeling.spread_mass(mass)
+    else:
+        mass = _balance_core(weights)
+    (top, above), (bottom, below) = np.frexp(mass[:, 0]), np.frexp(totals)
+    exponent = mass[:, 1] + (above - below)
+    exponent -= exponent[top > 0].max()
+    result = np.ldexp(top / bottom, np.maximum(np.minimum(exponent, 0), -2000).astype(np.int32))
+    return np.asarray(result / result.sum())
+
+
+def accumulate(weights: Matrix, exits: FloatArray, rewards: FloatArray) -> FloatArray:
+    """Solves (D - weights) x = rewards, where D holds each row's weights plus its exit."""
+    n = exits.size
+    # Exits become edges to one more state, which has none of its own.
+    if is_sparse(weights):
+        from scipy.sparse import csr_array, hstack
+
+        joined: Matrix = csr_array(hstack([weights, csr_array(exits[:, None])], format="csr"))
+        joined.resize((n + 1, n + 1))
+    else:
+        joined = np.zeros((n + 1, n + 1))
+        joined[:n, :n], joined[:n, n] = weights, exits
+    joined, totals = _normalise(joined)
+    values = np.zeros((n + 1, rewards.shape[1]))
+    with np.errstate(all="ignore"):
+        values[:n] = rewards / totals[:n, None]
+        if is_sparse(joined):
+            peeling, core, kept = _peel(joined)
+            peeling.forward(values)
+            values[kept] = _accumulate_core(core, values[kept])
+            peeling.backward(values)
+        else:
+            values = dense.accumulate(joined, values)
+    if not np.isfinite(values).all():
+        raise ValueError("a mean time is finite but above 1e308, beyond the range of float64")
+    return values[:n]
+
+
+def _normalise(weights: Matrix) -> tuple[Matrix, FloatArray]:
+    """Rows that sum to one, in the layout that suits them, and their former sums."""
+    n = weights.shape[0]
+    if is_sparse(weights):
+        if n <= 64 or weights.nnz > n * n // 8:
+            weights = weights.toarray()
+    elif n > 200 and np.count_nonzero(weights[:: n // 64]) < 64 * 8:
+        weights = edges_of(weights)
+    totals = weights.sum(axis=1)
+    totals[totals == 0] = 1.0
+    if is_sparse(weights):
+        weights.data /= np.repeat(totals, np.diff(weights.indptr))
+    else:
+        weights /= totals[:, None]
+    return weights, totals
+
+
+def _peel(weights: Matrix) -> tuple[Peeling, Matrix, IntArray]:
+    """The record of what was peeled, the matrix that remains, and its states."""
+    from scipy.sparse import csr_array
+
+    n = weights.shape[0]
+    rows, columns = entry_rows(weights).astype(np.int32), weights.indices.astype(np.int32)
+    values = weights.data.copy()
+    peeling = Peeling(n, rows, columns, values)
+    remains = np.ones(n, bool)
+    remains[peeling.removed] = False
+    kept = np.flatnonzero(remains)
+    if kept.size < n:
+        place, left = np.cumsum(remains, dtype=np.int32) - 1, slice(peeling.edges)
+        entries = values[left], (place[rows[left]], place[columns[left]])
+        weights = csr_array(entries, shape=(kept.size, kept.size))
+        weights.eliminate_zeros()
+    return peeling, weights.toarray() if kept.size <= DENSE_STATES else weights, kept
+
+
+def _balance_core(core: Matrix) -> FloatArray:
+    def relative_to(keep: int) -> FloatArray:
+        if not is_sparse(core):
+            return dense.balance(core, keep)
+        plan = frontal.Plan(core, keep)
+        return _cheaper(core, plan.flops, plan.balance, lambda n: iterative.balance(core, n))
+
+    try:
+        return relative_to(core.shape[0] - 1)
+    except dense.Trapped as error:
+        # That state outweighs all that were left, so it has to be the last to go.
+        return relative_to(error.state)
+
+
+def _accumulate_core(core: Matrix, rewards: FloatArray) -> FloatArray:
+    if not is_sparse(core):
+        return dense.accumulate(core, rewards)
+    rewards[-1] = 0.0
+    plan = frontal.Plan(core, core.shape[0] - 1)
+    return _cheaper(
+        core,
+        plan.flops / rewards.shape[1],
+        lambda: plan.accumulate(rewards),
+        lambda n: iterative.accumulate(core, rewards, n),
+    )
+
+
+def _cheaper(
+    core: Matrix,
+    flops: float,
+    eliminate: Callable[[], FloatArray],
+    iterate: Callable[[int], FloatArray],
+) -> FloatArray:
+    """Iterate while that costs less than elimination would, then eliminate if it fits."""
+    affordable = flops / (_FLOPS_PER_ITERATED_ENTRY * (core.nnz + 20_000))
+    with np.errstate(all="ignore"):
+        if flops == np.inf:
+            return iterate(_MAX_ITERATIONS)
+        if affordable > 40:
+            with suppress(iterative.NotConverged):
+                return iterate(int(min(affordable / 2, _MAX_ITERATIONS)))
+        return eliminate()

@@ -1,0 +1,169 @@
+import mpmath
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from cmarkov.chain import solvers
+from cmarkov.chain.graph import communicating_classes, periods
+from cmarkov.chain.solvers import frontal
+
+layouts = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+
+
+def mask(n, *states):
+    return np.isin(np.arange(n), states)
+
+
+def birth_death(up, down):
+    return sp.csr_array(sp.diags([up, down], [1, -1]))
+
+
+def reversible(links, mass):
+    """Rates whose stationary distribution is proportional to ``mass``."""
+    return sp.csr_array(sp.diags(1 / mass) @ (links + links.T))
+
+
+def grid(side):
+    path = sp.diags(np.ones(side - 1), 1)
+    return sp.csr_array(sp.kronsum(path, path))
+
+
+def expander(n, rng, degree=4):
+    rows = np.repeat(np.arange(n), degree)
+    columns = rng.integers(n, size=rows.size)
+    columns[::degree] = np.roll(np.arange(n), -1)
+    return sp.csr_array((rng.uniform(0.1, 1, rows.size), (rows, columns)), shape=(n, n))
+
+
+@given(st.integers(2, 7), st.integers(0, 2**32))
+def test_stiff_systems_match_mpmath_entry_by_entry(n, seed):
+    rng = np.random.default_rng(seed)
+    rates = 10 ** rng.uniform(-25, 3, (n, n)) * (rng.random((n, n)) < 0.5)
+    rates += np.roll(np.diag(10 ** rng.uniform(-25, 3, n)), 1, axis=1)
+    with mpmath.workdps(250):
+        system = -mpmath.matrix(rates.tolist())
+        for i in range(n):
+            system[i, i] = -sum(system[i, j] for j in range(n) if j != i)
+        inverse = system[1:, 1:] ** -1
+        times = [float(x) for x in inverse * mpmath.ones(n - 1, 1)]
+        mass = np.array([1.0, *map(float, -system[0, 1:] * inverse)])
+    assert_allclose(solvers.stationary_distribution(rates), mass / mass.sum(), rtol=1e-13)
+    assert_allclose(solvers.hitting_times(rates, mask(n, 0)), [0, *times], rtol=1e-13)
+
+
+def shapes():
+    rng = np.random.default_rng(0)
+    side = 30
+    reset = sp.csr_array((np.full(side**2, 0.01), (np.arange(side**2), np.full(side**2, 7))))
+    reset.resize((side**2, side**2))
+    tree = sp.csr_array((np.ones(499), (np.arange(1, 500), np.arange(499) // 3)), shape=(500, 500))
+    band = sp.diags([1.0] * 5, [-5, -3, 1, 2, 5], shape=(700, 700))
+    found = {
+        "dense": sp.csr_array(np.ones((150, 150))),
+        "grid": grid(side) + grid(side).T,
+        "grid with a hub": grid(side) + grid(side).T + reset,
+        "tree": tree + tree.T,
+        "band": sp.csr_array(band),
+        "thin expander": expander(900, rng, 2),
+        "expander": expander(900, rng),
+    }
+    for matrix in found.values():
+        matrix.data *= rng.uniform(0.5, 1, matrix.nnz)
+    return found
+
+
+@pytest.mark.parametrize("iterate", [False, True])
+@pytest.mark.parametrize("name", shapes())
+def test_every_route_matches_lapack(name, iterate, monkeypatch):
+    if iterate:
+        monkeypatch.setattr(frontal, "MAX_FRONT", 0)
+    rates = shapes()[name]
+    n = rates.shape[0]
+    system = np.diag(rates.sum(axis=1)) - rates.toarray()
+    mass = np.linalg.solve(system.T + 1, np.ones(n))
+    assert_allclose(solvers.stationary_distribution(rates), mass, rtol=1e-7, atol=1e-13)
+    inverse = np.linalg.inv(system[2:, 2:])
+    assert_allclose(solvers.hitting_times(rates, mask(n, 0, 1))[2:], inverse.sum(1), rtol=1e-7)
+    ends = -inverse @ system[2:, :2]
+    first = solvers.hitting_probabilities(rates, mask(n, 0), mask(n, 1))
+    assert_allclose(first[2:], ends[:, 0], atol=1e-8)
+    groups, found = solvers.absorption_probabilities(sp.diags(1.0 * ~mask(n, 0, 1)) @ rates)
+    assert [group.tolist() for group in groups] == [[0], [1]]
+    assert_allclose(found[2:], ends, atol=1e-8)
+
+
+@layouts
+def test_nearly_decomposable_pair(layout):
+    matrix = layout(np.array([[1 - 1e-17, 1e-17], [2e-17, 1 - 2e-17]]))
+    assert_allclose(solvers.stationary_distribution(matrix), [2 / 3, 1 / 3], rtol=1e-15)
+
+
+def test_a_valley_deeper_than_float64_does_not_lose_the_far_side():
+    up = np.r_[np.full(600, 0.01), np.full(600, 0.1)]
+    result = solvers.stationary_distribution(birth_death(up, up[::-1]))
+    assert_allclose(result[[0, 1, -2, -1]], [0.45, 0.045, 0.045, 0.45], rtol=1e-11)
+
+
+def test_mass_beyond_float64_in_any_state_order():
+    rates = birth_death(np.full(149, 1e-9), np.ones(149)).toarray()
+    for seed in range(5):
+        order = np.random.default_rng(seed).permutation(150)
+        result = solvers.stationary_distribution(rates[np.ix_(order, order)])[np.argsort(order)]
+        assert_allclose(result[:10], (1 - 1e-9) * 1e-9 ** np.arange(10), rtol=1e-12)
+
+
+def test_a_grid_with_steep_drift():
+    rates = 1e-20 * grid(40) + grid(40).T
+    assert_allclose(solvers.stationary_distribution(rates)[[0, 1, 41]], [1, 1e-20, 1e-40])
+
+
+def test_weakly_linked_clusters_are_solved_exactly_or_refused(monkeypatch):
+    rng = np.random.default_rng(1)
+    links = sp.block_diag([expander(500, rng), expander(500, rng)], format="lil")
+    links[0, 999] = 1e-17
+    mass = np.r_[np.ones(500), np.full(500, 3.0)]
+    rates = reversible(links, mass)
+    assert_allclose(solvers.stationary_distribution(rates), mass / mass.sum(), rtol=1e-12)
+    monkeypatch.setattr(frontal, "MAX_FRONT", 0)
+    with pytest.raises(ValueError, match="mixes too slowly"):
+        solvers.stationary_distribution(rates)
+
+
+def test_a_large_expander():
+    rng = np.random.default_rng(2)
+    mass = 10 ** rng.uniform(-12, 0, 40_000)
+    result = solvers.stationary_distribution(reversible(expander(mass.size, rng), mass))
+    assert_allclose(result, mass / mass.sum(), rtol=1e-9)
+
+
+@layouts
+def test_targets_that_may_be_missed(layout):
+    matrix = np.zeros((5, 5))
+    matrix[[0, 1, 1, 2, 2, 3, 4], [0, 0, 2, 2, 3, 0, 3]] = 1, 0.5, 0.5, 0.75, 0.25, 1, 1
+    times = solvers.hitting_times(layout(matrix), mask(5, 3))
+    assert times.tolist() == [np.inf, np.inf, 4, 0, 1]
+    chances = solvers.hitting_probabilities(layout(matrix), mask(5, 3), mask(5, 4))
+    assert chances.tolist() == [0, 0.5, 1, 1, 0]
+
+
+def test_a_time_beyond_float64_is_not_reported_as_unreachable():
+    with pytest.raises(ValueError, match="range of float64"):
+        solvers.hitting_times(birth_death(np.full(999, 0.01), np.ones(999)), mask(1000, 999))
+
+
+@layouts
+def test_classes_and_periods(layout):
+    matrix = np.zeros((7, 7))
+    matrix[[0, 1, 2, 3, 4, 4, 5, 6], [1, 2, 3, 1, 5, 6, 4, 6]] = 1, 1, 1, 1, 0.5, 0.5, 1, 1
+    matrix = layout(matrix)
+    classes = communicating_classes(matrix)
+    assert [group.tolist() for group in classes.members()] == [[0], [1, 2, 3], [4, 5], [6]]
+    assert classes.closed.tolist() == [False, True, False, True]
+    assert periods(matrix, classes).tolist() == [0, 3, 2, 1]
+    with pytest.raises(ValueError, match=r"not unique.*'b' and 'g'"):
+        solvers.stationary_distribution(matrix, "abcdefg")
+    each = sp.csr_array(solvers.stationary_distributions(matrix)).toarray()
+    assert_allclose(each, [[0, 1 / 3, 1 / 3, 1 / 3, 0, 0, 0], [0, 0, 0, 0, 0, 0, 1]])
