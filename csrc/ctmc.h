@@ -1,0 +1,48 @@
+/* Uniformization of continuous-time Markov chains.
+ *
+ * A generator is given by its off-diagonal rates, which must be finite and non-negative; its
+ * diagonal is never read. Only non-negative numbers are added and multiplied, so no probability
+ * is negative and those above 1e-280 keep their relative accuracy. Workspaces belong to the
+ * caller, are counted in doubles and need no initial value.
+ */
+#ifndef CM_CTMC_H
+#define CM_CTMC_H
+
+#include <stdint.h>
+
+/* The most that (largest exit rate) x (time) may be in uniformize, which takes as many steps. */
+#define CM_CTMC_MAX_STEPS 1e10
+
+typedef struct cm_ctmc_kernels {
+    /* The workspace of uniformize for n states and n_rates stored entries (n * n when dense). */
+    int64_t (*uniformize_workspace)(int64_t n, int64_t n_rates);
+
+    /* Solves d pi / dt = pi Q from pi(0) = start, at times in ascending order.
+     *
+     * Q is in compressed sparse rows, or is n x n in `rates` when indptr is NULL. Row i of
+     * `distributions` (n_times x n) receives pi(times[i]), and row i of `occupancies`, unless
+     * that is NULL, its integral from 0. `interrupted`, unless NULL, is called every few
+     * milliseconds and ends the work by returning non-zero.
+     * Returns CM_OK, CM_BAD_ARGUMENT or CM_INTERRUPTED. */
+    int (*uniformize)(int64_t n, const int64_t *indptr, const int64_t *indices, const double *rates,
+                      const double *start, int64_t n_times, const double *times,
+                      int (*interrupted)(void), double *workspace, double *distributions,
+                      double *occupancies);
+
+    /* The workspace of transition_matrices and transition_gradient. */
+    int64_t (*matrices_workspace)(int64_t n);
+
+    /* Writes exp(Q t) (n x n) for each of the times, which may be in any order and of any size.
+     * Returns CM_OK or CM_BAD_ARGUMENT. */
+    int (*transition_matrices)(int64_t n, const double *generator, int64_t n_times,
+                               const double *times, double *workspace, double *matrices);
+
+    /* Writes the derivative of sum_t <weights[t], exp(Q times[t])> with respect to each rate
+     * Q[i, j], where Q[i, i] moves so that the row still sums to zero. The diagonal of `gradient`
+     * (n x n) is set to zero. Returns CM_OK or CM_BAD_ARGUMENT. */
+    int (*transition_gradient)(int64_t n, const double *generator, int64_t n_times,
+                               const double *times, const double *weights, double *workspace,
+                               double *gradient);
+} cm_ctmc_kernels;
+
+#endif

@@ -1,0 +1,8 @@
+#include "ctmc.h"
+
+#include "kernels/ctmc/matrices.h"
+#include "kernels/ctmc/uniformize.h"
+
+const cm_ctmc_kernels CM_TARGETED(cm_ctmc) = {
+    uniformize_workspace, uniformize, matrices_workspace, transition_matrices, transition_gradient,
+};

@@ -1,0 +1,43 @@
+from cmarkov._typing import FloatArray, IntArray
+
+MAX_STEPS: float
+
+def uniformize(
+    indptr: IntArray | None,
+    indices: IntArray | None,
+    rates: FloatArray,
+    start: FloatArray,
+    times: FloatArray,
+    distributions: FloatArray,
+    occupancies: FloatArray | None,
+) -> None: ...
+def transition_matrices(
+    generators: FloatArray, bounds: IntArray, times: FloatArray, matrices: FloatArray
+) -> None: ...
+def transition_gradient(
+    generators: FloatArray,
+    bounds: IntArray,
+    times: FloatArray,
+    weights: FloatArray,
+    gradients: FloatArray,
+) -> None: ...
+
+class Simulation:
+    def __init__(
+        self,
+        indptr: IntArray,
+        indices: IntArray,
+        rates: FloatArray,
+        starts: IntArray,
+        duration: float,
+    ) -> None: ...
+    @property
+    def finished(self) -> bool: ...
+    def run(
+        self,
+        exponentials: FloatArray,
+        uniforms: FloatArray,
+        paths: IntArray,
+        times: FloatArray,
+        states: IntArray,
+    ) -> int: ...

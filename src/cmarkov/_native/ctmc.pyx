@@ -1,0 +1,206 @@
+"""Uniformization and simulation of continuous-time chains."""
+
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.stdint cimport int64_t
+
+from cmarkov._native.status cimport (
+    CM_BAD_ARGUMENT, CM_INTERRUPTED, CM_NO_MEMORY, CM_OK, check_status,
+)
+from cmarkov.capi cimport _kernel_tables
+
+
+cdef extern from "Python.h":
+    # Declared without "except", so that a handler's exception stays pending while C unwinds.
+    int PyErr_CheckSignals()
+
+cdef extern from "ctmc.h" nogil:
+    const double CM_CTMC_MAX_STEPS
+    ctypedef struct cm_ctmc_kernels:
+        int64_t uniformize_workspace(int64_t n, int64_t n_rates) nogil
+        int uniformize(
+            int64_t n, const int64_t *indptr, const int64_t *indices, const double *rates,
+            const double *start, int64_t n_times, const double *times,
+            int (*interrupted)() noexcept nogil, double *workspace, double *distributions,
+            double *occupancies) nogil
+        int64_t matrices_workspace(int64_t n) nogil
+        int transition_matrices(
+            int64_t n, const double *generator, int64_t n_times, const double *times,
+            double *workspace, double *matrices) nogil
+        int transition_gradient(
+            int64_t n, const double *generator, int64_t n_times, const double *times,
+            const double *weights, double *workspace, double *gradient) nogil
+
+cdef extern from "dispatch.h" nogil:
+    ctypedef struct cm_kernels:
+        const cm_ctmc_kernels *ctmc
+
+cdef extern from "ctmc/paths.h" nogil:
+    ctypedef struct cm_ctmc_position:
+        int64_t path, state
+        double time
+    void cm_ctmc_accumulate_rates(
+        int64_t n, const int64_t *indptr, const double *rates, double *cumulative)
+    int64_t cm_ctmc_simulate(
+        const int64_t *indptr, const int64_t *indices, const double *cumulative, int64_t n_paths,
+        const int64_t *starts, double duration, int64_t capacity, const double *exponentials,
+        const double *uniforms, cm_ctmc_position *position, int64_t *paths, double *times,
+        int64_t *states)
+
+MAX_STEPS = CM_CTMC_MAX_STEPS
+
+
+cdef inline const cm_ctmc_kernels *kernels() noexcept nogil:
+    return (<const cm_kernels *>_kernel_tables()).ctmc
+
+
+cdef int require(bint condition) except -1:
+    return check_status(CM_OK if condition else CM_BAD_ARGUMENT)
+
+
+cdef double *allocate(int64_t doubles) except NULL:
+    cdef double *workspace = <double *>PyMem_Malloc(doubles * sizeof(double))
+    check_status(CM_OK if workspace else CM_NO_MEMORY)
+    return workspace
+
+
+cdef int signal_handler_raised() noexcept nogil:
+    with gil:
+        return PyErr_CheckSignals()
+
+
+cdef int raise_pending_exception() except -1:
+    return -1
+
+
+def uniformize(
+    const int64_t[::1] indptr,
+    const int64_t[::1] indices,
+    const double[::1] rates,
+    const double[::1] start,
+    const double[::1] times,
+    double[:, ::1] distributions,
+    double[:, ::1] occupancies,
+):
+    """The distribution at ascending times and, unless occupancies is None, its integral.
+
+    With indptr None, rates is the flattened dense generator.
+    """
+    cdef int64_t n = start.shape[0], n_times = times.shape[0]
+    cdef const int64_t *row_starts = NULL
+    cdef const int64_t *columns = NULL
+    cdef double *integrals = NULL
+    cdef int status
+    require(distributions.shape[0] == n_times and distributions.shape[1] == n)
+    if indptr is None:
+        require(rates.shape[0] == n * n)
+    else:
+        require(indptr.shape[0] == n + 1 and indptr[n] == indices.shape[0] == rates.shape[0])
+        row_starts, columns = &indptr[0], &indices[0]
+    if occupancies is not None:
+        require(occupancies.shape[0] == n_times and occupancies.shape[1] == n)
+        integrals = &occupancies[0, 0]
+    cdef double *workspace = allocate(kernels().uniformize_workspace(n, rates.shape[0]))
+    with nogil:
+        status = kernels().uniformize(
+            n, row_starts, columns, &rates[0], &start[0], n_times, &times[0],
+            signal_handler_raised, workspace, &distributions[0, 0], integrals)
+    PyMem_Free(workspace)
+    if status == CM_INTERRUPTED:
+        raise_pending_exception()
+    check_status(status)
+
+
+cdef int check_groups(
+    const double[:, :, ::1] generators,
+    const int64_t[::1] bounds,
+    const double[::1] times,
+    const double[:, :, ::1] per_time,
+) except -1:
+    cdef Py_ssize_t n = generators.shape[1], groups = generators.shape[0], g
+    require(n == generators.shape[2] == per_time.shape[1] == per_time.shape[2])
+    require(bounds.shape[0] == groups + 1 and bounds[0] == 0)
+    for g in range(groups):
+        require(bounds[g] <= bounds[g + 1])
+    return require(bounds[groups] == times.shape[0] == per_time.shape[0])
+
+
+def transition_matrices(
+    const double[:, :, ::1] generators,
+    const int64_t[::1] bounds,
+    const double[::1] times,
+    double[:, :, ::1] matrices,
+):
+    """exp(Q t) for each time; generator g applies to times[bounds[g]:bounds[g + 1]]."""
+    check_groups(generators, bounds, times, matrices)
+    cdef Py_ssize_t n = generators.shape[1], g
+    cdef int status = CM_OK
+    cdef double *workspace = allocate(kernels().matrices_workspace(n))
+    with nogil:
+        for g in range(generators.shape[0]):
+            status |= kernels().transition_matrices(
+                n, &generators[g, 0, 0], bounds[g + 1] - bounds[g], &times[bounds[g]], workspace,
+                &matrices[bounds[g], 0, 0])
+    PyMem_Free(workspace)
+    check_status(status)
+
+
+def transition_gradient(
+    const double[:, :, ::1] generators,
+    const int64_t[::1] bounds,
+    const double[::1] times,
+    const double[:, :, ::1] weights,
+    double[:, :, ::1] gradients,
+):
+    """The derivative of sum(weights * transition matrices) by each rate of each generator."""
+    check_groups(generators, bounds, times, weights)
+    cdef Py_ssize_t n = generators.shape[1], g
+    require(gradients.shape[0] == generators.shape[0])
+    require(gradients.shape[1] == gradients.shape[2] == n)
+    cdef int status = CM_OK
+    cdef double *workspace = allocate(kernels().matrices_workspace(n))
+    with nogil:
+        for g in range(generators.shape[0]):
+            status |= kernels().transition_gradient(
+                n, &generators[g, 0, 0], bounds[g + 1] - bounds[g], &times[bounds[g]],
+                &weights[bounds[g], 0, 0], workspace, &gradients[g, 0, 0])
+    PyMem_Free(workspace)
+    check_status(status)
+
+
+cdef class Simulation:
+    """Paths from the given states, written a block of rows at a time."""
+
+    cdef const int64_t[::1] indptr, indices, starts
+    cdef double[::1] cumulative
+    cdef double duration
+    cdef cm_ctmc_position position
+
+    def __cinit__(self, indptr, indices, double[::1] rates, starts, double duration):
+        """Overwrites rates. The compressed rows must be valid and hold positive rates only."""
+        self.indptr, self.indices, self.starts = indptr, indices, starts
+        self.cumulative, self.duration = rates, duration
+        self.position.state = -1
+        cm_ctmc_accumulate_rates(self.indptr.shape[0] - 1, &self.indptr[0], &rates[0], &rates[0])
+
+    @property
+    def finished(self):
+        return self.position.path == self.starts.shape[0]
+
+    def run(
+        self,
+        const double[::1] exponentials,
+        const double[::1] uniforms,
+        int64_t[::1] paths,
+        double[::1] times,
+        int64_t[::1] states,
+    ):
+        """Fill the three columns as far as the paths go, and return the number of rows."""
+        cdef int64_t rows = paths.shape[0]
+        require(rows == exponentials.shape[0] == uniforms.shape[0])
+        require(rows == times.shape[0] == states.shape[0])
+        with nogil:
+            rows = cm_ctmc_simulate(
+                &self.indptr[0], &self.indices[0], &self.cumulative[0], self.starts.shape[0],
+                &self.starts[0], self.duration, rows, &exponentials[0], &uniforms[0],
+                &self.position, &paths[0], &times[0], &states[0])
+        return rows

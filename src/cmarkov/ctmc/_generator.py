@@ -1,0 +1,141 @@
+"""Generators, dense or sparse: their checks and their parts."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cmarkov._typing import ArrayLike, FloatArray, IntArray
+
+# A float64 array, or a scipy.sparse.csr_array without duplicates or stored zeros.
+Generator: TypeAlias = Any
+
+# Loose enough for rates that were stored as float32.
+_ROW_SUM_TOLERANCE = 1e-6
+
+
+def is_sparse(matrix: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(matrix))
+
+
+def as_dense(generator: Generator) -> FloatArray:
+    dense: FloatArray = generator.toarray() if is_sparse(generator) else generator
+    return dense
+
+
+def exit_rates(generator: Generator) -> FloatArray:
+    rates: FloatArray = np.abs(generator.diagonal())
+    return rates
+
+
+def compressed_rows(generator: Generator) -> tuple[IntArray, IntArray, FloatArray]:
+    """The row starts, columns and values of the positive rates, as new arrays."""
+    n = generator.shape[0]
+    if is_sparse(generator):
+        kept = generator.data > 0
+        before = np.concatenate([[0], np.cumsum(kept)])
+        columns = generator.indices[kept].astype(np.int64)
+        return before[generator.indptr], columns, generator.data[kept]
+    rows, columns = np.divmod(np.flatnonzero(generator > 0), n)
+    return np.searchsorted(rows, np.arange(n + 1)), columns, generator[rows, columns]
+
+
+def with_diagonal(rates: Any) -> Generator:
+    """The generator with these off-diagonal rates, dense or sparse as they are."""
+    if not is_sparse(rates):
+        generator = np.array(rates, dtype=np.float64, order="C")
+        diagonal = np.einsum("...ii->...i", generator)
+        diagonal[...] = 0
+        diagonal -= generator.sum(axis=-1)
+        return generator
+    from scipy.sparse import csr_array, dia_array
+
+    def diagonal_matrix(values: FloatArray) -> Any:
+        return dia_array((values[None], [0]), shape=rates.shape)
+
+    between = csr_array(rates - diagonal_matrix(rates.diagonal()))
+    return csr_array(between - diagonal_matrix(between @ np.ones(rates.shape[0])))
+
+
+def as_square(matrix: Any, name: str) -> Generator:
+    """A square float64 array or csr_array, which may share memory with the input."""
+    if np.iscomplexobj(matrix):
+        raise ValueError(f"{name} must be real, not complex")
+    if is_sparse(matrix):
+        from scipy.sparse import csr_array
+
+        square: Any = csr_array(matrix, dtype=np.float64, copy=True)
+        square.check_format()
+        square.sum_duplicates()
+    else:
+        try:
+            square = np.asarray(matrix, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must be a square matrix of numbers: {error}") from None
+    if square.ndim != 2 or square.shape[0] != square.shape[1] or square.shape[0] == 0:
+        raise ValueError(f"{name} must be square with at least one state, not {square.shape}")
+    return square
+
+
+def checked_generator(square: Generator, labels: Sequence[Any], has_diagonal: bool) -> Generator:
+    """A read-only copy whose diagonal is exactly minus the sum of the row's rates."""
+    _check_rates(square, labels)
+    with np.errstate(over="ignore"):
+        generator = with_diagonal(square)
+    totals = exit_rates(generator)
+    if not np.isfinite(totals).all():
+        raise ValueError(f"the rates out of state {labels[int(totals.argmax())]!r} overflow")
+    if has_diagonal:
+        sums = square.diagonal() + totals
+        wrong = np.abs(sums) > _ROW_SUM_TOLERANCE * totals
+        if wrong.any():
+            row = int(wrong.argmax())
+            hint = "CTMC.from_rates fills in the diagonal"
+            if np.allclose(sums, 1):
+                hint = "for a matrix of probabilities use MarkovChain"
+            raise ValueError(
+                f"row {row} of the generator (state {labels[row]!r}) sums to {sums[row]:.6g}, "
+                f"not 0; {hint}"
+            )
+    sparse = is_sparse(generator)
+    for array in (generator.data, generator.indices, generator.indptr) if sparse else (generator,):
+        array.flags.writeable = False
+    return generator
+
+
+def _check_rates(square: Generator, labels: Sequence[Any]) -> None:
+    n = square.shape[0]
+    if is_sparse(square):
+        values = square.data
+        suspects = np.flatnonzero(~(values >= 0) | (values == np.inf))
+        rows = np.searchsorted(square.indptr, suspects, side="right") - 1
+        columns = square.indices[suspects]
+    else:
+        values = square.ravel()
+        suspects = np.flatnonzero(~(values >= 0) | (values == np.inf))
+        rows, columns = np.divmod(suspects, n)
+    bad = (rows != columns) | ~np.isfinite(values[suspects])
+    if bad.any():
+        first = bad.argmax()
+        row, column = int(rows[first]), int(columns[first])
+        raise ValueError(
+            f"row {row} of the generator has {values[suspects[first]]} for "
+            f"{labels[row]!r} -> {labels[column]!r}; rates must be finite and not negative"
+        )
+
+
+def as_times(t: ArrayLike, name: str = "t") -> FloatArray:
+    """Finite, non-negative times of any shape."""
+    if np.asarray(t).dtype.kind not in "iufO":
+        raise ValueError(f"{name} must be numbers, in the time unit of the rates")
+    try:
+        times = np.asarray(t, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{name} must be numbers, in the time unit of the rates") from None
+    if times.size and not (times.min() >= 0 and times.max() < np.inf):
+        place = int(np.argmin((times >= 0) & (times < np.inf)))
+        where = f"{name}[{place}]" if times.ndim else name
+        raise ValueError(f"{where} is {times.flat[place]}; times must be finite and not negative")
+    return times

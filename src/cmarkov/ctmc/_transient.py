@@ -1,0 +1,239 @@
+"""Solves dπ/dt = πQ by the cheapest route: stepping a vector, squaring, or reaching the limit."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cmarkov._native import ctmc as native
+from cmarkov._threads import map_chunks
+from cmarkov._typing import FloatArray, IntArray
+from cmarkov.ctmc._generator import Generator, as_dense, compressed_rows, exit_rates, is_sparse
+from cmarkov.ctmc._matrices import (
+    MAX_DENSE_STATES,
+    square_stochastic,
+    squaring_seconds,
+    transition_matrices,
+)
+
+# Budgets, in estimated seconds of one core. They depend on the input alone, never on a clock.
+_NOT_WORTH_PLANNING = 0.05
+_PATIENCE = 0.5
+_MAX_WAIT_TO_SETTLE = 60.0
+_MAX_SECONDS = 1000.0
+
+_MAX_RESULT_BYTES = 16 * 2**30
+_MATRIX_BATCH_BYTES = 2**24
+_NEGLIGIBLE = 1e-280
+_CLOSE_IN_TOTAL = 1e-10
+
+
+class Solution(NamedTuple):
+    """One row for each time. `occupancies` is the integral of `distributions`, if asked for."""
+
+    distributions: FloatArray
+    occupancies: FloatArray | None
+
+    @classmethod
+    def empty(cls, rows: int, n: int, integrate: bool) -> "Solution":
+        return cls(np.empty((rows, n)), np.empty((rows, n)) if integrate else None)
+
+    def rows(self, which: slice | IntArray) -> "Solution":
+        occupancies = None if self.occupancies is None else self.occupancies[which]
+        return Solution(self.distributions[which], occupancies)
+
+
+class Uniformizer:
+    """A generator in the form that the kernel steps through."""
+
+    def __init__(self, generator: Generator) -> None:
+        self.generator = generator
+        self.n = n = generator.shape[0]
+        self.rate = float(exit_rates(generator).max())
+        self._arrays: tuple[IntArray | None, IntArray | None, FloatArray]
+        if is_sparse(generator):
+            indptr, indices = generator.indptr, generator.indices
+            self._arrays = indptr.astype(np.int64), indices.astype(np.int64), generator.data
+        elif n > 32 and np.count_nonzero(generator != 0) < n * n // 8:
+            self._arrays = compressed_rows(generator)
+        else:
+            self._arrays = None, None, generator.ravel()
+        per_rate = 1.2e-10 if self._arrays[0] is None else 4e-10
+        self.step_seconds = per_rate * len(self._arrays[2]) + 3e-10 * n + 2e-8
+
+    def stepping_seconds(self, times: FloatArray) -> float:
+        """About what it costs to step through these ascending times."""
+        jumps = self.rate * float(times[-1])
+        if jumps > native.MAX_STEPS:
+            return math.inf
+        return (jumps + 15 * math.sqrt(jumps * len(times)) + 30 * len(times)) * self.step_seconds
+
+    def step(self, start: FloatArray, times: FloatArray, out: Solution) -> None:
+        native.uniformize(*self._arrays, start, times, *out)
+
+    def solve(
+        self,
+        start: FloatArray,
+        times: FloatArray,
+        find_limit: Callable[[FloatArray], FloatArray],
+        integrate: bool = False,
+    ) -> Solution:
+        """The solution at times in any order; `find_limit` gives it at infinity."""
+        _check_result_size(len(times), self.n)
+        if len(times) > 1 and not (times[1:] >= times[:-1]).all():
+            ascending, place = np.unique(times, return_inverse=True)
+            return self.solve(start, ascending, find_limit, integrate).rows(place)
+        out = Solution.empty(len(times), self.n, integrate)
+        if not len(times):
+            return out
+        stepping = self.stepping_seconds(times)
+        squaring = 2e-5 + squaring_seconds(self.n, self.rate, times)
+        if squaring < min(stepping, _PATIENCE):
+            self._square(start, times, out)
+        elif stepping < _NOT_WORTH_PLANNING or self.rate * float(times[-1]) < 5000:
+            self.step(start, times, out)
+        else:
+            self._step_until_settled(start, times, find_limit(start), out)
+        return out
+
+    def matrices(self, times: FloatArray, n_jobs: int | None) -> FloatArray:
+        """P(t) for each time: by squaring, or row by row where the generator is sparse enough."""
+        n = self.n
+        _check_result_size(len(times) * n, n)
+        if n <= 32 or not len(times):
+            return transition_matrices(as_dense(self.generator), times, n_jobs)
+        ascending, place = np.unique(times, return_inverse=True)
+        # From a single state, the series runs on until the farthest states underflow.
+        by_rows = n * (3 * self.stepping_seconds(ascending) + 1e-5)
+        squaring = squaring_seconds(n, self.rate, times)
+        if squaring <= by_rows and squaring < math.inf:
+            return transition_matrices(as_dense(self.generator), times, n_jobs)
+        if by_rows > _MAX_SECONDS:
+            raise ValueError(
+                f"P(t) for {n:,} states at (largest exit rate) x t = "
+                f"{self.rate * float(ascending[-1]):.3g} is too much work; use transient() for the "
+                "rows you need"
+            )
+        matrices = np.empty((len(times), n, n))
+
+        def fill(first: int) -> None:
+            out = Solution.empty(len(ascending), n, integrate=False)
+            for state in range(first, min(first + size, n)):
+                self.step(np.eye(1, n, state)[0], ascending, out)
+                matrices[:, state] = out.distributions[place]
+
+        size = max(1, int(n * 5e-3 / by_rows))
+        for _ in map_chunks(fill, range(0, n, size), n_jobs):
+            pass
+        return matrices
+
+    def _square(self, start: FloatArray, times: FloatArray, out: Solution) -> None:
+        dense = as_dense(self.generator)
+        size = max(1, _MATRIX_BATCH_BYTES // dense.nbytes)
+        for first in range(0, len(times), size):
+            part = slice(first, first + size)
+            if out.occupancies is None:
+                matrices = transition_matrices(dense, times[part], None)
+            else:
+                matrices, out.occupancies[part] = self._double(dense, start, times[part])
+            out.distributions[part] = np.einsum("i,tij->tj", start, matrices)
+
+    def _double(
+        self, dense: FloatArray, start: FloatArray, times: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """P(t) and the occupancy L(t), from short times by L(2t) = L(t) + L(t) P(t)."""
+        doublings = np.maximum(0, np.frexp(times)[1] + math.frexp(self.rate)[1])
+        doublings[times == 0] = 0
+        short = np.ldexp(times, -doublings)
+        order = np.argsort(short)
+        first = Solution.empty(len(times), self.n, integrate=True)
+        self.step(start, short[order], first)
+        occupancies = np.empty((len(times), self.n))
+        occupancies[order] = first.occupancies
+        matrices = transition_matrices(dense, short, None)
+        for done in range(doublings.max()):
+            # The times ascend, so those with doublings left come last.
+            left = slice(np.searchsorted(doublings, done, side="right"), None)
+            occupancies[left] += np.einsum("ti,tij->tj", occupancies[left], matrices[left])
+            matrices[left] = square_stochastic(matrices[left])
+        return matrices, occupancies
+
+    def _step_until_settled(
+        self, current: FloatArray, times: FloatArray, limit: FloatArray, out: Solution
+    ) -> None:
+        """Step through ever longer stretches, and stop once the distribution is at its limit.
+
+        The distance to the limit never grows, so this is safe. A test of whether the
+        distribution has stopped moving is not: it would miss a slow leak.
+        """
+        integrate = out.occupancies is not None
+        so_far = np.zeros(self.n)
+        now = spent = 0.0
+        stretch = min(max(0.1 / self.step_seconds, 32), 1024) / self.rate
+        distance = float(np.abs(current - limit).sum())
+        while True:
+            end = min(now + stretch, float(times[-1]))
+            count = int(np.searchsorted(times, end, side="right"))
+            stops = np.append(times[:count], end) - now
+            part = Solution.empty(count + 1, self.n, integrate)
+            self.step(current, stops, part)
+            out.distributions[:count], current = part.distributions[:-1], part.distributions[-1]
+            if out.occupancies is not None and part.occupancies is not None:
+                out.occupancies[:count] = so_far + part.occupancies[:-1]
+                so_far += part.occupancies[-1]
+            times, out, now = times[count:], out.rows(slice(count, None)), end
+            if not len(times):
+                return
+            reached = np.flatnonzero(current)
+            cost = self.stepping_seconds(stops) * (reached[-1] - reached[0] + 1) / self.n
+            spent += max(cost, self.rate * stretch * 3e-8)
+            error = np.abs(current - limit)
+            before, distance = distance, float(error.sum())
+            stepping = self.stepping_seconds(times - now)
+            squaring = squaring_seconds(self.n, self.rate, times - now)
+            tolerance = 1e-12 + 1e-15 * self.rate * now
+            settled = (error <= tolerance * limit + _NEGLIGIBLE).all()
+            if not settled and spent > min(_PATIENCE, squaring):
+                settling = _stretches_to_settle(before, distance) * cost
+                if squaring < min(stepping, max(settling, 20 * _PATIENCE - spent), _MAX_SECONDS):
+                    self._square(current, times - now, out)
+                    break
+                if stepping > _MAX_SECONDS:
+                    settled = distance <= _CLOSE_IN_TOTAL and spent > 10 * _PATIENCE
+                    if distance > _CLOSE_IN_TOTAL and spent + settling > _MAX_WAIT_TO_SETTLE:
+                        raise ValueError(self._refusal(float(times[-1]), now, distance))
+            if settled:
+                out.distributions[...] = limit
+                if out.occupancies is not None:
+                    np.multiply.outer(times - now, limit, out=out.occupancies)
+                break
+            stretch *= 2
+        if out.occupancies is not None:
+            out.occupancies[...] += so_far
+
+    def _refusal(self, time: float, now: float, distance: float) -> str:
+        return (
+            f"t = {time:.3g} needs about {self.rate * time:.3g} uniformization steps over "
+            f"{self.n:,} states, and the chain is too slow to settle: at t = {now:.3g} it is still "
+            f"{distance / 2:.3g} from its limit in total variation. Ask for a shorter time, or use "
+            f"limit() for the long run; squaring takes any time for up to {MAX_DENSE_STATES:,} "
+            "states"
+        )
+
+
+def _stretches_to_settle(before: float, after: float) -> float:
+    """How many more stretches like the last one the distance needs, if it decays geometrically."""
+    if after <= _CLOSE_IN_TOTAL:
+        return 0.0
+    shrinkage = math.log(before / after) if before > after else 0.0
+    return math.log(after / _CLOSE_IN_TOTAL) / shrinkage if shrinkage > 0 else math.inf
+
+
+def _check_result_size(rows: int, n: int) -> None:
+    if 8 * rows * n > _MAX_RESULT_BYTES:
+        raise ValueError(
+            f"the result would hold {rows:,} x {n:,} probabilities ({8 * rows * n / 2**30:,.0f} "
+            f"GiB; the limit is {_MAX_RESULT_BYTES // 2**30} GiB). Ask for fewer times at once, "
+            "or use transient() for the rows of P(t) you need"
+        )
