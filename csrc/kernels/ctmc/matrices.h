@@ -105,8 +105,7 @@ static int scale_time(double time, series *s) {
     }
     for (; y > MAX_MEAN_JUMPS; y *= 0.5) squarings++;
     double coefficient = s->coefficients[0] = 1;
-    for (int k = 1; k < s->terms; k++)
-        s->coefficients[k] = coefficient *= y * s->reciprocals[k];
+    for (int k = 1; k < s->terms; k++) s->coefficients[k] = coefficient *= y * s->reciprocals[k];
     return squarings;
 }
 

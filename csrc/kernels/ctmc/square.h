@@ -7,12 +7,23 @@
 /* Runs call(n), with n a constant when it is small, so that the loops unroll. */
 #define WITH_SMALL_SIZES_CONSTANT(n, call)                                                         \
     switch (n) {                                                                                   \
-    case 2: call(2); break;                                                                        \
-    case 3: call(3); break;                                                                        \
-    case 4: call(4); break;                                                                        \
-    case 5: call(5); break;                                                                        \
-    case 6: call(6); break;                                                                        \
-    default: call(n);                                                                              \
+    case 2:                                                                                        \
+        call(2);                                                                                   \
+        break;                                                                                     \
+    case 3:                                                                                        \
+        call(3);                                                                                   \
+        break;                                                                                     \
+    case 4:                                                                                        \
+        call(4);                                                                                   \
+        break;                                                                                     \
+    case 5:                                                                                        \
+        call(5);                                                                                   \
+        break;                                                                                     \
+    case 6:                                                                                        \
+        call(6);                                                                                   \
+        break;                                                                                     \
+    default:                                                                                       \
+        call(n);                                                                                   \
     }
 
 CM_INLINE void multiply_tile(int rows, int vectors, ptrdiff_t n, const double *a, const double *b,
@@ -61,7 +72,7 @@ CM_INLINE void multiply_sized(ptrdiff_t n, const double *a, const double *b, int
 }
 
 /* out = a b, or out += a b. `out` overlaps neither. */
-CM_NOINLINE void multiply(ptrdiff_t n, const double *a, const double *b, int add, double *out) {
+CM_NOINLINE void multiply(ptrdiff_t n, const double *a, const double *b, int add, double *out){
 #define CALL(size) multiply_sized(size, a, b, add, out)
     WITH_SMALL_SIZES_CONSTANT(n, CALL)
 #undef CALL
@@ -77,7 +88,7 @@ CM_INLINE void normalize_rows_sized(ptrdiff_t n, double *matrix) {
     }
 }
 
-CM_NOINLINE void normalize_rows(ptrdiff_t n, double *matrix) {
+CM_NOINLINE void normalize_rows(ptrdiff_t n, double *matrix){
 #define CALL(size) normalize_rows_sized(size, matrix)
     WITH_SMALL_SIZES_CONSTANT(n, CALL)
 #undef CALL

@@ -49,7 +49,7 @@ class Uniformizer:
 
     def __init__(self, generator: Generator) -> None:
         self.generator = generator
-        self.n = n = generator.shape[0]
+        self.n = n = int(generator.shape[0])
         self.rate = float(exit_rates(generator).max())
         self._arrays: tuple[IntArray | None, IntArray | None, FloatArray]
         if is_sparse(generator):

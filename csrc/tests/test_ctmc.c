@@ -1,0 +1,117 @@
+/* Checks the continuous-time kernels of every supported instruction set against closed forms. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "ctmc.h"
+#include "dispatch.h"
+#include "status.h"
+
+static int failures;
+
+static void expect(int passed, const char *what, int n) {
+    if (passed) return;
+    printf("%s, %d states: %s\n", cm_active_kernels()->isa, n, what);
+    failures++;
+}
+
+static int close_to(double got, double want) { return fabs(got - want) <= 1e-11 * fabs(want); }
+
+static double poisson(int k, double mean) { return exp(k * log(mean) - mean - lgamma(k + 1.0)); }
+
+/* Exactly as large as asked, and full of NaN: a sanitizer sees overruns, the result stale reads. */
+static double *doubles(int64_t count) {
+    double *values = malloc((size_t)count * sizeof *values);
+    if (!values) exit(2);
+    for (int64_t i = 0; i < count; i++) values[i] = NAN;
+    return values;
+}
+
+/* A pure birth chain at rate 1 that visits the states 0, stride, 2 stride, ... modulo n, or with
+ * stride 0 zigzags between the ends, so that every jump lies on a diagonal of its own. */
+static int visited(int k, int n, int stride) {
+    return stride ? k * stride % n : k % 2 ? n - 1 - k / 2 : k / 2;
+}
+
+static void check_birth_chain(const cm_ctmc_kernels *kernels, int n, int stride) {
+    const double times[] = {0.01, 3, 40};
+    double *generator = doubles(n * n), *start = doubles(n), *rates = doubles(n);
+    int64_t indptr[65] = {0}, indices[64];
+    for (int i = 0; i < n * n; i++) generator[i] = 0;
+    for (int k = 0; k + 1 < n; k++)
+        generator[visited(k, n, stride) * n + visited(k + 1, n, stride)] = 1;
+    for (int i = 0, e = 0; i < n; indptr[++i] = e) {
+        start[i] = i == 0;
+        for (int j = 0; j < n; j++)
+            if (generator[i * n + j] > 0) indices[e] = j, rates[e++] = 1;
+    }
+
+    double *rows = doubles(3 * n), *integrals = doubles(3 * n);
+    for (int dense = 0; dense < 2; dense++) {
+        double *workspace = doubles(kernels->uniformize_workspace(n, dense ? n * n : n - 1));
+        int status =
+            kernels->uniformize(n, dense ? NULL : indptr, indices, dense ? generator : rates, start,
+                                3, times, NULL, workspace, rows, integrals);
+        expect(status == CM_OK, "uniformize status", n);
+        for (int t = 0; t < 3; t++) {
+            for (int k = 0; k + 1 < n; k++)
+                expect(close_to(rows[t * n + visited(k, n, stride)], poisson(k, times[t])),
+                       "distribution", n);
+            expect(close_to(integrals[t * n], -expm1(-times[t])), "occupancy", n);
+        }
+        free(workspace);
+    }
+
+    double *workspace = doubles(kernels->matrices_workspace(n));
+    double *matrices = doubles(3 * n * n), *gradient = doubles(n * n);
+    expect(kernels->transition_matrices(n, generator, 3, times, workspace, matrices) == CM_OK,
+           "matrices status", n);
+    for (int t = 0; t < 3; t++)
+        for (int k = 0; k + 1 < n; k++)
+            expect(close_to(matrices[t * n * n + visited(k, n, stride)], poisson(k, times[t])),
+                   "matrix", n);
+
+    /* P[0, 0] = exp(-q t), whose derivative is -t exp(-q t). */
+    double slope = 0;
+    for (int i = 0; i < 3 * n * n; i++) matrices[i] = i % (n * n) == 0;
+    for (int t = 0; t < 3; t++) slope -= times[t] * exp(-times[t]);
+    kernels->transition_gradient(n, generator, 3, times, matrices, workspace, gradient);
+    expect(close_to(gradient[visited(1, n, stride)], slope), "gradient", n);
+
+    generator[1] = -1;
+    expect(kernels->transition_matrices(n, generator, 3, times, workspace, matrices) ==
+               CM_BAD_ARGUMENT,
+           "negative rate", n);
+    free(generator), free(start), free(rates), free(rows), free(integrals);
+    free(workspace), free(matrices), free(gradient);
+}
+
+static int always(void) { return 1; }
+
+static void check_refusals(const cm_ctmc_kernels *kernels) {
+    const int64_t indptr[] = {0, 1, 2}, inside[] = {1, 0}, outside[] = {1, 2};
+    const double rates[] = {1, 2}, start[] = {1, 0}, descending[] = {2, 1}, far[] = {1e9, 1e18};
+    double *workspace = doubles(kernels->uniformize_workspace(2, 2)), rows[4];
+#define STATUS(indices, n_times, times)                                                            \
+    kernels->uniformize(2, indptr, indices, rates, start, n_times, times, always, workspace, rows, \
+                        NULL)
+    expect(STATUS(outside, 1, descending) == CM_BAD_ARGUMENT, "index out of range", 2);
+    expect(STATUS(inside, 2, descending) == CM_BAD_ARGUMENT, "descending times", 2);
+    expect(STATUS(inside, 2, far) == CM_BAD_ARGUMENT, "too many steps", 2);
+    expect(STATUS(inside, 1, far) == CM_INTERRUPTED, "interruption", 2);
+    free(workspace);
+}
+
+int main(void) {
+    for (int i = 0; cm_supported_isa(i); i++) {
+        cm_use_isa(cm_supported_isa(i));
+        const cm_ctmc_kernels *kernels = cm_active_kernels()->ctmc;
+        for (int n = 2; n <= 64; n += n < 18 ? 1 : 23) {
+            check_birth_chain(kernels, n, 1);
+            check_birth_chain(kernels, n, n - 1);
+            check_birth_chain(kernels, n, 0);
+        }
+        check_refusals(kernels);
+    }
+    return failures != 0;
+}
