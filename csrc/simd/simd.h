@@ -20,6 +20,7 @@
 #include <string.h>
 
 #ifdef _MSC_VER
+#include <intrin.h>
 #define CM_INLINE static __forceinline
 #define CM_NOINLINE static __declspec(noinline)
 #define CM_UNROLL
@@ -39,6 +40,17 @@ CM_INLINE double from_bits(uint64_t bits) {
     double x;
     memcpy(&x, &bits, sizeof x);
     return x;
+}
+
+/* The position of the highest set bit of a non-zero number. */
+CM_INLINE int highest_bit(uint64_t bits) {
+#ifdef _MSC_VER
+    unsigned long position;
+    _BitScanReverse64(&position, bits);
+    return (int)position;
+#else
+    return 63 - __builtin_clzll(bits);
+#endif
 }
 
 #if defined(CM_TARGET_AVX512)

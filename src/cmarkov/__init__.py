@@ -13,6 +13,7 @@ _HOMES = {
 }
 _SUBMODULES = {
     "capi",
+    "inference",
 }
 
 if TYPE_CHECKING:

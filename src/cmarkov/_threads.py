@@ -31,11 +31,15 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def map_chunks(
-    work: Callable[[Chunk], Result], chunks: Sequence[Chunk], n_jobs: int | None
+    work: Callable[[Chunk], Result],
+    chunks: Sequence[Chunk],
+    n_jobs: int | None,
+    cancel: Callable[[], None] | None = None,
 ) -> Iterator[Result]:
     """Yield ``work(chunk)`` in chunk order, whatever the number of threads.
 
-    Only a few results are held at once. After an error or Ctrl-C, waiting chunks are dropped.
+    Only a few results are held at once. After an error or Ctrl-C, waiting chunks are dropped and
+    ``cancel`` is called, which should make the running ones end early.
     """
     threads = min(thread_count(n_jobs), len(chunks)) if len(chunks) > 1 else 1
     if threads == 1:
@@ -52,5 +56,9 @@ def map_chunks(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except BaseException:
+        if cancel is not None:
+            cancel()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)

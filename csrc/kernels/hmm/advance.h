@@ -1,0 +1,208 @@
+/* The recursion's inner loop: row[t + 1] = (row[t] * emission[t]) x matrix.
+ *
+ * Forward, backward and Viterbi differ only in the matrix, the direction and the semiring. One
+ * recursion waits on its own results, so several independent streams advance together. They share
+ * each load of the matrix too. */
+
+#define RESCALE_PERIOD 8
+
+/* Rows whose largest entry is below this have lost too much to be trusted. */
+#define SMALLEST_SAFE 0x1p-900
+
+typedef struct {
+    ptrdiff_t row, remaining;
+    tally *scale;
+} stream;
+
+typedef struct {
+    worker *worker;
+    form form;
+    int direction;
+    double floor;   /* added to every entry; -inf for Viterbi */
+    double lowest;  /* the smallest entry computed */
+    unsigned phase; /* steps since the last rescaling */
+} sweep;
+
+CM_INLINE ptrdiff_t step_of(int direction) { return direction == FORWARD ? 1 : -1; }
+
+/* The inner loop's state, which inlining turns into registers and constants. */
+typedef struct {
+    semiring ring;
+    int count;
+    ptrdiff_t n_states, padded;
+    const double *values, *emissions;
+    double *lattice;
+    double *in, *next; /* row * emission for each stream: this step's and the next one's */
+    ptrdiff_t at[STREAMS];
+    vec floor, lowest;
+} cursor;
+
+CM_INLINE void finish_panel(cursor *c, int vectors, ptrdiff_t first, const vec *total) {
+    vec lowest = total[0];
+    CM_UNROLL
+    for (int i = 0; i < c->count * vectors; i++) {
+        ptrdiff_t s = i / vectors, column = (first + i % vectors) * W;
+        vec emission = v_load(c->emissions + c->at[s] + column);
+        v_store(c->next + s * c->padded + column, v_times(c->ring, total[i], emission));
+        v_store(c->lattice + c->at[s] + column, total[i]);
+        if (i) lowest = v_min(lowest, total[i]);
+    }
+    if (c->ring == SUM_PRODUCT) c->lowest = v_min(c->lowest, lowest);
+}
+
+CM_INLINE void dense_panel(cursor *c, int vectors, ptrdiff_t first) {
+    ptrdiff_t n = c->n_states;
+    strided in = {c->in, c->padded, 1}, matrix = {c->values + first * n * W, W, n * W};
+    vec total[PANEL], other[PANEL];
+    CM_UNROLL
+    for (int i = 0; i < c->count * vectors; i++) total[i] = other[i] = c->floor;
+    if (c->count == 1 && vectors <= PANEL / 2 && n > 2) {
+        /* Too few sums to keep the arithmetic units busy, so each is split in two. */
+        ptrdiff_t half = n / 2;
+        multiply_panel(c->ring, 1, vectors, half, in, matrix, total);
+        multiply_panel(c->ring, 1, vectors, n - half, offset_by(in, 0, half),
+                       offset_by(matrix, half, 0), other);
+        CM_UNROLL
+        for (int v = 0; v < vectors; v++) total[v] = v_plus(c->ring, total[v], other[v]);
+    } else {
+        multiply_panel(c->ring, c->count, vectors, n, in, matrix, total);
+    }
+    finish_panel(c, vectors, first, total);
+}
+
+CM_INLINE void dense_step(cursor *c, int reversed) {
+    const int widest = PANEL / c->count;
+    ptrdiff_t vectors = c->padded / W, whole = vectors / widest * widest;
+    /* Turning round at each step finds the end of a large matrix still in the cache. */
+    for (ptrdiff_t v = 0; v < whole; v += widest)
+        dense_panel(c, widest, reversed ? whole - widest - v : v);
+    if (widest > 4 && vectors & 4) dense_panel(c, 4, whole), whole += 4;
+    if (widest > 2 && (vectors & 3) == 3)
+        dense_panel(c, 3, whole);
+    else if (widest > 2 && vectors & 2)
+        dense_panel(c, 2, whole);
+    else if (vectors & 1)
+        dense_panel(c, 1, whole);
+}
+
+CM_INLINE void sparse_step(cursor *c, const ptrdiff_t *starts, const int32_t *sources) {
+    for (ptrdiff_t v = 0; v < c->padded / W; v++) {
+        vec total[STREAMS];
+        CM_UNROLL
+        for (int s = 0; s < c->count; s++) total[s] = c->floor;
+        for (ptrdiff_t tile = starts[v]; tile < starts[v + 1]; tile++)
+            multiply_panel(c->ring, c->count, 1, 1, (strided){c->in + sources[tile], c->padded, 0},
+                           (strided){c->values + tile * W, 0, 0}, total);
+        finish_panel(c, 1, v, total);
+    }
+}
+
+CM_INLINE void weigh_row(cursor *c, int s) {
+    for (ptrdiff_t i = 0; i < c->padded; i += W)
+        v_store(c->in + s * c->padded + i, v_times(c->ring, v_load(c->lattice + c->at[s] + i),
+                                                   v_load(c->emissions + c->at[s] + i)));
+}
+
+/* Brings the largest entry to 1, not merely near it, so that recursions which have forgotten their
+ * different starts hold the same numbers. Returns the factor. */
+CM_INLINE double rescale_row(cursor *c, int s, tally *scale) {
+    double *row = c->lattice + c->at[s];
+    vec tops = v_set(SMALLEST_SAFE);
+    for (ptrdiff_t i = 0; i < c->padded; i += W) tops = v_max(tops, v_load(row + i));
+    double top = v_hmax(tops), gain = 1 / top;
+    for (ptrdiff_t i = 0; i < c->padded; i += W)
+        v_store(row + i, v_mul(v_load(row + i), v_set(gain)));
+    weigh_row(c, s);
+    tally_multiply(scale, top);
+    return gain;
+}
+
+CM_INLINE void advance_as(semiring ring, int count, int dense, ptrdiff_t n_states, sweep *sweep,
+                          stream *streams, ptrdiff_t steps) {
+    worker *w = sweep->worker;
+    const tiles *matrix = &w->matrix[sweep->direction];
+    ptrdiff_t padded = pad_to_lanes(n_states), step = step_of(sweep->direction);
+    unsigned phase = sweep->phase;
+    cursor c = {ring,
+                count,
+                n_states,
+                padded,
+                matrix->values,
+                w->emissions,
+                w->lattice[sweep->direction],
+                w->scratch,
+                w->scratch + STREAMS * padded,
+                {0},
+                v_set(sweep->floor),
+                v_set(sweep->lowest)};
+    CM_UNROLL
+    for (int s = 0; s < count; s++) c.at[s] = streams[s].row * padded, weigh_row(&c, s);
+    for (ptrdiff_t done = 1; done <= steps; done++) {
+        CM_UNROLL
+        for (int s = 0; s < count; s++) c.at[s] += step * padded;
+        if (dense)
+            dense_step(&c, phase & 1);
+        else
+            sparse_step(&c, matrix->starts, matrix->sources);
+        double *spent = c.in;
+        c.in = c.next, c.next = spent;
+        phase = (phase + 1) % RESCALE_PERIOD;
+        if (ring == MAX_SUM || phase) continue;
+        CM_UNROLL
+        for (int s = 0; s < count; s++)
+            w->gains[sweep->direction][streams[s].row + done * step] =
+                rescale_row(&c, s, streams[s].scale);
+    }
+    for (int s = 0; s < count; s++) streams[s].row += steps * step, streams[s].remaining -= steps;
+    sweep->phase = phase;
+    sweep->lowest = v_hmin(c.lowest);
+}
+
+CM_INLINE void advance_by_size(semiring ring, int count, sweep *sweep, stream *streams,
+                               ptrdiff_t steps) {
+    ptrdiff_t n = sweep->worker->job->n_states;
+#define FIXED_SIZE(size)                                                                           \
+    case size:                                                                                     \
+        advance_as(ring, count, 1, size, sweep, streams, steps);                                   \
+        break;
+    if (!sweep->worker->matrix[sweep->direction].dense) {
+        advance_as(ring, count, 0, n, sweep, streams, steps);
+        return;
+    }
+    switch (n) {
+        FIXED_SIZE(2)
+        FIXED_SIZE(3)
+        FIXED_SIZE(4) FIXED_SIZE(5) FIXED_SIZE(6) FIXED_SIZE(7) FIXED_SIZE(8) default
+            : advance_as(ring, count, 1, n, sweep, streams, steps);
+    }
+}
+
+CM_NOINLINE void advance_one(sweep *sweep, stream *one, ptrdiff_t steps) {
+    if (sweep->form == LOGS)
+        advance_by_size(MAX_SUM, 1, sweep, one, steps);
+    else
+        advance_by_size(SUM_PRODUCT, 1, sweep, one, steps);
+}
+
+CM_NOINLINE void advance_together(sweep *sweep, stream streams[STREAMS], ptrdiff_t steps) {
+    if (sweep->form == LOGS)
+        advance_by_size(MAX_SUM, STREAMS, sweep, streams, steps);
+    else
+        advance_by_size(SUM_PRODUCT, STREAMS, sweep, streams, steps);
+}
+
+/* In the wide form, gains hold the exponent taken out at each step. */
+static void advance_wide(sweep *sweep, stream *one) {
+    worker *w = sweep->worker;
+    const job *job = w->job;
+    int direction = sweep->direction;
+    ptrdiff_t size = row_size(job, WIDE), step = step_of(direction);
+    double *lattice = w->lattice[direction];
+    for (ptrdiff_t t = one->row, left = one->remaining; left > 0; t += step, left--) {
+        load_step(w, WIDE, direction, t);
+        double top = wide_weigh(job, lattice + t * size, w->emissions + t * size, w->scratch);
+        wide_step(job, &w->matrix[direction], w->scratch, lattice + (t + step) * size);
+        w->gains[direction][t + step] = top;
+        one->scale->exponent += top;
+    }
+}

@@ -1,0 +1,111 @@
+/* Reads the caller's observations, whatever their type, strides and alignment. */
+
+#define EACH_TYPE(X)                                                                               \
+    X(CM_FLOAT64, double)                                                                          \
+    X(CM_FLOAT32, float)                                                                           \
+    X(CM_INT64, int64_t) X(CM_INT32, int32_t) X(CM_INT16, int16_t) X(CM_INT8, int8_t)              \
+        X(CM_UINT64, uint64_t) X(CM_UINT32, uint32_t) X(CM_UINT16, uint16_t) X(CM_UINT8, uint8_t)
+
+/* Lines of a tile are worked on two vectors at a time, so their tails are kept defined. */
+CM_INLINE ptrdiff_t tile_span(ptrdiff_t n) { return (n + 2 * W - 1) / (2 * W) * (2 * W); }
+
+/* Turns W rows of W doubles into W lines. */
+CM_INLINE void transpose_square(const double *rows, ptrdiff_t stride, double *lines) {
+    vec square[W];
+    CM_UNROLL
+    for (int i = 0; i < W; i++) square[i] = v_load(rows + i * stride);
+    v_transpose(square);
+    CM_UNROLL
+    for (int i = 0; i < W; i++) v_store(lines + i * PITCH, square[i]);
+}
+
+static void read_column(const cm_data *data, ptrdiff_t row, ptrdiff_t n, ptrdiff_t column,
+                        double *line) {
+    const char *at = data->base + row * data->row_stride + column * data->column_stride;
+    ptrdiff_t stride = data->row_stride;
+#define READ_COLUMN(code, type)                                                                    \
+    case code:                                                                                     \
+        for (ptrdiff_t t = 0; t < n; t++) {                                                        \
+            type value;                                                                            \
+            memcpy(&value, at + t * stride, sizeof value);                                         \
+            line[t] = (double)value;                                                               \
+        }                                                                                          \
+        break;
+    switch (data->type) { EACH_TYPE(READ_COLUMN) }
+}
+
+/* Reads n <= TILE rows into one line per column. */
+static void read_tile(const cm_data *data, ptrdiff_t row, ptrdiff_t n, double *lines) {
+    ptrdiff_t square_rows = 0, square_columns = 0;
+    int plain = data->type == CM_FLOAT64 && data->column_stride == sizeof(double) &&
+                ((uintptr_t)data->base | (uintptr_t)data->row_stride) % sizeof(double) == 0;
+    if (plain) {
+        square_rows = n / W * W, square_columns = data->columns / W * W;
+        ptrdiff_t stride = data->row_stride / (ptrdiff_t)sizeof(double);
+        const double *first = (const double *)data->base + row * stride;
+        for (ptrdiff_t t = 0; t < square_rows; t += W)
+            for (ptrdiff_t d = 0; d < square_columns; d += W)
+                transpose_square(first + t * stride + d, stride, lines + d * PITCH + t);
+    }
+    for (ptrdiff_t d = 0; d < data->columns; d++) {
+        ptrdiff_t done = d < square_columns ? square_rows : 0;
+        if (done < n) read_column(data, row + done, n - done, d, lines + d * PITCH + done);
+        fill(lines + d * PITCH + n, tile_span(n) - n, 0);
+    }
+}
+
+/* A missing symbol becomes n_symbols; an invalid one becomes -1. */
+CM_INLINE int32_t symbol_of_real(double value, int32_t n_symbols) {
+    if (value >= 0 && value < n_symbols) return (int32_t)value == value ? (int32_t)value : -1;
+    return value != value ? n_symbols : -1;
+}
+
+CM_INLINE int32_t symbol_of_integer(uint64_t value, int32_t n_symbols) {
+    return value < (uint64_t)n_symbols ? (int32_t)value : -1;
+}
+
+static int read_symbols(const cm_data *data, ptrdiff_t row, ptrdiff_t n, int32_t n_symbols,
+                        int32_t *symbols) {
+    const char *at = data->base + row * data->row_stride;
+    ptrdiff_t stride = data->row_stride;
+    int32_t signs = 0;
+#define READ_SYMBOLS(code, type)                                                                   \
+    case code:                                                                                     \
+        for (ptrdiff_t t = 0; t < n; t++) {                                                        \
+            type value;                                                                            \
+            memcpy(&value, at + t * stride, sizeof value);                                         \
+            signs |= symbols[t] = code <= CM_FLOAT32                                               \
+                                      ? symbol_of_real((double)value, n_symbols)                   \
+                                      : symbol_of_integer((uint64_t)value, n_symbols);             \
+        }                                                                                          \
+        break;
+    switch (data->type) { EACH_TYPE(READ_SYMBOLS) }
+    return signs < 0 ? CM_BAD_ARGUMENT : CM_OK;
+}
+
+/* Reads a tile of features. Missing ones become 0 in x, and are noted in present and absent. */
+static int read_features(worker *w, const cm_data *data, ptrdiff_t row, ptrdiff_t n) {
+    ptrdiff_t span = tile_span(n), width = data->columns;
+    int finite = 1;
+    read_tile(data, row, n, w->x);
+    for (ptrdiff_t d = 0; data->type <= CM_FLOAT32 && d < width; d++)
+        finite &= are_finite(w->x + d * PITCH, span);
+    w->any_absent = !finite;
+    if (finite) return CM_OK;
+
+    double counts[TILE] = {0};
+    for (ptrdiff_t d = 0; d < width; d++) {
+        double *x = w->x + d * PITCH;
+        for (ptrdiff_t t = 0; t < span; t += W) {
+            vec value = v_load(x + t);
+            vmask known = v_eq(value, value);
+            vec present = v_select(known, v_set(1.0), v_zero());
+            v_store(x + t, v_select(known, value, v_zero()));
+            v_store(w->present + d * PITCH + t, present);
+            v_store(counts + t, v_add(v_load(counts + t), present));
+        }
+        if (!are_finite(x, span)) return CM_BAD_ARGUMENT;
+    }
+    for (ptrdiff_t t = 0; t < span; t++) w->absent[t] = (int)(width - (ptrdiff_t)counts[t]);
+    return CM_OK;
+}

@@ -1,0 +1,181 @@
+/* Fills a block with emission rows, a tile at a time, in the form that the recursion needs. */
+
+static void table_logs(worker *w, form form, const int32_t *symbols, ptrdiff_t n) {
+    const cm_density *density = &w->job->problem.density;
+    ptrdiff_t span = tile_span(n);
+    for (ptrdiff_t k = 0; k < w->job->n_states; k++) {
+        const double *weights = density->parameters + k * density->width;
+        double *line = w->logs + k * PITCH;
+        for (ptrdiff_t t = 0; t < n; t++)
+            line[t] = symbols[t] < density->width ? weights[symbols[t]] : 1;
+        fill(line + n, span - n, 1);
+        if (form == LOGS)
+            take_library_logs(line, span);
+        else
+            take_logs(line, span);
+    }
+}
+
+static int read_observations(worker *w, ptrdiff_t row, ptrdiff_t n) {
+    const cm_problem *p = &w->job->problem;
+    TRY(read_features(w, &p->data, row, n));
+    if (p->density.family == CM_MULTINOMIAL && w->any_absent) drop_incomplete_rows(w, tile_span(n));
+    return CM_OK;
+}
+
+/* Puts the log densities of n <= TILE rows of the block, from `offset` on, in w->logs. */
+static int evaluate_tile(worker *w, form form, ptrdiff_t offset, ptrdiff_t n) {
+    const cm_problem *p = &w->job->problem;
+    ptrdiff_t row = w->first_row + offset;
+    if (p->density.family == CM_TABLE) {
+        table_logs(w, form, w->symbols + offset, n);
+    } else if (p->density.family == CM_GIVEN) {
+        read_tile(&p->data, row, n, w->logs);
+        for (ptrdiff_t k = 0; k < w->job->n_states; k++)
+            if (!all_within(w->logs + k * PITCH, n, -INFINITY, DBL_MAX)) return CM_BAD_ARGUMENT;
+    } else {
+        TRY(read_observations(w, row, n));
+        if (!is_gaussian(p->density.family)) return count_logs(w, tile_span(n));
+        gaussian_logs(w, tile_span(n));
+    }
+    return CM_OK;
+}
+
+static int apply_labels(worker *w, const int64_t *labels, ptrdiff_t n) {
+    for (ptrdiff_t t = 0; t < n; t++) {
+        int64_t label = labels[t];
+        if (label < -1 || label >= w->job->n_states) return CM_BAD_ARGUMENT;
+        for (ptrdiff_t k = 0; label >= 0 && k < w->job->n_states; k++)
+            if (k != label) w->logs[k * PITCH + t] = -INFINITY;
+    }
+    return CM_OK;
+}
+
+CM_INLINE void store_square(vec square[W], double *rows, ptrdiff_t stride) {
+    v_transpose(square);
+    CM_UNROLL
+    for (int i = 0; i < W; i++) v_store(rows + i * stride, square[i]);
+}
+
+CM_INLINE void convert_as(form form, const job *job, const double *logs, ptrdiff_t n, double *rows,
+                          double *shifts) {
+    ptrdiff_t stride = row_size(job, form), n_states = job->n_states, padded = job->padded;
+    for (ptrdiff_t t = 0; t < n; t += W) {
+        vec shift = v_zero();
+        if (form != LOGS) {
+            vec top = v_load(logs + t);
+            for (ptrdiff_t k = 1; k < n_states; k++) top = v_max(top, v_load(logs + k * PITCH + t));
+            shift = v_select(v_eq(top, v_set(-INFINITY)), shift, top);
+            v_store(shifts + t, shift);
+        }
+        for (ptrdiff_t k = 0; k < padded; k += W) {
+            vec values[W], exponents[W];
+            CM_UNROLL
+            for (int i = 0; i < W; i++) {
+                values[i] = v_set(form == LOGS ? -INFINITY : form == WIDE ? 1 : 0);
+                exponents[i] = v_set(-INFINITY);
+                if (k + i >= n_states) continue;
+                vec x = v_load(logs + (k + i) * PITCH + t);
+                if (form == WIDE) {
+                    wide split = wide_from_log(v_sub(x, shift));
+                    values[i] = split.mantissa, exponents[i] = split.exponent;
+                } else {
+                    values[i] = form == LOGS ? x : v_exp(v_sub(x, shift));
+                }
+            }
+            store_square(values, rows + t * stride + k, stride);
+            if (form == WIDE) store_square(exponents, rows + t * stride + padded + k, stride);
+        }
+    }
+}
+
+/* Turns the lines of w->logs into rows. Except as LOGS, each row is divided by its largest entry.
+ */
+static void convert_tile(const worker *w, form form, ptrdiff_t n, double *rows, double *shifts) {
+    if (form == SCALED)
+        convert_as(SCALED, w->job, w->logs, n, rows, shifts);
+    else if (form == WIDE)
+        convert_as(WIDE, w->job, w->logs, n, rows, shifts);
+    else
+        convert_as(LOGS, w->job, w->logs, n, rows, shifts);
+}
+
+CM_INLINE form table_form(const job *job) { return job->first_form == LOGS ? LOGS : SCALED; }
+
+/* One row per symbol, and a last one for a missing symbol. */
+static void prepare_table(job *job) {
+    worker *w = job->workers;
+    ptrdiff_t n_rows = job->problem.density.width + 1;
+    fill(job->table_shifts, n_rows, 0);
+    for (ptrdiff_t first = 0; first < n_rows; first += TILE) {
+        ptrdiff_t n = smaller(TILE, n_rows - first);
+        for (ptrdiff_t t = 0; t < n; t++) w->symbols[t] = (int32_t)(first + t);
+        table_logs(w, table_form(job), w->symbols, n);
+        convert_tile(w, table_form(job), n, job->table + first * job->padded,
+                     job->table_shifts + first);
+    }
+}
+
+static void prepare_density(job *job) {
+    cm_family family = job->problem.density.family;
+    if (job->table)
+        prepare_table(job);
+    else if (is_gaussian(family))
+        prepare_gaussian(job);
+    else if (family > CM_TABLE)
+        prepare_counts(job);
+}
+
+CM_INLINE void look_up_rows(ptrdiff_t vectors, worker *w) {
+    const double *table = w->job->table, *table_shifts = w->job->table_shifts;
+    const int32_t *symbols = w->symbols;
+    double *rows = w->emissions, *shifts = w->shifts;
+    for (ptrdiff_t t = 0, n = w->n_rows; t < n; t++) {
+        ptrdiff_t symbol = symbols[t];
+        for (ptrdiff_t v = 0; v < vectors; v++)
+            v_store(rows + (t * vectors + v) * W, v_load(table + (symbol * vectors + v) * W));
+        shifts[t] = table_shifts[symbol];
+    }
+}
+
+/* Makes n <= capacity rows, from `row` on, the block in hand. */
+static int begin_block(worker *w, ptrdiff_t row, ptrdiff_t n) {
+    const cm_problem *p = &w->job->problem;
+    w->first_row = row, w->n_rows = n;
+    TRY(poll_host(w, n));
+    if (p->density.family != CM_TABLE) return CM_OK;
+    return read_symbols(&p->data, row, n, (int32_t)p->density.width, w->symbols);
+}
+
+/* Begins a block and fills w->emissions and w->shifts. */
+static int emit_block(worker *w, form form, ptrdiff_t row, ptrdiff_t n) {
+    const job *job = w->job;
+    TRY(begin_block(w, row, n));
+    if (job->table && form == table_form(job)) {
+        BY_WIDTH(job->vectors, look_up_rows, w);
+        return CM_OK;
+    }
+    for (ptrdiff_t t = 0; t < n; t += TILE) {
+        ptrdiff_t count = smaller(TILE, n - t);
+        TRY(evaluate_tile(w, form, t, count));
+        if (job->problem.labels) TRY(apply_labels(w, job->problem.labels + row + t, count));
+        convert_tile(w, form, count, w->emissions + t * row_size(job, form), w->shifts + t);
+    }
+    return CM_OK;
+}
+
+/* Copies the first n padded rows of a block to their place in the caller's rows. */
+static void export_rows(const worker *w, const double *rows, ptrdiff_t n) {
+    ptrdiff_t n_states = w->job->n_states, padded = w->job->padded, t = 0;
+    double *out = w->job->results.rows + w->first_row * n_states;
+    if (n_states == padded) {
+        memcpy(out, rows, (size_t)(n * padded) * sizeof(double));
+        return;
+    }
+    /* Padding spills into the next row, which is written later; the last rows must not spill. */
+    for (; (n - t) * n_states >= padded; t++)
+        for (ptrdiff_t i = 0; i < padded; i += W)
+            v_store(out + t * n_states + i, v_load(rows + t * padded + i));
+    for (; t < n; t++)
+        memcpy(out + t * n_states, rows + t * padded, (size_t)n_states * sizeof(double));
+}

@@ -1,0 +1,139 @@
+/* Gaussian log densities of a tile. Means are subtracted first, so large offsets cost no digits. */
+
+CM_INLINE double log_weight(const job *job, ptrdiff_t c) {
+    const double *log_weights = job->problem.density.log_weights;
+    return log_weights ? log_weights[c] : 0;
+}
+
+/* coefficients: each feature's share of the log normaliser; constants: their sum and the weight. */
+static void prepare_gaussian(job *job) {
+    const cm_density *density = &job->problem.density;
+    ptrdiff_t width = density->width, entries = job->n_components * width;
+    for (ptrdiff_t i = 0; i < entries; i++)
+        job->coefficients[i] =
+            density->whitening[density->family == CM_FULL ? i * width + i % width : i];
+    fill(job->coefficients + entries, W, 1);
+    take_logs(job->coefficients, entries);
+    for (ptrdiff_t i = 0; i < entries; i++) job->coefficients[i] -= HALF_LOG_TWO_PI;
+    for (ptrdiff_t c = 0; c < job->n_components; c++)
+        job->constants[c] = log_weight(job, c) + sum_of(job->coefficients + c * width, width);
+}
+
+/* `vectors` vectors of rows from t on, for component c. */
+CM_INLINE void diagonal_panel(int vectors, int any_absent, worker *w, ptrdiff_t c, ptrdiff_t t) {
+    const job *job = w->job;
+    ptrdiff_t width = job->problem.density.width;
+    const double *means = job->problem.density.parameters + c * width;
+    const double *whitening = job->problem.density.whitening + c * width;
+    vec squares[PANEL];
+    CM_UNROLL
+    for (int v = 0; v < vectors; v++) squares[v] = v_zero();
+    for (ptrdiff_t d = 0; d < width; d++) {
+        vec mean = v_set(means[d]), scale = v_set(whitening[d]);
+        vec normaliser = v_set(-2 * job->coefficients[c * width + d]);
+        CM_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            ptrdiff_t at = d * PITCH + t + v * W;
+            vec deviation = v_sub(v_load(w->x + at), mean);
+            if (any_absent) {
+                deviation = v_mul(deviation, v_load(w->present + at));
+                squares[v] = v_fma(normaliser, v_load(w->present + at), squares[v]);
+            }
+            vec z = v_mul(deviation, scale);
+            squares[v] = v_fma(z, z, squares[v]);
+        }
+    }
+    vec constant = v_set(any_absent ? log_weight(job, c) : job->constants[c]);
+    CM_UNROLL
+    for (int v = 0; v < vectors; v++)
+        v_store(w->component_logs + c * PITCH + t + v * W,
+                v_fma(squares[v], v_set(-0.5), constant));
+}
+
+CM_INLINE void diagonal_component(int any_absent, worker *w, ptrdiff_t c, ptrdiff_t span) {
+    ptrdiff_t t = 0;
+    for (; t + PANEL * W <= span; t += PANEL * W) diagonal_panel(PANEL, any_absent, w, c, t);
+    for (; t < span; t += 2 * W) diagonal_panel(2, any_absent, w, c, t);
+}
+
+/* w->deviations = x - point, and 0 where x is missing. */
+static void subtract_point(worker *w, const double *point, ptrdiff_t span) {
+    const double *x = w->x, *present = w->any_absent ? w->present : NULL;
+    double *deviations = w->deviations;
+    for (ptrdiff_t d = 0; d < w->job->problem.density.width; d++) {
+        vec coordinate = v_set(point[d]);
+        for (ptrdiff_t at = d * PITCH; at < d * PITCH + span; at += W) {
+            vec deviation = v_sub(v_load(x + at), coordinate);
+            v_store(deviations + at, present ? v_mul(deviation, v_load(present + at)) : deviation);
+        }
+    }
+}
+
+CM_INLINE void add_whitened_squares(int rows, ptrdiff_t depth, strided whitening,
+                                    strided deviations, vec squares[2]) {
+    vec z[PANEL];
+    CM_UNROLL
+    for (int i = 0; i < 2 * rows; i++) z[i] = v_zero();
+    multiply_panel(SUM_PRODUCT, rows, 2, depth, whitening, deviations, z);
+    CM_UNROLL
+    for (int i = 0; i < 2 * rows; i++) squares[i % 2] = v_fma(z[i], z[i], squares[i % 2]);
+}
+
+static void full_component(worker *w, ptrdiff_t c, ptrdiff_t span) {
+    const job *job = w->job;
+    ptrdiff_t width = job->problem.density.width;
+    strided whitening = {job->problem.density.whitening + c * width * width, width, 1};
+    double *logs = w->component_logs + c * PITCH;
+    subtract_point(w, job->problem.density.parameters + c * width, span);
+    fill(logs, span, job->constants[c]);
+    for (ptrdiff_t t = 0; w->any_absent && t < span; t++) {
+        if (w->absent[t] == width)
+            logs[t] = log_weight(job, c);
+        else if (w->absent[t])
+            logs[t] += w->absent[t] * HALF_LOG_TWO_PI - tally_log(impute_row(w, c, t)) / 2;
+    }
+    for (ptrdiff_t t = 0; t < span; t += 2 * W) {
+        strided deviations = {w->deviations + t, PITCH, W};
+        vec squares[2] = {v_zero(), v_zero()};
+        for (ptrdiff_t d = 0; d < width; d += 4)
+            BY_ROWS(width - d, add_whitened_squares, smaller(d + 4, width),
+                    offset_by(whitening, d, 0), deviations, squares);
+        for (int v = 0; v < 2; v++) {
+            vec value = v_fma(squares[v], v_set(-0.5), v_load(logs + t + v * W));
+            /* NaN comes only from overflow, on data too far away to have a density. */
+            v_store(logs + t + v * W, v_select(v_eq(value, value), value, v_set(-INFINITY)));
+        }
+    }
+}
+
+/* Sums each state's components into w->logs, and leaves their shares in w->component_logs. */
+static void mix_components(worker *w, ptrdiff_t span) {
+    ptrdiff_t n_mix = w->job->problem.density.n_mix;
+    for (ptrdiff_t k = 0; k < w->job->n_states; k++) {
+        for (ptrdiff_t t = 0; t < span; t += W) {
+            double *first = w->component_logs + k * n_mix * PITCH + t, *end = first + n_mix * PITCH;
+            vec top = v_set(-DBL_MAX), total = v_zero();
+            for (double *at = first; at < end; at += PITCH) top = v_max(top, v_load(at));
+            for (double *at = first; at < end; at += PITCH) {
+                v_store(at, v_exp(v_sub(v_load(at), top)));
+                total = v_add(total, v_load(at));
+            }
+            v_store(w->logs + k * PITCH + t, v_add(top, v_log(total)));
+            vec inverse = v_div(v_set(1.0), v_max(total, v_set(1.0)));
+            for (double *at = first; at < end; at += PITCH) v_store(at, v_mul(v_load(at), inverse));
+        }
+    }
+}
+
+static void gaussian_logs(worker *w, ptrdiff_t span) {
+    const cm_density *density = &w->job->problem.density;
+    for (ptrdiff_t c = 0; c < w->job->n_components; c++) {
+        if (density->family == CM_FULL)
+            full_component(w, c, span);
+        else if (w->any_absent)
+            diagonal_component(1, w, c, span);
+        else
+            diagonal_component(0, w, c, span);
+    }
+    if (density->n_mix > 1) mix_components(w, span);
+}

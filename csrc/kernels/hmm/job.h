@@ -1,0 +1,147 @@
+/* The state of one call: what is prepared once, and what each of two workers owns. */
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        int failure = (call);                                                                      \
+        if (failure) return failure;                                                               \
+    } while (0)
+
+enum { FORWARD, BACKWARD };
+
+/* How a row of a lattice holds its numbers. */
+typedef enum {
+    SCALED, /* probabilities with one scale per row: fast, but may underflow */
+    WIDE,   /* mantissas, then base-2 exponents: log-sum-exp, which cannot */
+    LOGS    /* natural logarithms, for Viterbi */
+} form;
+
+/* Densities are evaluated for TILE rows at once, with time across the lanes. */
+#define TILE 64
+#define PITCH (TILE + 8) /* not a power of two, so that lines spread over the cache sets */
+#define STREAMS 4        /* independent recursions advanced together */
+#define FACTORIALS 256
+
+/* A transition matrix for one direction. A tile holds the weights from one source state to W
+ * neighbouring destinations. Vector v of the destinations owns tiles starts[v] to starts[v + 1]
+ * - 1. A dense matrix has every tile. */
+typedef struct {
+    int dense;
+    ptrdiff_t *starts;
+    int32_t *sources;
+    double *values, *mantissas, *exponents;
+} tiles;
+
+/* The number mantissa * 2^exponent * e^logs, built up without taking logarithms. */
+typedef struct {
+    double mantissa, exponent, logs;
+} tally;
+
+/* Consecutive rows of one sequence within a block. */
+typedef struct {
+    ptrdiff_t sequence, first, count;
+    const double *entry[2]; /* the lattice rows that each direction starts from */
+    tally scale;            /* of the last lattice row reached */
+    int failed;
+} segment;
+
+/* Parts of one array, which is cleared and merged as a whole. */
+typedef struct {
+    double *all;
+    ptrdiff_t size;
+    double *start;
+    double *pairs;      /* by forward tile, still to be multiplied by the transitions */
+    double *wide_pairs; /* by forward tile, complete */
+    double *occupancy, *observed, *first, *second;
+} sums;
+
+typedef struct job job;
+
+typedef struct {
+    const job *job;
+    tiles matrix[2];
+
+    /* The block in hand. Emissions are divided by e^shift; a lattice row excludes its emission. */
+    ptrdiff_t first_row, n_rows;
+    double *emissions, *shifts;
+    int32_t *symbols;
+    double *lattice[2], *gains[2], *per_row;
+
+    /* The tile in hand: one line of PITCH per feature, component or state. */
+    double *x, *present, *deviations, *weighted, *component_logs, *logs, *posteriors;
+    int absent[TILE], any_absent;
+
+    double *precisions, *solver; /* for missing features under a full covariance */
+    ptrdiff_t *missing;
+    int has_precisions;
+
+    double *scratch, *per_state, *pair_rows, *checkpoints, *carry[2];
+    ptrdiff_t *cursors;
+    int32_t *survivors;
+    sums sums;
+
+    double effort;         /* operations since the host was last polled */
+    int patience, waiting; /* how long speculation rests after it failed */
+} worker;
+
+struct job {
+    cm_problem problem;
+    cm_results results;
+    ptrdiff_t n_states, padded, vectors, n_components, max_tiles;
+    ptrdiff_t total_rows, longest, capacity;
+    double row_cost;
+
+    form first_form; /* WIDE from the start if the weights could overflow the scaled form */
+    int has_wide, long_sequences_wide;
+    double *entries[3][2];        /* the start and end weights, by form and direction */
+    double *log_columns;          /* Viterbi: row j holds the log weights into state j */
+    double *log_transitions;      /* pruned Viterbi: beside the CSR entries */
+    double *table, *table_shifts; /* emission rows by symbol, or NULL */
+    double *constants, *coefficients, *negated_rates, *log_factorials;
+
+    segment *segments;
+    int64_t *guesses;
+    int n_workers;
+    worker workers[2];
+};
+
+CM_INLINE ptrdiff_t row_size(const job *job, form form) {
+    return form == WIDE ? 2 * job->padded : job->padded;
+}
+
+CM_INLINE void copy_row(const job *job, form form, const double *row, double *out) {
+    for (ptrdiff_t i = 0; i < row_size(job, form); i += W) v_store(out + i, v_load(row + i));
+}
+
+CM_INLINE int is_per_step(const job *job) { return job->problem.chain.step_stride != 0; }
+
+CM_INLINE int is_pruned(const cm_problem *problem) {
+    return problem->task == CM_VITERBI &&
+           (problem->beam < INFINITY ||
+            (problem->top_k > 0 && problem->top_k < problem->chain.n_states));
+}
+
+static const tally TALLY_ONE = {1, 0, 0};
+
+/* `factor` is positive and between 2^-1000 and 2^1000. */
+CM_INLINE void tally_multiply(tally *t, double factor) {
+    uint64_t bits = bits_of(t->mantissa * factor);
+    t->exponent += (double)((int)(bits >> 52) - 1023);
+    t->mantissa = from_bits((bits & 0x000fffffffffffff) | 0x3ff0000000000000);
+}
+
+CM_INLINE void tally_combine(tally *t, tally other) {
+    tally_multiply(t, other.mantissa);
+    t->exponent += other.exponent;
+    t->logs += other.logs;
+}
+
+CM_INLINE double tally_log(tally t) { return log(t.mantissa) + t.exponent * LN2 + t.logs; }
+
+/* Asks the host about Ctrl-C after roughly every ten milliseconds of work. */
+static int poll_host(worker *w, ptrdiff_t rows) {
+    const cm_host *host = &w->job->problem.host;
+    w->effort += (double)rows * w->job->row_cost;
+    if (w->effort < 2e8 || !host->interrupted) return CM_OK;
+    w->effort = 0;
+    return host->interrupted(host->context) ? CM_INTERRUPTED : CM_OK;
+}

@@ -1,0 +1,171 @@
+/* Combines a block's two lattices into state posteriors (gamma) and summed pair posteriors (xi).
+ * The posteriors replace the backward lattice, as plain padded rows.
+ *
+ * In the scaled form, the forward lattice is a lower bound and the backward one, with its floor, an
+ * upper bound. What underflow took from one or the floor added to the other is then at most
+ * n_states * UPPER_FLOOR / Z of the likelihood, where Z is a row's sum of alpha * beta. */
+
+#define SMALLEST_OVERLAP 0x1p-400
+
+CM_INLINE double sequence_weight(const job *job, const segment *part) {
+    return job->problem.weights ? job->problem.weights[part->sequence] : 1;
+}
+
+static int is_certain(const worker *w, ptrdiff_t first, ptrdiff_t count) {
+    const double *overlaps = w->per_row + first, *gains = w->gains[FORWARD] + first;
+    int lanes = ALL_LANES, rest = 1;
+    ptrdiff_t t = 0;
+    /* Underflow struck before the row was rescaled, so its gain counts against it. */
+    for (; t + W <= count; t += W) {
+        vec least = v_mul(v_max(v_load(gains + t), v_set(1.0)), v_set(SMALLEST_OVERLAP));
+        lanes &= m_bits(v_le(least, v_load(overlaps + t)));
+    }
+    for (; t < count; t++) rest &= overlaps[t] >= SMALLEST_OVERLAP * (gains[t] > 1 ? gains[t] : 1);
+    return rest && lanes == ALL_LANES;
+}
+
+/* Leaves weight / Z in w->per_row, or 0 for the segments that it marks as failed. */
+static void find_normalisers(worker *w, segment *parts, ptrdiff_t n_parts) {
+    const job *job = w->job;
+    double *values = w->per_row;
+    BY_WIDTH(job->vectors, sum_products, w->lattice[FORWARD], w->emissions, w->lattice[BACKWARD],
+             w->n_rows, values);
+    int all_certain = is_certain(w, 0, w->n_rows);
+    for (segment *part = parts; !all_certain && part < parts + n_parts; part++)
+        part->failed |= !is_certain(w, part->first, part->count);
+    for (ptrdiff_t t = 0; t < w->n_rows; t += W)
+        v_store(values + t, v_div(v_set(1.0), v_load(values + t)));
+    for (segment *part = parts; part < parts + n_parts; part++) {
+        w->gains[FORWARD][part->first] = 0; /* no transition leads into a first row */
+        double weight = sequence_weight(job, part);
+        if (part->failed)
+            fill(values + part->first, part->count, 0);
+        else if (weight != 1)
+            for (ptrdiff_t t = part->first; t < part->first + part->count; t++) values[t] *= weight;
+    }
+}
+
+/* With per-step transitions, writes the counts for the step into block row t. */
+static void export_step(worker *w, ptrdiff_t t) {
+    export_pairs(w, step_offset(w, t - 1));
+    fill(w->sums.pairs, w->job->max_tiles * W, 0);
+    fill(w->sums.wide_pairs, w->job->max_tiles * W, 0);
+}
+
+/* pairs[i, j] += sum over n steps of before[i] * after[j], wherever there is a tile. */
+static void add_pairs(worker *w, const double *before, const double *after, ptrdiff_t n) {
+    const job *job = w->job;
+    const tiles *matrix = &w->matrix[FORWARD];
+    ptrdiff_t padded = job->padded;
+    if (matrix->dense) {
+        add_product(job->n_states, job->vectors, n, (strided){before, 1, padded},
+                    (strided){after, padded, W}, w->sums.pairs, W, job->n_states * W);
+        return;
+    }
+    /* A few steps at a time: each pass over the tiles then reads rows that fit the cache. */
+    for (ptrdiff_t t = 0; t < n; t += PANEL)
+        for (ptrdiff_t v = 0; v < job->vectors; v++)
+            for (ptrdiff_t tile = matrix->starts[v]; tile < matrix->starts[v + 1]; tile++)
+                add_panel(1, 1, smaller(PANEL, n - t),
+                          (strided){before + t * padded + matrix->sources[tile], 0, padded},
+                          (strided){after + t * padded + v * W, padded, 0},
+                          w->sums.pairs + tile * W, 0, 0);
+}
+
+/* Rows first to first + n - 1. `before` gets alpha one row on, to line up with `after`. */
+CM_INLINE void combine_rows(ptrdiff_t vectors, int counting, worker *w, ptrdiff_t first,
+                            ptrdiff_t n, double *before, double *after) {
+    ptrdiff_t padded = vectors * W;
+    const double *forward = w->lattice[FORWARD] + first * padded,
+                 *emissions = w->emissions + first * padded;
+    const double *normalisers = w->per_row + first, *gains = w->gains[FORWARD] + first;
+    double *backward = w->lattice[BACKWARD] + first * padded;
+    for (ptrdiff_t t = 0; t < n; t++) {
+        vec normaliser = v_set(normalisers[t]), gain = v_set(gains[t]);
+        for (ptrdiff_t at = t * padded; at < (t + 1) * padded; at += W) {
+            vec predicted = v_load(forward + at), emission = v_load(emissions + at);
+            vec future = v_mul(v_mul(v_load(backward + at), normaliser), emission);
+            vec posterior = v_mul(predicted, future);
+            v_store(backward + at,
+                    v_select(v_lt(posterior, v_set(NEGLIGIBLE)), v_zero(), posterior));
+            if (!counting) continue;
+            v_store(before + padded + at, v_mul(predicted, emission));
+            v_store(after + at, v_mul(future, gain));
+        }
+    }
+}
+
+static void combine_scaled(worker *w) {
+    const job *job = w->job;
+    ptrdiff_t padded = job->padded;
+    if (!job->results.transition_counts) {
+        BY_WIDTH(job->vectors, combine_rows, 0, w, 0, w->n_rows, NULL, NULL);
+        return;
+    }
+    double *before = w->pair_rows, *after = before + (TILE + 1) * padded;
+    fill(before, padded, 0);
+    for (ptrdiff_t first = 0; first < w->n_rows; first += TILE) {
+        ptrdiff_t n = smaller(TILE, w->n_rows - first);
+        BY_WIDTH(job->vectors, combine_rows, 1, w, first, n, before, after);
+        if (!is_per_step(job)) add_pairs(w, before, after, n);
+        for (ptrdiff_t t = 0; is_per_step(job) && t < n; t++) {
+            if (w->gains[FORWARD][first + t] == 0) continue;
+            add_pairs(w, before + t * padded, after + t * padded, 1);
+            export_step(w, first + t);
+        }
+        copy_row(job, SCALED, before + n * padded, before);
+    }
+}
+
+static void add_wide_pairs(worker *w, const double *before, const double *after, double top,
+                           double normaliser) {
+    const job *job = w->job;
+    const tiles *matrix = &w->matrix[FORWARD];
+    for (ptrdiff_t v = 0; v < job->vectors; v++) {
+        wide future =
+            wide_times(wide_load(job, after + v * W), (wide){v_set(normaliser), v_set(-top)});
+        for (ptrdiff_t tile = matrix->starts[v]; tile < matrix->starts[v + 1]; tile++) {
+            wide pair = wide_times(wide_term(job, matrix, tile, before), future);
+            /* Exponents beyond 2^53 round, which must not lead to overflow. */
+            pair.exponent = v_min(pair.exponent, v_set(8));
+            double *at = w->sums.wide_pairs + tile * W;
+            v_store(at, v_add(v_load(at), wide_relative(pair, v_zero())));
+        }
+    }
+}
+
+/* For a block of one possible segment. */
+static void combine_wide(worker *w, double weight) {
+    const job *job = w->job;
+    ptrdiff_t size = row_size(job, WIDE);
+    double *before = w->scratch + size, *after = w->scratch + 2 * size;
+    for (ptrdiff_t t = 0; t < w->n_rows; t++) {
+        const double *predicted = lattice_row(w, WIDE, FORWARD, t),
+                     *emission = w->emissions + t * size;
+        double *posterior = w->lattice[BACKWARD] + t * job->padded;
+        wide_weigh(job, lattice_row(w, WIDE, BACKWARD, t), emission, after);
+        double top = wide_weigh(job, predicted, after, w->scratch);
+        double normaliser = weight / wide_flatten(job, w->scratch, posterior);
+        for (ptrdiff_t i = 0; i < job->padded; i += W)
+            v_store(posterior + i, v_mul(v_load(posterior + i), v_set(normaliser)));
+        if (!job->results.transition_counts) continue;
+        if (t) {
+            load_step(w, WIDE, FORWARD, t - 1);
+            add_wide_pairs(w, before, after, top, normaliser);
+            if (is_per_step(job)) export_step(w, t);
+        }
+        wide_weigh(job, predicted, emission, before);
+    }
+}
+
+/* Marks as failed the segments for which the scaled form cannot be trusted; they add nothing. */
+static void combine_block(worker *w, form form, segment *parts, ptrdiff_t n_parts) {
+    if (form == WIDE) {
+        combine_wide(w, sequence_weight(w->job, parts));
+        return;
+    }
+    unsigned mode = flush_subnormals();
+    find_normalisers(w, parts, n_parts);
+    combine_scaled(w);
+    restore_subnormals(mode);
+}

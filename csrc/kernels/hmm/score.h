@@ -1,0 +1,61 @@
+/* Log-likelihoods, in memory that does not grow with the length.
+ *
+ * A scaled sweep is exact if no entry came near underflow. Otherwise it is a lower bound, and a
+ * second sweep with a floor gives an upper bound. If the two differ, the wide form decides. */
+
+CM_INLINE int bounds_agree(double lower, double upper) {
+    return lower > -INFINITY && fabs(upper - lower) <= 1e-13 * (1 + fabs(lower));
+}
+
+static int score_pack(job *job, form form, segment *parts, ptrdiff_t n_parts) {
+    worker *w = job->workers;
+    double *log_prob = job->results.log_prob;
+    double lowest = sweep_block(w, form, FORWARD, 0, parts, n_parts);
+    for (segment *part = parts; part < parts + n_parts; part++) {
+        log_prob[part->sequence] = segment_log_prob(w, form, FORWARD, part);
+        part->failed = log_prob[part->sequence] == -INFINITY;
+    }
+    if (lowest >= SMALLEST_SAFE) return CM_OK;
+    sweep_block(w, form, FORWARD, UPPER_FLOOR, parts, n_parts);
+    for (segment *part = parts; part < parts + n_parts; part++)
+        part->failed =
+            !bounds_agree(log_prob[part->sequence], segment_log_prob(w, form, FORWARD, part));
+    return CM_OK;
+}
+
+enum { LOWER, UPPER };
+
+static int score_half(half *h) {
+    worker *w = h->worker;
+    int exact = 1;
+    for (ptrdiff_t i = 0; i < h->division.n_blocks / 2; i++) {
+        segment part;
+        TRY(emit_divided(w, h->form, &h->division, h->direction, i, &part));
+        if (exact) {
+            copy_row(w->job, h->form, h->middle[LOWER], w->carry[UPPER]);
+            h->middle[UPPER] = w->carry[UPPER], h->scale[UPPER] = h->scale[LOWER];
+        }
+        exact &= extend_half(h, LOWER, 0, &part, w->carry[LOWER]) >= SMALLEST_SAFE;
+        if (exact) continue;
+        extend_half(h, UPPER, UPPER_FLOOR, &part, w->carry[UPPER]);
+        if (!bounds_agree(tally_log(h->scale[LOWER]), tally_log(h->scale[UPPER]))) return RETRY;
+    }
+    if (exact) h->middle[UPPER] = h->middle[LOWER], h->scale[UPPER] = h->scale[LOWER];
+    return CM_OK;
+}
+
+static int score_sequence(job *job, form form, ptrdiff_t sequence) {
+    division d = divide(job, sequence, job->capacity);
+    if (d.n_blocks == 1) {
+        segment part;
+        TRY(emit_divided(job->workers, form, &d, FORWARD, 0, &part));
+        return score_pack(job, form, &part, 1);
+    }
+    half halves[2];
+    double *lower = &job->results.log_prob[sequence], upper;
+    split_in_halves(job, form, d, halves);
+    TRY(run_halves(halves, score_half));
+    TRY(join_halves(halves, LOWER, lower));
+    TRY(join_halves(halves, UPPER, &upper));
+    return form == WIDE || bounds_agree(*lower, upper) ? CM_OK : RETRY;
+}

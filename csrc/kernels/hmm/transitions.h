@@ -1,0 +1,189 @@
+/* Packs transition matrices into tiles, and unpacks expected counts from them. */
+
+typedef enum { COUNT_TILES, FILL_TILES, EXPORT_COUNTS } visit;
+
+/* Counts this small are below what the scaled form resolves, so they are reported as none. */
+#define NEGLIGIBLE 0x1p-800
+
+CM_INLINE double expected_count(const sums *s, ptrdiff_t at, double weight) {
+    double count = s->pairs[at] * weight + s->wide_pairs[at];
+    return count < NEGLIGIBLE ? 0 : count;
+}
+
+/* Walks the non-zero entries row by row, giving each its tile. Every visit assigns the same tiles.
+ * On return, w->cursors[v] has advanced by the number of tiles of vector v. */
+CM_INLINE void visit_entries(visit visit, worker *w, int direction) {
+    const job *job = w->job;
+    const cm_hidden_chain *chain = &job->problem.chain;
+    tiles *matrix = &w->matrix[direction];
+    ptrdiff_t n = job->n_states, *cursors = w->cursors;
+    ptrdiff_t *stamps = cursors + job->padded, *slots = stamps + job->padded;
+    for (ptrdiff_t v = 0; v < job->vectors; v++)
+        cursors[v] = visit == COUNT_TILES ? 0 : matrix->starts[v];
+    for (ptrdiff_t i = 0; i < n; i++) stamps[i] = -1;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        ptrdiff_t begin = chain->row_starts ? chain->row_starts[i] : i * n;
+        ptrdiff_t end = chain->row_starts ? chain->row_starts[i + 1] : begin + n;
+        for (ptrdiff_t k = begin; k < end; k++) {
+            double weight = chain->transitions[k];
+            if (visit == EXPORT_COUNTS) job->results.transition_counts[k] = 0;
+            if (weight == 0) continue;
+            size_t j = (size_t)(chain->row_starts ? chain->columns[k] : k - begin);
+            size_t source = direction == FORWARD ? (size_t)i : j,
+                   target = direction == FORWARD ? j : (size_t)i;
+            /* One of (source, vector) moves only with i, so it can stamp the other. */
+            size_t key = direction == FORWARD ? target / W : source;
+            ptrdiff_t stamp = (ptrdiff_t)(direction == FORWARD ? source : target / W);
+            if (stamps[key] != stamp) stamps[key] = stamp, slots[key] = cursors[target / W]++;
+            ptrdiff_t at = slots[key] * W + (ptrdiff_t)(target % W);
+            if (visit == FILL_TILES)
+                matrix->sources[slots[key]] = (int32_t)source, matrix->values[at] = weight;
+            if (visit == EXPORT_COUNTS)
+                job->results.transition_counts[k] = expected_count(&w->sums, at, weight);
+        }
+    }
+}
+
+/* Padding lanes repeat a real state, so that they change no minimum or maximum of a row. */
+static void fill_padding(const job *job, tiles *matrix) {
+    ptrdiff_t used = job->n_states - (job->padded - W);
+    for (ptrdiff_t tile = matrix->starts[job->vectors - 1];
+         used < W && tile < matrix->starts[job->vectors]; tile++)
+        for (ptrdiff_t lane = used; lane < W; lane++)
+            matrix->values[tile * W + lane] = matrix->values[tile * W];
+}
+
+static void fill_dense(const job *job, const double *weights, int direction, tiles *matrix) {
+    ptrdiff_t n = job->n_states, whole = n / W * W;
+    ptrdiff_t source_stride = direction == FORWARD ? n : 1,
+              target_stride = direction == FORWARD ? 1 : n;
+    double *out = matrix->values;
+    for (ptrdiff_t target = 0; target < job->padded; target += W) {
+        const double *corner = weights + target * target_stride;
+        ptrdiff_t source = 0;
+        if (target < whole && direction == FORWARD)
+            for (; source < n; source++, out += W) v_store(out, v_load(corner + source * n));
+        for (; target < whole && source + W <= n; source += W, out += W * W) {
+            vec square[W];
+            CM_UNROLL
+            for (int i = 0; i < W; i++) square[i] = v_load(corner + i * n + source);
+            store_square(square, out, W);
+        }
+        for (; source < n; source++, out += W)
+            for (int lane = 0; lane < W; lane++)
+                out[lane] =
+                    corner[source * source_stride + (target + lane < n ? lane : 0) * target_stride];
+    }
+}
+
+CM_INLINE ptrdiff_t value_count(const job *job, const tiles *matrix) {
+    return matrix->starts[job->vectors] * W;
+}
+
+static void split_values(const job *job, tiles *matrix) {
+    for (ptrdiff_t at = 0; at < value_count(job, matrix); at += W) {
+        wide split = wide_from_weight(v_load(matrix->values + at));
+        v_store(matrix->mantissas + at, split.mantissa);
+        v_store(matrix->exponents + at, split.exponent);
+    }
+}
+
+/* A dense matrix is packed sparsely when that at least halves the work, as on left-to-right models.
+ */
+static int may_pack_sparsely(const job *job) {
+    const cm_problem *p = &job->problem;
+    ptrdiff_t n = job->n_states;
+    return n > 8 && !is_per_step(job) && !is_pruned(p) &&
+           !all_within(p->chain.transitions, n * n, DBL_TRUE_MIN, DBL_MAX);
+}
+
+static void pack_matrix(job *job, int direction) {
+    worker *w = job->workers;
+    tiles *matrix = &w->matrix[direction];
+    const cm_hidden_chain *chain = &job->problem.chain;
+    ptrdiff_t n = job->n_states;
+    matrix->dense = !chain->row_starts && !may_pack_sparsely(job);
+    matrix->starts[0] = 0;
+    if (!matrix->dense) {
+        visit_entries(COUNT_TILES, w, direction);
+        for (ptrdiff_t v = 0; v < job->vectors; v++)
+            matrix->starts[v + 1] = matrix->starts[v] + w->cursors[v];
+        matrix->dense = !chain->row_starts && 2 * matrix->starts[job->vectors] > job->max_tiles;
+    }
+    if (matrix->dense) {
+        for (ptrdiff_t v = 0; v < job->vectors; v++) {
+            matrix->starts[v + 1] = (v + 1) * n;
+            for (ptrdiff_t i = 0; i < n; i++) matrix->sources[v * n + i] = (int32_t)i;
+        }
+        if (!is_per_step(job)) fill_dense(job, chain->transitions, direction, matrix);
+    } else {
+        fill(matrix->values, value_count(job, matrix), 0);
+        visit_entries(FILL_TILES, w, direction);
+        fill_padding(job, matrix);
+    }
+    job->workers[1].matrix[direction].dense = matrix->dense;
+}
+
+/* The wide form is rarely needed, so it is prepared on first use. */
+static void prepare_wide(job *job) {
+    if (job->has_wide) return;
+    job->has_wide = 1;
+    for (int direction = 0; direction < 2; direction++) {
+        for (ptrdiff_t i = 0; i < job->padded; i += W)
+            wide_store(job, job->entries[WIDE][direction] + i,
+                       wide_from_weight(v_load(job->entries[SCALED][direction] + i)));
+        if (uses_direction(job->problem.task, direction) && !is_per_step(job))
+            split_values(job, &job->workers[0].matrix[direction]);
+    }
+}
+
+static void prepare_chain(job *job) {
+    const cm_problem *p = &job->problem;
+    for (int direction = 0; direction < 2; direction++) {
+        const double *weights = direction == FORWARD ? p->chain.start : p->chain.end;
+        for (ptrdiff_t i = 0; i < job->padded; i++)
+            job->entries[SCALED][direction][i] = i >= job->n_states ? 0 : weights ? weights[i] : 1;
+        /* Scoring goes backwards only over the second half of a long sequence. */
+        int idle = direction == BACKWARD && p->task == CM_SCORE && job->n_workers == 1;
+        if (idle)
+            job->workers[0].matrix[direction].starts[job->vectors] = 0;
+        else if (uses_direction(p->task, direction))
+            pack_matrix(job, direction);
+    }
+    if (job->first_form == WIDE) prepare_wide(job);
+}
+
+static void load_matrix(worker *w, form form, int direction, const double *weights) {
+    tiles *matrix = &w->matrix[direction];
+    fill_dense(w->job, weights, direction, matrix);
+    if (form == WIDE) split_values(w->job, matrix);
+    if (form == LOGS) take_logs(matrix->values, value_count(w->job, matrix));
+}
+
+/* Where the matrix from block row t to the next row starts, among per-step matrices. */
+CM_INLINE ptrdiff_t step_offset(const worker *w, ptrdiff_t t) {
+    return (w->first_row + t) * w->job->problem.chain.step_stride;
+}
+
+/* With per-step transitions, packs the matrix for leaving block row t in the given direction. */
+CM_INLINE void load_step(worker *w, form form, int direction, ptrdiff_t t) {
+    if (!is_per_step(w->job)) return;
+    const double *weights = w->job->problem.chain.transitions;
+    load_matrix(w, form, direction, weights + step_offset(w, direction == FORWARD ? t : t - 1));
+}
+
+/* Writes the worker's pair sums as expected counts of the matrix at `offset`. */
+static void export_pairs(worker *w, ptrdiff_t offset) {
+    const job *job = w->job;
+    if (!w->matrix[FORWARD].dense) {
+        visit_entries(EXPORT_COUNTS, w, FORWARD);
+        return;
+    }
+    size_t n = (size_t)job->n_states;
+    const double *weights = job->problem.chain.transitions + offset;
+    double *out = job->results.transition_counts + offset;
+    for (size_t i = 0; i < n; i++)
+        for (size_t j = 0; j < n; j++)
+            out[i * n + j] = expected_count(&w->sums, (ptrdiff_t)((j / W * n + i) * W + j % W),
+                                            weights[i * n + j]);
+}

@@ -1,0 +1,116 @@
+"""Turns users' array-likes into arrays that the kernels can read, or says what is wrong."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from cmarkov._native.hmm import DATA_TYPES, all_distributions
+from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray
+
+SUM_TOLERANCE = 1.001e-5  # that of np.allclose(total, 1)
+
+
+def is_sparse(value: object) -> bool:
+    """Whether this is a SciPy sparse matrix, without importing SciPy to find out."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
+
+
+def as_doubles(values: ArrayLike, name: str) -> FloatArray:
+    """A C-contiguous, aligned float64 array; the same array if it is one already."""
+    if type(values) is np.ndarray and values.dtype == _FLOAT64 and values.flags.carray:
+        return values
+    return np.require(_as_numbers(values, name), np.float64, "CA")
+
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def _as_numbers(values: Any, name: str) -> Array:
+    """An array in one of the dtypes that the kernels read. Masked and null entries become NaN."""
+    if is_sparse(values):
+        values = values.toarray()
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O" and hasattr(values, "isna"):
+            array = np.where(values.isna(), np.nan, array)
+        if array.dtype.kind == "b":
+            array = array.view(np.uint8)
+        if array.dtype.kind not in "iufO":
+            raise TypeError(f"its dtype is {array.dtype}")
+        if array.dtype not in DATA_TYPES:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+    masked = sys.modules.get("numpy.ma")
+    if masked is not None and masked.isMaskedArray(values) and masked.is_masked(values):
+        array = np.where(masked.getmaskarray(values), np.nan, array)
+    return array
+
+
+def as_table(X: ArrayLike, name: str = "X") -> Array:
+    """Rows by features, without copying a numeric array. One dimension is one column."""
+    table = X if type(X) is np.ndarray and X.dtype in DATA_TYPES else _as_numbers(X, name)
+    if table.ndim == 2:
+        return table
+    if table.ndim != 1:
+        raise ValueError(f"{name} must have 1 or 2 dimensions, not shape {table.shape}")
+    return table[:, None]
+
+
+def as_integers(values: ArrayLike, name: str) -> IntArray:
+    """A 1-D int64 array from whole numbers of any dtype."""
+    array = _as_numbers(values, name)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must have 1 dimension, not shape {array.shape}")
+    if array.dtype.kind != "i":
+        whole = (np.abs(array) < 2.0**63) & (array == np.floor(array))
+        require(whole, array, name, "must be a whole number")
+    return np.require(array, np.int64, "CA")
+
+
+def as_bounds(lengths: ArrayLike, n_rows: int) -> IntArray:
+    """The row at which each sequence starts, and then ``n_rows``."""
+    sizes = as_integers(lengths, "lengths")
+    # Seen as unsigned, a negative length is huge; and no sum of lengths this small can overflow.
+    if sizes.size and sizes.view(np.uint64).max() > n_rows:
+        require(sizes >= 0, sizes, "lengths", "must not be negative")
+    else:
+        bounds = np.zeros(len(sizes) + 1, np.int64)
+        np.add.accumulate(sizes, out=bounds[1:])
+        if bounds[-1] == n_rows:
+            return bounds
+    raise ValueError(f"lengths sum to {sum(sizes.tolist())}, but there are {n_rows} rows")
+
+
+def as_lengths(lengths: ArrayLike | None, n_rows: int) -> IntArray:
+    """Checked sequence lengths; None is one sequence."""
+    return np.array([n_rows]) if lengths is None else np.diff(as_bounds(lengths, n_rows))
+
+
+def require(valid: BoolArray, values: Array, name: str, rule: str, first_row: int = 0) -> None:
+    """Raise a ValueError that names the first entry where ``valid`` is false."""
+    if valid.all():
+        return
+    index = np.unravel_index(np.argmin(valid), valid.shape)
+    place = ", ".join(str(i + (first_row if axis == 0 else 0)) for axis, i in enumerate(index))
+    raise ValueError(f"{name}[{place}] is {values[index]}, but it {rule}")
+
+
+def require_weights(values: Array, name: str) -> None:
+    require((values >= 0) & (values < np.inf), values, name, "must be finite and not negative")
+
+
+def check_distributions(name: str, values: ArrayLike) -> FloatArray:
+    """The values as float64, if each row (last axis) is a probability distribution."""
+    array = as_doubles(values, name)
+    if all_distributions(array, SUM_TOLERANCE):
+        return array
+    if array.ndim == 0:
+        raise ValueError(f"{name} must be an array of probabilities, not {array}")
+    require_weights(array, name)
+    totals = array.sum(axis=-1)
+    worst = np.unravel_index(np.argmax(np.abs(totals - 1)), totals.shape) if totals.size else ()
+    place = f"[{', '.join(map(str, worst))}]" if worst else ""
+    raise ValueError(f"{name}{place} must sum to 1, but sums to {totals[worst]}")

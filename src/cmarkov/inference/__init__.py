@@ -1,0 +1,147 @@
+"""Forward, backward, smoothing and Viterbi on plain arrays.
+
+Every function takes:
+
+- ``startprob``: (K,) weights of the first state.
+- ``transmat``: (K, K), dense or SciPy sparse. Or T - 1 or T dense matrices, of which matrix t leads
+  from row t to row t + 1; those at the last row of a sequence are ignored.
+- ``log_emissions``: (T, K) log densities, where -inf rules a state out.
+- ``lengths``: the lengths of the sequences that the rows hold, end to end; by default one.
+- ``endprob``: (K,) weights of the last state; by default all 1.
+- ``n_jobs``: threads; by default every CPU that the process may use.
+
+Weights must be finite and not negative. They need not sum to 1.
+"""
+
+from typing import Any, NamedTuple
+
+from cmarkov._typing import ArrayLike, FloatArray
+from cmarkov.inference import engine, problem
+from cmarkov.inference.densities import given
+from cmarkov.inference.engine import Decoded, Model, Smoothed
+from cmarkov.inference.errors import ImpossibleSequenceError
+
+__all__ = [
+    "Backward",
+    "Decoded",
+    "Forward",
+    "ImpossibleSequenceError",
+    "Smoothed",
+    "backward",
+    "forward",
+    "score",
+    "smooth",
+    "viterbi",
+]
+
+
+class Forward(NamedTuple):
+    """Per sequence, the log-likelihood; per row, log P(rows up to this one, state)."""
+
+    log_prob: FloatArray
+    log_alpha: FloatArray
+
+
+class Backward(NamedTuple):
+    """Per sequence, the log-likelihood; per row, log P(later rows and the end | state)."""
+
+    log_prob: FloatArray
+    log_beta: FloatArray
+
+
+def _lattice(
+    kind: int, model: Model, log_emissions: ArrayLike, lengths: ArrayLike | None, n_jobs: int | None
+) -> tuple[FloatArray, FloatArray]:
+    task = problem.Task(kind, model, log_emissions, lengths)
+    task.problem.allocate(rows=True)
+    task.run(n_jobs)
+    return task.problem.log_prob, task.problem.rows
+
+
+def score(
+    startprob: ArrayLike,
+    transmat: Any,
+    log_emissions: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    endprob: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> FloatArray:
+    """The log-likelihood of each sequence, without building a lattice; -inf if it is impossible."""
+    model = Model(startprob, transmat, given(), endprob)
+    return engine.score(model, log_emissions, lengths, n_jobs=n_jobs)
+
+
+def forward(
+    startprob: ArrayLike,
+    transmat: Any,
+    log_emissions: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    endprob: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> Forward:
+    """The forward lattice. An impossible sequence has a ``log_prob`` of -inf."""
+    model = Model(startprob, transmat, given(), endprob)
+    return Forward(*_lattice(problem.FORWARD, model, log_emissions, lengths, n_jobs))
+
+
+def backward(
+    startprob: ArrayLike,
+    transmat: Any,
+    log_emissions: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    endprob: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> Backward:
+    """The backward lattice. An impossible sequence has a ``log_prob`` of -inf."""
+    model = Model(startprob, transmat, given(), endprob)
+    return Backward(*_lattice(problem.BACKWARD, model, log_emissions, lengths, n_jobs))
+
+
+def smooth(
+    startprob: ArrayLike,
+    transmat: Any,
+    log_emissions: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    endprob: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> Smoothed:
+    """State posteriors (γ), and the summed posteriors of first states and of transitions (ξ).
+
+    Raises:
+        ImpossibleSequenceError: naming the sequence and its first impossible step.
+    """
+    model = Model(startprob, transmat, given(), endprob)
+    return engine.smooth(model, log_emissions, lengths, counts=True, n_jobs=n_jobs)
+
+
+def viterbi(
+    startprob: ArrayLike,
+    transmat: Any,
+    log_emissions: ArrayLike,
+    lengths: ArrayLike | None = None,
+    beam: float | None = None,
+    top_k: int | None = None,
+    *,
+    endprob: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> Decoded:
+    """The most probable path of each sequence.
+
+    Ties go to the lowest state at the last step and to the highest before it.
+
+    Args:
+        beam: drop states whose log score is more than this below the step's best.
+        top_k: keep this many states at each step, and any tied with the last of them.
+
+    The result is exact unless one of these is given. If pruning loses every path of a sequence,
+    that sequence is decoded again without it.
+
+    Raises:
+        ImpossibleSequenceError: naming the sequence and its first impossible step.
+    """
+    model = Model(startprob, transmat, given(), endprob)
+    return engine.viterbi(model, log_emissions, lengths, beam=beam, top_k=top_k, n_jobs=n_jobs)

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+import reference
+from hmmlearn import _hmmc
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
+
+from cmarkov import inference
+
+
+@pytest.mark.parametrize("n_states", [1, 2, 3, 4, 5, 8, 13, 70])
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_ties_break_as_in_hmmlearn(isa, n_states, layout):
+    rng = np.random.default_rng(n_states)
+    start = np.full(n_states, 1 / n_states)
+    transmat = rng.choice([0, 0.25, 0.5], (n_states, n_states)) + np.eye(n_states) / 4
+    logs = np.log(rng.choice([0.25, 0.5], (9000 // n_states + 2100, n_states)))
+    log_prob, path = _hmmc.viterbi(start, transmat, logs)
+    decoded = inference.viterbi(start, layout(transmat), logs)
+    assert decoded.log_prob[0] == log_prob
+    assert_array_equal(decoded.states, path)
+
+
+def test_complete_tie(isa):
+    decoded = inference.viterbi(np.full(3, 1 / 3), np.full((3, 3), 1 / 3), np.zeros((4, 3)))
+    assert_array_equal(decoded.states, [2, 2, 2, 0])
+
+
+def test_a_path_decided_only_at_the_end_of_a_long_sequence(isa):
+    logs = np.tile([0, -1e-6], (40_000, 1))
+    logs[-1] = [-1, 0]
+    assert inference.viterbi([0.5, 0.5], np.eye(2), logs).states.all()
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    n_states=st.integers(1, 40),
+    kind=st.sampled_from(reference.CHAIN_KINDS),
+    layout=st.sampled_from([np.asarray, csr_array, lambda m: np.tile(m, (60, 1, 1))]),
+    beam=st.sampled_from([None, 0, 1.5, 6]),
+    top_k=st.sampled_from([None, 1, 2, 7, 100]),
+)
+def test_pruning_keeps_exactly_the_states_it_should(isa, seed, n_states, kind, layout, beam, top_k):
+    rng = np.random.default_rng(seed)
+    start, transmat = reference.random_chain(rng, n_states, kind)
+    logs = rng.normal(0, 2, (60, n_states))
+    decoded = inference.viterbi(start, layout(transmat), logs, [45, 15], beam, top_k)
+    for i, rows in enumerate([slice(45), slice(45, 60)]):
+        limit = np.inf if beam is None else beam
+        log_prob, path = reference.viterbi(start, transmat, logs[rows], None, limit, top_k)
+        assert decoded.log_prob[i] == pytest.approx(log_prob)
+        assert_array_equal(decoded.states[rows], path)
+
+
+def test_pruning_a_long_sequence(isa):
+    rng = np.random.default_rng(0)
+    start, transmat = reference.random_chain(rng, 9, "sticky")
+    logs = rng.normal(0, 2, (5000, 9))
+    decoded = inference.viterbi(start, transmat, logs, beam=4, top_k=3)
+    assert_array_equal(decoded.states, reference.viterbi(start, transmat, logs, None, 4, 3)[1])
+
+
+@pytest.mark.parametrize("pruning", [{"beam": 0.1}, {"top_k": 1}])
+@pytest.mark.parametrize("n_rows", [5, 30_000])
+def test_pruning_never_makes_a_sequence_impossible(isa, pruning, n_rows):
+    logs = np.tile([0.0, -5], (n_rows, 1))
+    by_end = inference.viterbi([0.5, 0.5], np.eye(2), logs, endprob=[0, 1], **pruning)
+    logs[-2, 0] = -np.inf
+    by_emission = inference.viterbi([0.5, 0.5], np.eye(2), logs, **pruning)
+    for decoded in (by_end, by_emission):
+        assert decoded.states.all()
+        assert decoded.log_prob[0] == pytest.approx(np.log(0.5) - 5 * n_rows)
