@@ -88,7 +88,7 @@ def viterbi(start, transmat, log_emissions, end=None, beam=np.inf, top_k=None):
 
 
 def random_chain(rng, n_states, kind="dense"):
-    """Start and transition probabilities of one of the kinds that stress the kernels differently."""
+    """Start and transition probabilities of a kind that stresses the kernels in its own way."""
     start = rng.dirichlet(np.ones(n_states))
     transmat = rng.dirichlet(np.ones(n_states), n_states)
     identity = np.eye(n_states)

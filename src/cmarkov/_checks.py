@@ -21,7 +21,7 @@ def as_doubles(values: ArrayLike, name: str) -> FloatArray:
     """A C-contiguous, aligned float64 array; the same array if it is one already."""
     if type(values) is np.ndarray and values.dtype == _FLOAT64 and values.flags.carray:
         return values
-    return np.require(_as_numbers(values, name), np.float64, "CA")
+    return np.require(_as_numbers(values, name), np.float64, ["C", "A"])
 
 
 _FLOAT64 = np.dtype(np.float64)
@@ -67,7 +67,7 @@ def as_integers(values: ArrayLike, name: str) -> IntArray:
     if array.dtype.kind != "i":
         whole = (np.abs(array) < 2.0**63) & (array == np.floor(array))
         require(whole, array, name, "must be a whole number")
-    return np.require(array, np.int64, "CA")
+    return np.require(array, np.int64, ["C", "A"])
 
 
 def as_bounds(lengths: ArrayLike, n_rows: int) -> IntArray:

@@ -27,10 +27,7 @@ def unaligned(X, _):
 
 
 FORMS = [
-    *(
-        lambda X, _, code=code: X.astype(code)
-        for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "g", ">f8", ">i2", "O"]
-    ),
+    *(lambda X, _, code=code: X.astype(code) for code in [*"?bhiqBHIQefgO", ">f8", ">i2"]),
     lambda X, _: np.asfortranarray(X),
     lambda X, _: np.repeat(np.repeat(X, 2, 0), 3, 1)[::2, ::3],
     lambda X, _: X[::-1].copy()[::-1],

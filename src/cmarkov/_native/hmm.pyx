@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
 from cmarkov._native.hmm_api cimport (
-    CM_DIAGONAL, CM_EXPECT, CM_FLOAT64, CM_FULL, CM_GIVEN, CM_TABLE, cm_data,
+    CM_DIAGONAL, CM_EXPECT, CM_FULL, CM_GIVEN, CM_TABLE, cm_data,
     cm_hmm_kernels, cm_kernels, cm_problem, cm_results, cm_task,
 )
 from cmarkov._native.host cimport Host
@@ -91,7 +91,9 @@ cdef class Problem:
         self.arrays.append(values.base)
         return &values[0, 0, 0]
 
-    cdef const int64_t *integers(self, str name, const int64_t[::1] values, Py_ssize_t n) except? NULL:
+    cdef const int64_t *integers(
+        self, str name, const int64_t[::1] values, Py_ssize_t n
+    ) except? NULL:
         if values.shape[0] != n:
             raise ValueError(f"{name} must have shape ({n},), not ({values.shape[0]},)")
         self.arrays.append(values.base)

@@ -113,7 +113,9 @@ class Task:
         cuts = {0, n_sequences, *self.bounds.searchsorted(targets.astype(np.int64)).tolist()}
         return list(pairwise(sorted(cuts)))
 
-    def _run_chunks(self, chunks: list[tuple[int, int]], size: int, threads: int) -> Any:
+    def _run_chunks(
+        self, chunks: list[tuple[int, int]], size: int, threads: int
+    ) -> FloatArray | None:
         # Few chunks are usually long sequences, each of which can use two threads.
         second_thread = threads > 1 and len(chunks) < 2 * threads
 
@@ -124,7 +126,7 @@ class Task:
         total = None
         for possible, sums in map_chunks(work, chunks, threads, self.problem.host.cancel):
             self.possible &= possible
-            total = sums if total is None else np.add(total, sums, out=total)
+            total = sums if total is None or sums is None else np.add(total, sums, out=total)
         return total
 
     def explain(self) -> None:
