@@ -25,6 +25,7 @@
 #include "kernels/hmm/score.h"
 #include "kernels/hmm/lattices.h"
 #include "kernels/hmm/posteriors.h"
+#include "kernels/hmm/checkpoints.h"
 #include "kernels/hmm/smooth.h"
 #include "kernels/hmm/pruning.h"
 #include "kernels/hmm/viterbi.h"

@@ -56,14 +56,14 @@ CM_INLINE void dense_panel(cursor *c, int vectors, ptrdiff_t first) {
     vec total[PANEL], other[PANEL];
     CM_UNROLL
     for (int i = 0; i < c->count * vectors; i++) total[i] = other[i] = c->floor;
-    if (c->count == 1 && vectors <= PANEL / 2 && n > 2) {
+    if (c->count * vectors <= PANEL / 2 && n > 2) {
         /* Too few sums to keep the arithmetic units busy, so each is split in two. */
         ptrdiff_t half = n / 2;
-        multiply_panel(c->ring, 1, vectors, half, in, matrix, total);
-        multiply_panel(c->ring, 1, vectors, n - half, offset_by(in, 0, half),
+        multiply_panel(c->ring, c->count, vectors, half, in, matrix, total);
+        multiply_panel(c->ring, c->count, vectors, n - half, offset_by(in, 0, half),
                        offset_by(matrix, half, 0), other);
         CM_UNROLL
-        for (int v = 0; v < vectors; v++) total[v] = v_plus(c->ring, total[v], other[v]);
+        for (int i = 0; i < c->count * vectors; i++) total[i] = v_plus(c->ring, total[i], other[i]);
     } else {
         multiply_panel(c->ring, c->count, vectors, n, in, matrix, total);
     }
@@ -172,7 +172,8 @@ CM_INLINE void advance_by_size(semiring ring, int count, sweep *sweep, stream *s
     switch (n) {
         FIXED_SIZE(2)
         FIXED_SIZE(3)
-        FIXED_SIZE(4) FIXED_SIZE(5) FIXED_SIZE(6) FIXED_SIZE(7) FIXED_SIZE(8) default
+        FIXED_SIZE(4)
+        FIXED_SIZE(5) FIXED_SIZE(6) FIXED_SIZE(7) FIXED_SIZE(8) default
             : advance_as(ring, count, 1, n, sweep, streams, steps);
     }
 }
@@ -191,18 +192,44 @@ CM_NOINLINE void advance_together(sweep *sweep, stream streams[STREAMS], ptrdiff
         advance_by_size(SUM_PRODUCT, STREAMS, sweep, streams, steps);
 }
 
+/* Viterbi on very few states is one chain of additions, which is shortest in scalar registers. */
+CM_INLINE void advance_few_maxima(int n_states, worker *w, const stream *one) {
+    const ptrdiff_t padded = pad_to_lanes(n_states);
+    const double *emission = w->emissions + one->row * padded, *columns = w->job->log_columns;
+    double *row = w->lattice[FORWARD] + one->row * padded, best[4], scores[4];
+    CM_UNROLL
+    for (int i = 0; i < n_states; i++) best[i] = row[i];
+    for (ptrdiff_t left = one->remaining; left > 0; left--, emission += padded) {
+        CM_UNROLL
+        for (int i = 0; i < n_states; i++) scores[i] = best[i] + emission[i];
+        row += padded;
+        CM_UNROLL
+        for (int j = 0; j < padded; j++) {
+            double top = j < n_states ? scores[0] + columns[j * padded] : -INFINITY;
+            CM_UNROLL
+            for (int i = 1; j < n_states && i < n_states; i++) {
+                double score = scores[i] + columns[j * padded + i];
+                top = score > top ? score : top;
+            }
+            row[j] = top;
+            if (j < n_states) best[j] = top;
+        }
+    }
+}
+
 /* In the wide form, gains hold the exponent taken out at each step. */
-static void advance_wide(sweep *sweep, stream *one) {
-    worker *w = sweep->worker;
-    const job *job = w->job;
-    int direction = sweep->direction;
-    ptrdiff_t size = row_size(job, WIDE), step = step_of(direction);
-    double *lattice = w->lattice[direction];
+CM_INLINE void advance_wide(ptrdiff_t vectors, worker *w, int direction, const stream *one) {
+    ptrdiff_t padded = vectors * W, size = 2 * padded, step = step_of(direction);
+    const tiles matrix = w->matrix[direction];
+    const double *emissions = w->emissions;
+    double *lattice = w->lattice[direction], *gains = w->gains[direction], *weighed = w->scratch,
+           taken = 0;
     for (ptrdiff_t t = one->row, left = one->remaining; left > 0; t += step, left--) {
         load_step(w, WIDE, direction, t);
-        double top = wide_weigh(job, lattice + t * size, w->emissions + t * size, w->scratch);
-        wide_step(job, &w->matrix[direction], w->scratch, lattice + (t + step) * size);
-        w->gains[direction][t + step] = top;
-        one->scale->exponent += top;
+        taken += gains[t + step] =
+            wide_weigh(padded, lattice + t * size, emissions + t * size, weighed);
+        wide_step(padded, &matrix, weighed, left % RESCALE_PERIOD == 1,
+                  lattice + (t + step) * size);
     }
+    one->scale->exponent += taken;
 }

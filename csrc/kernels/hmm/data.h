@@ -3,8 +3,9 @@
 #define EACH_TYPE(X)                                                                               \
     X(CM_FLOAT64, double)                                                                          \
     X(CM_FLOAT32, float)                                                                           \
-    X(CM_INT64, int64_t) X(CM_INT32, int32_t) X(CM_INT16, int16_t) X(CM_INT8, int8_t)              \
-        X(CM_UINT64, uint64_t) X(CM_UINT32, uint32_t) X(CM_UINT16, uint16_t) X(CM_UINT8, uint8_t)
+    X(CM_INT64, int64_t)                                                                           \
+    X(CM_INT32, int32_t) X(CM_INT16, int16_t) X(CM_INT8, int8_t) X(CM_UINT64, uint64_t)            \
+        X(CM_UINT32, uint32_t) X(CM_UINT16, uint16_t) X(CM_UINT8, uint8_t)
 
 /* Lines of a tile are worked on two vectors at a time, so their tails are kept defined. */
 CM_INLINE ptrdiff_t tile_span(ptrdiff_t n) { return (n + 2 * W - 1) / (2 * W) * (2 * W); }
@@ -64,23 +65,34 @@ CM_INLINE int32_t symbol_of_integer(uint64_t value, int32_t n_symbols) {
     return value < (uint64_t)n_symbols ? (int32_t)value : -1;
 }
 
-static int read_symbols(const cm_data *data, ptrdiff_t row, ptrdiff_t n, int32_t n_symbols,
-                        int32_t *symbols) {
-    const char *at = data->base + row * data->row_stride;
-    ptrdiff_t stride = data->row_stride;
-    int32_t signs = 0;
 #define READ_SYMBOLS(code, type)                                                                   \
     case code:                                                                                     \
         for (ptrdiff_t t = 0; t < n; t++) {                                                        \
             type value;                                                                            \
-            memcpy(&value, at + t * stride, sizeof value);                                         \
+            memcpy(&value, at + t * (packed ? (ptrdiff_t)sizeof value : stride), sizeof value);    \
             signs |= symbols[t] = code <= CM_FLOAT32                                               \
                                       ? symbol_of_real((double)value, n_symbols)                   \
                                       : symbol_of_integer((uint64_t)value, n_symbols);             \
         }                                                                                          \
         break;
+
+CM_INLINE int read_symbols_as(int packed, const cm_data *data, ptrdiff_t row, ptrdiff_t n,
+                              int32_t n_symbols, int32_t *symbols) {
+    const char *at = data->base + row * data->row_stride;
+    ptrdiff_t stride = data->row_stride;
+    int32_t signs = 0;
     switch (data->type) { EACH_TYPE(READ_SYMBOLS) }
     return signs < 0 ? CM_BAD_ARGUMENT : CM_OK;
+}
+
+/* The compiler vectorises the loops once it knows that the values are adjacent. */
+CM_NOINLINE int read_symbols(const cm_data *data, ptrdiff_t row, ptrdiff_t n, int32_t n_symbols,
+                             int32_t *symbols) {
+#define TYPE_SIZE(code, type) sizeof(type),
+    static const ptrdiff_t sizes[] = {EACH_TYPE(TYPE_SIZE)};
+    if (data->row_stride == sizes[data->type])
+        return read_symbols_as(1, data, row, n, n_symbols, symbols);
+    return read_symbols_as(0, data, row, n, n_symbols, symbols);
 }
 
 /* Reads a tile of features. Missing ones become 0 in x, and are noted in present and absent. */

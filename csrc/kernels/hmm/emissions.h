@@ -100,41 +100,38 @@ static void convert_tile(const worker *w, form form, ptrdiff_t n, double *rows, 
         convert_as(LOGS, w->job, w->logs, n, rows, shifts);
 }
 
-CM_INLINE form table_form(const job *job) { return job->first_form == LOGS ? LOGS : SCALED; }
-
 /* One row per symbol, and a last one for a missing symbol. */
-static void prepare_table(job *job) {
+static void prepare_table(job *job, form form) {
     worker *w = job->workers;
     ptrdiff_t n_rows = job->problem.density.width + 1;
-    fill(job->table_shifts, n_rows, 0);
-    for (ptrdiff_t first = 0; first < n_rows; first += TILE) {
+    for (ptrdiff_t first = 0; job->tables[form] && first < n_rows; first += TILE) {
         ptrdiff_t n = smaller(TILE, n_rows - first);
         for (ptrdiff_t t = 0; t < n; t++) w->symbols[t] = (int32_t)(first + t);
-        table_logs(w, table_form(job), w->symbols, n);
-        convert_tile(w, table_form(job), n, job->table + first * job->padded,
+        table_logs(w, form, w->symbols, n);
+        convert_tile(w, form, n, job->tables[form] + first * row_size(job, form),
                      job->table_shifts + first);
     }
 }
 
 static void prepare_density(job *job) {
     cm_family family = job->problem.density.family;
-    if (job->table)
-        prepare_table(job);
-    else if (is_gaussian(family))
+    if (is_gaussian(family))
         prepare_gaussian(job);
     else if (family > CM_TABLE)
         prepare_counts(job);
+    else if (job->first_form != WIDE)
+        prepare_table(job, job->first_form);
 }
 
-CM_INLINE void look_up_rows(ptrdiff_t vectors, worker *w) {
-    const double *table = w->job->table, *table_shifts = w->job->table_shifts;
+CM_INLINE void look_up_rows(ptrdiff_t vectors, worker *w, const double *table,
+                            const double *table_shifts) {
     const int32_t *symbols = w->symbols;
     double *rows = w->emissions, *shifts = w->shifts;
     for (ptrdiff_t t = 0, n = w->n_rows; t < n; t++) {
         ptrdiff_t symbol = symbols[t];
         for (ptrdiff_t v = 0; v < vectors; v++)
             v_store(rows + (t * vectors + v) * W, v_load(table + (symbol * vectors + v) * W));
-        shifts[t] = table_shifts[symbol];
+        if (table_shifts) shifts[t] = table_shifts[symbol];
     }
 }
 
@@ -151,8 +148,9 @@ static int begin_block(worker *w, ptrdiff_t row, ptrdiff_t n) {
 static int emit_block(worker *w, form form, ptrdiff_t row, ptrdiff_t n) {
     const job *job = w->job;
     TRY(begin_block(w, row, n));
-    if (job->table && form == table_form(job)) {
-        BY_WIDTH(job->vectors, look_up_rows, w);
+    if (job->tables[form]) {
+        BY_WIDTH(row_size(job, form) / W, look_up_rows, w, job->tables[form],
+                 form == LOGS ? NULL : job->table_shifts);
         return CM_OK;
     }
     for (ptrdiff_t t = 0; t < n; t += TILE) {

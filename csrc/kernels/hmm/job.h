@@ -91,11 +91,16 @@ struct job {
     double row_cost;
 
     form first_form; /* WIDE from the start if the weights could overflow the scaled form */
-    int has_wide, long_sequences_wide;
-    double *entries[3][2];        /* the start and end weights, by form and direction */
-    double *log_columns;          /* Viterbi: row j holds the log weights into state j */
-    double *log_transitions;      /* pruned Viterbi: beside the CSR entries */
-    double *table, *table_shifts; /* emission rows by symbol, or NULL */
+    int has_wide;
+    enum {
+        GUESS_CHECKPOINTS,
+        SWEEP_CHECKPOINTS,
+        GO_WIDE
+    } caution;                        /* for smoothing long sequences */
+    double *entries[3][2];            /* the start and end weights, by form and direction */
+    double *log_columns;              /* Viterbi: row j holds the log weights into state j */
+    double *log_transitions;          /* pruned Viterbi: beside the CSR entries */
+    double *tables[3], *table_shifts; /* emission rows by form and symbol, or NULL */
     double *constants, *coefficients, *negated_rates, *log_factorials;
 
     segment *segments;

@@ -56,27 +56,33 @@ CM_INLINE void normalise_rows(ptrdiff_t vectors, worker *w) {
     }
 }
 
-/* Writes row * emission as a distribution, and returns the log of its sum. Leaves the weighed row
- * at the start of w->scratch, and its plain sum in *total. */
-CM_INLINE double normalise_wide_row(worker *w, const double *row, const double *emission,
-                                    double *out, double *total) {
-    const job *job = w->job;
-    double top = wide_weigh(job, row, emission, w->scratch);
-    *total = wide_flatten(job, w->scratch, out);
-    vec inverse = v_set(*total > 0 ? 1 / *total : 0);
-    for (ptrdiff_t i = 0; i < job->padded; i += W)
-        v_store(out + i, v_mul(v_load(out + i), inverse));
-    return top * LN2;
+/* Writes a wide row as a distribution. Its sum was the result times 2^top. */
+CM_INLINE double normalise_wide_row(ptrdiff_t padded, const double *row, double top, double *out) {
+    double total = wide_flatten(padded, row, top, out);
+    vec inverse = v_set(total > 0 ? 1 / total : 0);
+    for (ptrdiff_t i = 0; i < padded; i += W) v_store(out + i, v_mul(v_load(out + i), inverse));
+    return total;
+}
+
+CM_INLINE void normalise_wide_rows(ptrdiff_t vectors, worker *w) {
+    ptrdiff_t padded = vectors * W;
+    double *rows = w->lattice[FORWARD], *weighed = w->scratch;
+    for (ptrdiff_t t = 0; t < w->n_rows; t++) {
+        double taken =
+            wide_weigh(padded, rows + 2 * t * padded, w->emissions + 2 * t * padded, weighed);
+        double top = wide_top(padded, weighed);
+        w->per_row[t] = normalise_wide_row(padded, weighed, top, rows + t * padded);
+        w->gains[FORWARD][t] += (taken + top) * LN2;
+    }
 }
 
 static void export_filtered(worker *w, form form) {
     const job *job = w->job;
     double *running = job->results.running, *rows = w->lattice[FORWARD];
-    if (form == SCALED) BY_WIDTH(job->vectors, normalise_rows, w);
-    for (ptrdiff_t t = 0; form == WIDE && t < w->n_rows; t++)
-        w->gains[FORWARD][t] += normalise_wide_row(w, lattice_row(w, WIDE, FORWARD, t),
-                                                   w->emissions + t * row_size(job, WIDE),
-                                                   rows + t * job->padded, &w->per_row[t]);
+    if (form == SCALED)
+        BY_WIDTH(job->vectors, normalise_rows, w);
+    else
+        BY_WIDTH(job->vectors, normalise_wide_rows, w);
     if (job->results.rows) export_rows(w, rows, w->n_rows);
     if (!running) return;
     take_logs(w->per_row, w->n_rows);
@@ -93,8 +99,8 @@ static int export_log_lattice(worker *w, form form) {
     for (ptrdiff_t t = 0; t < w->n_rows; t++) {
         const double *row = lattice_row(w, form, direction, t);
         for (ptrdiff_t i = 0, at = t * job->padded; i < job->padded; i += W, at += W) {
-            vec logs =
-                form == WIDE ? wide_log(wide_load(job, row + i)) : v_log_any(v_load(row + i));
+            vec logs = form == WIDE ? wide_log(wide_load(job->padded, row + i))
+                                    : v_log_any(v_load(row + i));
             logs = v_add(logs, v_set(w->gains[direction][t]));
             v_store(rows + at,
                     direction == FORWARD ? v_add(logs, v_load(w->emissions + at)) : logs);

@@ -159,7 +159,11 @@ static void lay_out(job *job, arena *a) {
     if (p->density.family == CM_TABLE) {
         /* A table pays for itself once there are more rows than symbols. */
         if (p->task != CM_STATISTICS && !p->labels && job->total_rows > width) {
-            job->table = take_doubles(a, (width + 1 + 2 * W) * job->padded);
+            int in_logs = p->task == CM_VITERBI || p->task == CM_DENSITIES;
+            job->tables[in_logs ? LOGS : SCALED] =
+                take_doubles(a, (width + 1 + 2 * W) * job->padded);
+            if (!in_logs)
+                job->tables[WIDE] = take_doubles(a, (width + 1 + 2 * W) * 2 * job->padded);
             job->table_shifts = take_doubles(a, width + 1 + 2 * W);
         }
     } else if (p->density.family != CM_GIVEN) {

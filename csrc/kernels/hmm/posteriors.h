@@ -117,51 +117,51 @@ static void combine_scaled(worker *w) {
     }
 }
 
-static void add_wide_pairs(worker *w, const double *before, const double *after, double top,
-                           double normaliser) {
-    const job *job = w->job;
-    const tiles *matrix = &w->matrix[FORWARD];
-    for (ptrdiff_t v = 0; v < job->vectors; v++) {
-        wide future =
-            wide_times(wide_load(job, after + v * W), (wide){v_set(normaliser), v_set(-top)});
-        for (ptrdiff_t tile = matrix->starts[v]; tile < matrix->starts[v + 1]; tile++) {
-            wide pair = wide_times(wide_term(job, matrix, tile, before), future);
+CM_INLINE void add_wide_pairs(ptrdiff_t padded, const tiles *matrix, const double *before,
+                              const double *after, wide normaliser, double *pairs) {
+    for (ptrdiff_t v = 0; v < padded / W; v++) {
+        wide future = wide_times(wide_load(padded, after + v * W), normaliser);
+        for (ptrdiff_t tile = matrix->starts[v], end = matrix->starts[v + 1]; tile < end; tile++) {
+            wide pair = wide_times(wide_term(padded, matrix, tile, before), future);
             /* Exponents beyond 2^53 round, which must not lead to overflow. */
-            pair.exponent = v_min(pair.exponent, v_set(8));
-            double *at = w->sums.wide_pairs + tile * W;
-            v_store(at, v_add(v_load(at), wide_relative(pair, v_zero())));
+            pair.exponent = v_min(pair.exponent, v_set(64));
+            v_store(pairs + tile * W,
+                    v_add(v_load(pairs + tile * W), wide_relative(pair, v_zero())));
         }
     }
 }
 
 /* For a block of one possible segment. */
-static void combine_wide(worker *w, double weight) {
-    const job *job = w->job;
-    ptrdiff_t size = row_size(job, WIDE);
-    double *before = w->scratch + size, *after = w->scratch + 2 * size;
-    for (ptrdiff_t t = 0; t < w->n_rows; t++) {
-        const double *predicted = lattice_row(w, WIDE, FORWARD, t),
-                     *emission = w->emissions + t * size;
-        double *posterior = w->lattice[BACKWARD] + t * job->padded;
-        wide_weigh(job, lattice_row(w, WIDE, BACKWARD, t), emission, after);
-        double top = wide_weigh(job, predicted, after, w->scratch);
-        double normaliser = weight / wide_flatten(job, w->scratch, posterior);
-        for (ptrdiff_t i = 0; i < job->padded; i += W)
-            v_store(posterior + i, v_mul(v_load(posterior + i), v_set(normaliser)));
-        if (!job->results.transition_counts) continue;
+CM_INLINE void combine_wide(ptrdiff_t vectors, worker *w, double weight) {
+    ptrdiff_t padded = vectors * W, size = 2 * padded;
+    const tiles matrix = w->matrix[FORWARD];
+    const double *forward = w->lattice[FORWARD], *emissions = w->emissions;
+    double *backward = w->lattice[BACKWARD], *joint = w->scratch, *before = joint + size,
+           *after = before + size;
+    int counting = w->job->results.transition_counts != NULL, per_step = is_per_step(w->job);
+    for (ptrdiff_t t = 0, n = w->n_rows; t < n; t++) {
+        double *posterior = backward + t * padded;
+        wide_weigh(padded, backward + t * size, emissions + t * size, after);
+        double taken = wide_weigh(padded, forward + t * size, after, joint),
+               top = wide_top(padded, joint);
+        wide normaliser = {v_set(weight / wide_flatten(padded, joint, top, posterior)),
+                           v_set(-taken - top)};
+        for (ptrdiff_t i = 0; i < padded; i += W)
+            v_store(posterior + i, v_mul(v_load(posterior + i), normaliser.mantissa));
+        if (!counting) continue;
         if (t) {
-            load_step(w, WIDE, FORWARD, t - 1);
-            add_wide_pairs(w, before, after, top, normaliser);
-            if (is_per_step(job)) export_step(w, t);
+            if (per_step) load_step(w, WIDE, FORWARD, t - 1);
+            add_wide_pairs(padded, &matrix, before, after, normaliser, w->sums.wide_pairs);
+            if (per_step) export_step(w, t);
         }
-        wide_weigh(job, predicted, emission, before);
+        wide_weigh(padded, forward + t * size, emissions + t * size, before);
     }
 }
 
 /* Marks as failed the segments for which the scaled form cannot be trusted; they add nothing. */
 static void combine_block(worker *w, form form, segment *parts, ptrdiff_t n_parts) {
     if (form == WIDE) {
-        combine_wide(w, sequence_weight(w->job, parts));
+        BY_WIDTH(w->job->vectors, combine_wide, w, sequence_weight(w->job, parts));
         return;
     }
     unsigned mode = flush_subnormals();

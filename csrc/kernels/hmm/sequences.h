@@ -17,7 +17,7 @@ typedef int pack_task(job *job, form form, segment *parts, ptrdiff_t n_parts);
 /* Handles one sequence of any length, or returns RETRY. */
 typedef int sequence_task(job *job, form form, ptrdiff_t sequence);
 
-enum { RETRY = -1, RESTART = -2 };
+enum { RETRY = -1, RESTART = -2, WRONG_GUESS = -3 };
 
 static int retry_sequence(job *job, sequence_task *task, ptrdiff_t sequence) {
     if (job->first_form == LOGS) {
@@ -95,7 +95,7 @@ static int emit_divided(worker *w, form form, const division *d, int direction, 
 typedef struct half {
     worker *worker;
     form form;
-    int direction, status;
+    int direction, status, has_guesses;
     division division;
     int (*task)(struct half *);
     const double *middle[2]; /* the lattice row reached: its lower bound and its upper bound */
@@ -106,8 +106,13 @@ typedef struct half {
 static void split_in_halves(job *job, form form, division d, half halves[2]) {
     for (int i = 0; i < 2; i++) {
         const double *entry = job->entries[form][i];
-        halves[i] = (half){&job->workers[i],       form,       i, CM_OK, d, NULL, {entry, entry},
-                           {TALLY_ONE, TALLY_ONE}, &halves[!i]};
+        halves[i] = (half){.worker = &job->workers[i],
+                           .form = form,
+                           .direction = i,
+                           .division = d,
+                           .middle = {entry, entry},
+                           .scale = {TALLY_ONE, TALLY_ONE},
+                           .other = &halves[!i]};
     }
 }
 
@@ -129,9 +134,9 @@ static int run_halves(half halves[2], int (*task)(half *)) {
         run_half(&halves[0]);
         if (halves[0].status <= CM_OK) run_half(&halves[1]);
     }
-    /* An error outranks a retry. */
+    /* An error outranks everything, and a wrong guess may be why the other half failed. */
     int first = halves[0].status, second = halves[1].status;
-    return first > 0 ? first : second ? second : first;
+    return first > 0 ? first : second > 0 ? second : first < second ? first : second;
 }
 
 /* Sweeps the block in hand on from one of the half's bounds, and keeps the exit row in `out`. */

@@ -1,5 +1,4 @@
-/* Posteriors and the E-step. A long sequence keeps one lattice row per block, and recomputes the
- * rest. */
+/* Posteriors and the E-step. */
 
 /* Reports the posteriors of the first n rows of the block in hand. */
 static int collect_posteriors(worker *w, const segment *parts, ptrdiff_t n_parts, ptrdiff_t n) {
@@ -16,8 +15,6 @@ static int collect_posteriors(worker *w, const segment *parts, ptrdiff_t n_parts
     return add_statistics(w, posteriors, n);
 }
 
-CM_INLINE double smoothing_floor(int direction) { return direction == FORWARD ? 0 : UPPER_FLOOR; }
-
 static int smooth_pack(job *job, form form, segment *parts, ptrdiff_t n_parts) {
     worker *w = job->workers;
     sweep_block(w, form, FORWARD, smoothing_floor(FORWARD), parts, n_parts);
@@ -31,41 +28,30 @@ static int smooth_pack(job *job, form form, segment *parts, ptrdiff_t n_parts) {
     return collect_posteriors(w, parts, n_parts, w->n_rows);
 }
 
-/* The half's lattice row after `blocks` blocks. */
-CM_INLINE double *checkpoint(const half *h, ptrdiff_t blocks) {
-    const job *job = h->worker->job;
-    return blocks ? h->worker->checkpoints + (blocks - 1) * row_size(job, h->form)
-                  : job->entries[h->form][h->direction];
-}
-
-static int checkpoint_half(half *h) {
-    for (ptrdiff_t i = 0; i < h->division.n_blocks / 2; i++) {
-        segment part;
-        TRY(emit_divided(h->worker, h->form, &h->division, h->direction, i, &part));
-        extend_half(h, 0, smoothing_floor(h->direction), &part, checkpoint(h, i + 1));
-    }
-    return CM_OK;
-}
-
-/* Carries the other half's recursion on from the middle to this half's own end. */
+/* Carries the other half's recursion on from the middle to this half's own end. This also
+ * confirms each checkpoint and finds the half's true scale. */
 static int smooth_half(half *h) {
     worker *w = h->worker;
     int inward = h->direction, outward = !h->direction;
     const double *carried = h->other->middle[0];
+    tally scale = TALLY_ONE;
     for (ptrdiff_t i = h->division.n_blocks / 2 - 1; i >= 0; i--) {
         segment part;
         TRY(emit_divided(w, h->form, &h->division, inward, i, &part));
         part.entry[inward] = checkpoint(h, i), part.entry[outward] = carried;
-        sweep_block(w, h->form, FORWARD, smoothing_floor(FORWARD), &part, 1);
-        sweep_block(w, h->form, BACKWARD, smoothing_floor(BACKWARD), &part, 1);
+        sweep_block(w, h->form, outward, smoothing_floor(outward), &part, 1);
         copy_row(w->job, h->form, exit_row(w, h->form, outward, &part), w->carry[0]);
         carried = w->carry[0];
+        sweep_block(w, h->form, inward, smoothing_floor(inward), &part, 1);
+        if (!confirms_checkpoint(h, i + 1, &part)) return WRONG_GUESS;
+        tally_combine(&scale, exit_scale(w, inward, &part));
         combine_block(w, h->form, &part, 1);
         if (part.failed) return RETRY;
         /* A shared row belongs to the block that it begins. */
         int is_last = inward == BACKWARD && i == 0;
         TRY(collect_posteriors(w, &part, 1, part.count - !is_last));
     }
+    h->scale[0] = scale;
     return CM_OK;
 }
 
@@ -76,16 +62,20 @@ static int smooth_sequence(job *job, form form, ptrdiff_t sequence) {
         TRY(emit_divided(job->workers, form, &d, FORWARD, 0, &part));
         return smooth_pack(job, form, &part, 1);
     }
-    if (form == SCALED && job->long_sequences_wide) return RETRY;
+    if (form == SCALED && job->caution == GO_WIDE) return RETRY;
     half halves[2];
     double *log_prob = &job->results.log_prob[sequence];
     split_in_halves(job, form, d, halves);
     TRY(run_halves(halves, checkpoint_half));
     TRY(join_halves(halves, 0, log_prob));
     if (*log_prob == -INFINITY) return form == WIDE ? CM_OK : RETRY;
+
     int status = run_halves(halves, smooth_half);
+    if (status == CM_OK) return join_halves(halves, 0, log_prob);
+    if (status > 0) return status;
+    job->caution = status == WRONG_GUESS ? SWEEP_CHECKPOINTS : GO_WIDE;
     /* Blocks already summed cannot be taken out again. */
-    return status == RETRY && job->problem.task == CM_EXPECT ? RESTART : status;
+    return job->problem.task == CM_EXPECT ? RESTART : smooth_sequence(job, form, sequence);
 }
 
 static void clear_sums(job *job) {
@@ -97,10 +87,7 @@ static int expect(job *job) {
     worker *w = job->workers;
     clear_sums(job);
     int status = for_each_sequence(job, smooth_pack, smooth_sequence);
-    if (status == RESTART) {
-        job->long_sequences_wide = 1;
-        return expect(job);
-    }
+    if (status == RESTART) return expect(job);
     TRY(status);
     for (ptrdiff_t i = 0; job->n_workers > 1 && i < w->sums.size; i++)
         w->sums.all[i] += job->workers[1].sums.all[i];

@@ -11,8 +11,8 @@ static int predict_from_logs(worker *w, const double *matrix, const double *prev
     for (ptrdiff_t i = 0; i < job->padded; i++)
         w->per_state[i] = i < job->n_states ? previous[i] : -INFINITY;
     for (ptrdiff_t i = 0; i < job->padded; i += W)
-        wide_store(job, w->scratch + i, wide_from_log(v_load(w->per_state + i)));
-    wide_step(job, &w->matrix[FORWARD], w->scratch, out);
+        wide_store(job->padded, w->scratch + i, wide_from_log(v_load(w->per_state + i)));
+    wide_step(job->padded, &w->matrix[FORWARD], w->scratch, 0, out);
     return CM_OK;
 }
 
@@ -28,14 +28,17 @@ static int stream_step(void *workspace, const cm_data *row, const double *matrix
     if (previous) TRY(predict_from_logs(w, matrix, previous, w->carry[0]));
     const double *predicted = previous ? w->carry[0] : job->entries[WIDE][FORWARD];
 
-    double total, log_scale = normalise_wide_row(w, predicted, w->emissions, w->per_state, &total);
-    if (total == 0) return CM_IMPOSSIBLE;
-    double log_total = log(total);
-    *log_prob = log_scale + log_total + w->shifts[0];
+    double taken = wide_weigh(job->padded, predicted, w->emissions, w->scratch);
+    if (taken == -INFINITY) return CM_IMPOSSIBLE;
+    double top = wide_top(job->padded, w->scratch);
+    double log_total = log(normalise_wide_row(job->padded, w->scratch, top, w->per_state));
+    *log_prob = (taken + top) * LN2 + log_total + w->shifts[0];
     if (filtered) memcpy(filtered, w->per_state, bytes);
-    for (ptrdiff_t i = 0; i < job->padded; i += W)
-        v_store(w->per_state + i,
-                v_sub(wide_log(wide_load(job, w->scratch + i)), v_set(log_total)));
+    for (ptrdiff_t i = 0; i < job->padded; i += W) {
+        wide share =
+            wide_times(wide_load(job->padded, w->scratch + i), (wide){v_set(1.0), v_set(-top)});
+        v_store(w->per_state + i, v_sub(wide_log(share), v_set(log_total)));
+    }
     memcpy(log_filtered, w->per_state, bytes);
     return CM_OK;
 }

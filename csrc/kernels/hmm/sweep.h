@@ -7,11 +7,14 @@
 #define REPAIR_STRIDE (2 * RESCALE_PERIOD)
 #define SHORTEST_SPECULATION (4 * REPAIR_STRIDE)
 
-static int rows_agree(const job *job, const double *a, const double *b) {
+/* Relative differences that count as rounding. */
+#define AGREEMENT 0x1p-45
+
+static int rows_agree(const job *job, const double *a, const double *b, double tolerance) {
     int lanes = ALL_LANES;
     for (ptrdiff_t i = 0; i < job->padded; i += W) {
         vec x = v_load(a + i), y = v_load(b + i);
-        lanes &= m_bits(v_le(v_max(x, y), v_mul(v_min(x, y), v_set(1 + 0x1p-45))));
+        lanes &= m_bits(v_le(v_max(x, y), v_mul(v_min(x, y), v_set(1 + tolerance))));
     }
     return lanes == ALL_LANES;
 }
@@ -31,7 +34,7 @@ static ptrdiff_t repair(sweep *sweep, stream part) {
         for (ptrdiff_t t = RESCALE_PERIOD; t <= REPAIR_STRIDE; t += RESCALE_PERIOD)
             tally_multiply(part.scale, w->gains[sweep->direction][part.row + step * t]);
         advance_one(sweep, &part, REPAIR_STRIDE);
-        if (rows_agree(job, end, guessed)) break;
+        if (rows_agree(job, end, guessed, AGREEMENT)) break;
     }
     return length - part.remaining;
 }
@@ -64,12 +67,14 @@ static void speculate(sweep *sweep, stream *whole) {
 static void sweep_alone(sweep *sweep, stream one) {
     worker *w = sweep->worker;
     if (sweep->form == WIDE) {
-        advance_wide(sweep, &one);
+        BY_WIDTH(w->job->vectors, advance_wide, w, sweep->direction, &one);
     } else if (is_per_step(w->job)) {
         while (one.remaining) {
             load_step(w, sweep->form, sweep->direction, one.row);
             advance_one(sweep, &one, 1);
         }
+    } else if (sweep->form == LOGS && w->job->n_states <= 3 && w->matrix[FORWARD].dense) {
+        BY_ROWS(w->job->n_states, advance_few_maxima, w, &one);
     } else {
         /* Viterbi keeps to one order of additions, since their rounding decides ties. */
         if (sweep->form == SCALED) speculate(sweep, &one);
@@ -144,9 +149,11 @@ CM_INLINE double log_join(worker *w, form form, ptrdiff_t t, const double *a, co
     const double *emission = w->emissions + t * row_size(job, form);
     double total;
     if (form == WIDE) {
-        scale.exponent += wide_weigh(job, a, emission, w->scratch);
-        scale.exponent += wide_weigh(job, w->scratch, b, w->scratch);
-        total = wide_flatten(job, w->scratch, w->scratch);
+        scale.exponent += wide_weigh(job->padded, a, emission, w->scratch);
+        scale.exponent += wide_weigh(job->padded, w->scratch, b, w->scratch);
+        double top = wide_top(job->padded, w->scratch);
+        total = wide_flatten(job->padded, w->scratch, top, w->scratch);
+        scale.exponent += top;
     } else {
         vec lanes = v_zero();
         for (ptrdiff_t i = 0; i < job->padded; i += W)

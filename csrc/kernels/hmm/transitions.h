@@ -128,9 +128,10 @@ static void pack_matrix(job *job, int direction) {
 static void prepare_wide(job *job) {
     if (job->has_wide) return;
     job->has_wide = 1;
+    prepare_table(job, WIDE);
     for (int direction = 0; direction < 2; direction++) {
         for (ptrdiff_t i = 0; i < job->padded; i += W)
-            wide_store(job, job->entries[WIDE][direction] + i,
+            wide_store(job->padded, job->entries[WIDE][direction] + i,
                        wide_from_weight(v_load(job->entries[SCALED][direction] + i)));
         if (uses_direction(job->problem.task, direction) && !is_per_step(job))
             split_values(job, &job->workers[0].matrix[direction]);

@@ -6,13 +6,13 @@ typedef struct {
     vec mantissa, exponent;
 } wide;
 
-CM_INLINE wide wide_load(const job *job, const double *at) {
-    return (wide){v_load(at), v_load(at + job->padded)};
+CM_INLINE wide wide_load(ptrdiff_t padded, const double *at) {
+    return (wide){v_load(at), v_load(at + padded)};
 }
 
-CM_INLINE void wide_store(const job *job, double *at, wide x) {
+CM_INLINE void wide_store(ptrdiff_t padded, double *at, wide x) {
     v_store(at, x.mantissa);
-    v_store(at + job->padded, x.exponent);
+    v_store(at + padded, x.exponent);
 }
 
 CM_INLINE wide wide_times(wide a, wide b) {
@@ -45,28 +45,34 @@ CM_INLINE wide wide_from_log(vec x) {
     return (wide){v_exp(rest), v_select(v_lt(x, finite), v_set(-INFINITY), n)};
 }
 
-/* out = a * b / 2^top, for the top that makes the largest exponent 0. Returns it; -inf if all is 0.
- */
-CM_INLINE double wide_weigh(const job *job, const double *a, const double *b, double *out) {
-    ptrdiff_t padded = job->padded;
+/* The largest exponent of a row. */
+CM_INLINE double wide_top(ptrdiff_t padded, const double *row) {
+    vec tops = v_load(row + padded);
+    for (ptrdiff_t i = W; i < padded; i += W) tops = v_max(tops, v_load(row + padded + i));
+    return v_hmax(tops);
+}
+
+/* out = a * b / 2^n, and returns n. That is 0 unless the exponents have grown so large, as after an
+ * extreme outlier, that later sums of them might round; and -inf if every entry is 0. */
+CM_INLINE double wide_weigh(ptrdiff_t padded, const double *a, const double *b, double *out) {
     vec tops = v_set(-INFINITY);
-    for (ptrdiff_t i = padded; i < 2 * padded; i += W)
-        tops = v_max(tops, v_add(v_load(a + i), v_load(b + i)));
-    double top = v_hmax(tops);
-    vec finite_top = v_max(v_set(top), v_set(-DBL_MAX));
     for (ptrdiff_t i = 0; i < padded; i += W) {
-        wide product = wide_times(wide_load(job, a + i), wide_load(job, b + i));
-        product.exponent = v_sub(product.exponent, finite_top);
-        wide_store(job, out + i, product);
+        wide product = wide_times(wide_load(padded, a + i), wide_load(padded, b + i));
+        wide_store(padded, out + i, product);
+        tops = v_max(tops, product.exponent);
     }
+    if (m_bits(v_le(v_set(-0x1p14), tops))) return 0;
+    double top = v_hmax(tops);
+    for (ptrdiff_t i = padded; top > -INFINITY && i < 2 * padded; i += W)
+        v_store(out + i, v_sub(v_load(out + i), v_set(top)));
     return top;
 }
 
-/* Writes a weighed row as plain numbers, which may be in place, and returns their sum. */
-CM_INLINE double wide_flatten(const job *job, const double *row, double *out) {
-    vec total = v_zero();
-    for (ptrdiff_t i = 0; i < job->padded; i += W) {
-        vec value = wide_relative(wide_load(job, row + i), v_zero());
+/* Writes row / 2^top as plain numbers, which may be in place, and returns their sum. */
+CM_INLINE double wide_flatten(ptrdiff_t padded, const double *row, double top, double *out) {
+    vec total = v_zero(), finite_top = v_max(v_set(top), v_set(-DBL_MAX));
+    for (ptrdiff_t i = 0; i < padded; i += W) {
+        vec value = wide_relative(wide_load(padded, row + i), finite_top);
         v_store(out + i, value);
         total = v_add(total, value);
     }
@@ -74,23 +80,28 @@ CM_INLINE double wide_flatten(const job *job, const double *row, double *out) {
 }
 
 /* The tile's weights times their source's entry of `row`. */
-CM_INLINE wide wide_term(const job *job, const tiles *matrix, ptrdiff_t tile, const double *row) {
+CM_INLINE wide wide_term(ptrdiff_t padded, const tiles *matrix, ptrdiff_t tile, const double *row) {
     const double *source = row + matrix->sources[tile];
     wide weights = {v_load(matrix->mantissas + tile * W), v_load(matrix->exponents + tile * W)};
-    return wide_times(weights, (wide){v_set(source[0]), v_set(source[job->padded])});
+    return wide_times(weights, (wide){v_set(source[0]), v_set(source[padded])});
 }
 
-/* One transition: out[j] = sum over i of row[i] * matrix[i, j]. */
-CM_INLINE void wide_step(const job *job, const tiles *matrix, const double *row, double *out) {
-    for (ptrdiff_t v = 0; v < job->vectors; v++) {
+/* One transition: out[j] = sum over i of row[i] * matrix[i, j]. Mantissas drift only slowly, and
+ * exponents need not wait for them, unless `normalise` brings them back to [1, 2). */
+CM_INLINE void wide_step(ptrdiff_t padded, const tiles *matrix, const double *row, int normalise,
+                         double *out) {
+    for (ptrdiff_t v = 0; v < padded / W; v++) {
         ptrdiff_t begin = matrix->starts[v], end = matrix->starts[v + 1];
-        vec top = v_set(-INFINITY), total = v_zero();
+        wide sum = {v_zero(), v_set(-INFINITY)};
         for (ptrdiff_t tile = begin; tile < end; tile++)
-            top = v_max(top, wide_term(job, matrix, tile, row).exponent);
-        vec finite_top = v_max(top, v_set(-DBL_MAX));
+            sum.exponent = v_max(sum.exponent, wide_term(padded, matrix, tile, row).exponent);
+        vec top = v_max(sum.exponent, v_set(-DBL_MAX));
         for (ptrdiff_t tile = begin; tile < end; tile++)
-            total = v_add(total, wide_relative(wide_term(job, matrix, tile, row), finite_top));
-        wide_store(job, out + v * W, (wide){v_mantissa(total), v_add(top, v_exponent(total))});
+            sum.mantissa =
+                v_add(sum.mantissa, wide_relative(wide_term(padded, matrix, tile, row), top));
+        if (normalise)
+            sum = (wide){v_mantissa(sum.mantissa), v_add(sum.exponent, v_exponent(sum.mantissa))};
+        wide_store(padded, out + v * W, sum);
     }
 }
 
