@@ -7,17 +7,27 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing one part does not pay for the others.
 _HOMES = {
+    "MarkovChain": "chain",
+    "TransitionCounts": "chain",
+    "markov_test": "chain",
+    "select_order": "chain",
     "load": "io",
     "save": "io",
     "show_config": "_config",
 }
 _SUBMODULES = {
     "capi",
+    "chain",
+    "plot",
     "inference",
 }
 
 if TYPE_CHECKING:
     from cmarkov._config import show_config as show_config
+    from cmarkov.chain import MarkovChain as MarkovChain
+    from cmarkov.chain import TransitionCounts as TransitionCounts
+    from cmarkov.chain import markov_test as markov_test
+    from cmarkov.chain import select_order as select_order
     from cmarkov.io import load as load
     from cmarkov.io import save as save
 

@@ -5,7 +5,7 @@ import numpy as np
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from cmarkov._native.status cimport CM_BAD_ARGUMENT, check_status
+from cmarkov._native.status cimport check_status, require
 
 
 cdef extern from "elimination/elimination.h" nogil:
@@ -30,10 +30,6 @@ cdef extern from "elimination/elimination.h" nogil:
     int cm_dissect(
         int32_t, const int32_t *, const int32_t *, int32_t, int32_t, int32_t *, uint8_t *
     )
-
-
-cdef int require(bint condition) except -1:
-    return 0 if condition else check_status(CM_BAD_ARGUMENT)
 
 
 def eliminate_panel(double[:, ::1] front, Py_ssize_t first, Py_ssize_t last):

@@ -18,3 +18,8 @@ cdef inline int check_status(int status) except -1:
     if status == CM_IMPOSSIBLE:
         raise ValueError("a sequence is impossible under the model")
     raise ValueError("the arrays passed to a compiled kernel are inconsistent")
+
+
+cdef inline int require(bint condition) except -1:
+    """Refuse arguments that would take C out of bounds."""
+    return 0 if condition else check_status(CM_BAD_ARGUMENT)

@@ -85,6 +85,7 @@ def read_events(
     state: Hashable,
     extra: Iterable[Hashable] = (),
     allow_missing_states: bool = False,
+    allow_empty: bool = False,
     ties: Literal["raise", "keep"] = "raise",
 ) -> Events:
     """Read a pandas, Polars or Arrow table, or a dict of columns, in any row order.
@@ -99,6 +100,9 @@ def read_events(
     names = [state, *(name for name in (id, time) if name is not None), *extra]
     columns = _select(table, names)
     size = len(columns[state])
+    if not size and allow_empty:
+        none = np.empty(0, np.int64)
+        return Events([], np.zeros(1, np.int64), [], none, none, none, dict.fromkeys(extra, none))
     if not size:
         raise ValueError("the table has no rows")
     states, codes = _encode(columns, state, allow_missing_states)

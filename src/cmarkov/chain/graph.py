@@ -3,11 +3,11 @@
 So every function here serves a transition matrix and a generator alike, dense or sparse.
 """
 
-import sys
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cmarkov._checks import is_sparse as is_sparse
 from cmarkov._typing import Array, BoolArray, IntArray
 
 Matrix: TypeAlias = Any  # a square NumPy array or SciPy sparse array
@@ -25,11 +25,6 @@ class Classes(NamedTuple):
         bounds = np.r_[0, np.cumsum(np.bincount(self.of_state))].tolist()
         wanted = np.flatnonzero(self.closed).tolist() if closed_only else range(self.closed.size)
         return [order[bounds[number] : bounds[number + 1]] for number in wanted]
-
-
-def is_sparse(matrix: object) -> bool:
-    """Like ``scipy.sparse.issparse``, without importing SciPy."""
-    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(matrix))
 
 
 def entry_rows(matrix: Matrix) -> Array:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 
 MISSING = -1
@@ -95,7 +96,7 @@ class States:
         if not (vector >= 0).all():
             bad = int(np.argmin(vector >= 0))
             raise ValueError(f"{what} gives state {self.labels[bad]!r} probability {vector[bad]}")
-        if not abs(vector.sum() - 1) <= 1e-6:
+        if not abs(vector.sum() - 1) <= SUM_TOLERANCE:
             raise ValueError(f"{what} sums to {vector.sum():.10g}, not 1")
         return vector / float(vector.sum())
 
@@ -169,11 +170,16 @@ def sort_order(labels: Sequence[Any]) -> list[int]:
 def encode_labels(values: Any) -> tuple[list[Any], IntArray]:
     """The distinct labels in sorted order, and each value's position among them.
 
-    ``values`` is a list, a 1-D array, or a pandas, Polars or Arrow column. A missing value gets
-    the code MISSING.
+    ``values`` is a list, a string, a 1-D array, or a pandas, Polars or Arrow column. A missing
+    value gets the code MISSING.
     """
     if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and type(values) is np.ndarray:
-        return _encode_integers(values)
+        distinct, codes = encode_integers(values)
+        return distinct.tolist(), codes
+    if isinstance(values, str):
+        points = np.frombuffer(values.encode("utf-32-le", "surrogatepass"), "<u4")
+        distinct, codes = encode_integers(points)
+        return [chr(point) for point in distinct.tolist()], codes
     found, codes = _factorize(values)
     found = plain_labels(found)
     present: Sequence[int] = range(len(found))
@@ -186,18 +192,19 @@ def encode_labels(values: Any) -> tuple[list[Any], IntArray]:
     return [found[place] for place in ordered], rank[codes]
 
 
-def _encode_integers(values: Array) -> tuple[list[Any], IntArray]:
+def encode_integers(values: Array) -> tuple[Array, IntArray]:
+    """As ``np.unique`` with the inverse, but without sorting when the values are close together."""
     if not values.size:
-        return [], np.empty(0, np.int64)
+        return values, np.empty(0, np.int64)
     low, high = int(values.min()), int(values.max())
     if high - low > 4 * values.size + 1024 or high >= 2**63:
         labels, codes = np.unique(values, return_inverse=True)
-        return labels.tolist(), codes.astype(np.int64, copy=False)
+        return labels, codes.astype(np.int64, copy=False)
     offsets = np.subtract(values, low, dtype=np.int64, casting="unsafe")
     seen = np.zeros(high - low + 1, bool)
     seen[offsets] = True
     codes = offsets if seen.all() else (np.cumsum(seen, dtype=np.int64) - 1)[offsets]
-    return (np.flatnonzero(seen) + low).tolist(), codes
+    return np.flatnonzero(seen) + low, codes
 
 
 def _factorize(values: Any) -> tuple[Any, Array]:
@@ -217,7 +224,7 @@ def _factorize(values: Any) -> tuple[Any, Array]:
         return coded.dictionary, coded.indices.fill_null(MISSING).to_numpy()
     elif library == "polars":
         if values.dtype.is_integer() and not values.null_count():
-            return _encode_integers(values.to_numpy())
+            return encode_integers(values.to_numpy())
         found = values.drop_nulls().unique()
         if len(found):
             codes = values.replace_strict(found, np.arange(len(found)), default=MISSING)

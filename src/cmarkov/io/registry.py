@@ -6,6 +6,8 @@ from typing import Any
 # Class name: a module that exports it. Each needs a file tests/fixtures/<name>*.cmarkov.
 MODELS: dict[str, str] = {
     # One line a model, in alphabetical order.
+    "MarkovChain": "cmarkov.chain",
+    "TransitionCounts": "cmarkov.chain",
 }
 
 

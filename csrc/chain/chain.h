@@ -1,0 +1,34 @@
+/* Counting and simulating discrete-time chains. */
+#ifndef CM_CHAIN_H
+#define CM_CHAIN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Adds each pair of neighbours to a width x width table whose first row and column stand for
+ * `low`. Returns 0, with the table spoilt, if a value falls outside it. */
+int cm_count_pairs(const int64_t *values, ptrdiff_t count, int64_t low, ptrdiff_t width,
+                   int64_t *table);
+
+/* One slot of Walker's alias table: choice[1] if a 53-bit fraction is below the threshold. */
+typedef struct {
+    int64_t threshold;
+    int32_t choice[2];
+} cm_slot;
+
+/* One slot for each entry of a CSR matrix whose rows have positive sums. With indices NULL the
+ * rows are dense. Entries of probability zero are never drawn. */
+int cm_build_slots(ptrdiff_t n, const int64_t *indptr, const int32_t *indices,
+                   const double *probabilities, cm_slot *slots);
+
+/* Fills path[1..steps] from path[0], using one number in [0, 1) a step. `degree` is the length
+ * of every row, or 0 if they differ. */
+void cm_walk(const int64_t *indptr, const cm_slot *slots, ptrdiff_t degree, const double *uniforms,
+             ptrdiff_t steps, int64_t *path);
+
+/* Draws `replicates` tables with the given margins and adds the sum of x log x over the cells of
+ * each to `sums`. The margins are positive and have the same total. */
+int cm_shuffle_table(const int64_t *rows, ptrdiff_t n_rows, const int64_t *columns,
+                     ptrdiff_t n_columns, ptrdiff_t replicates, uint64_t *seed, double *sums);
+
+#endif

@@ -1,0 +1,85 @@
+"""Wraps csrc/chain."""
+
+import numpy as np
+
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from cmarkov._native.status cimport check_status, require
+
+
+cdef extern from "chain/chain.h" nogil:
+    ctypedef struct cm_slot:
+        pass
+
+    int cm_count_pairs(const int64_t *, ptrdiff_t, int64_t, ptrdiff_t, int64_t *)
+    int cm_build_slots(ptrdiff_t, const int64_t *, const int32_t *, const double *, cm_slot *)
+    void cm_walk(const int64_t *, const cm_slot *, ptrdiff_t, const double *, ptrdiff_t, int64_t *)
+    int cm_shuffle_table(
+        const int64_t *, ptrdiff_t, const int64_t *, ptrdiff_t, ptrdiff_t, uint64_t *, double *
+    )
+
+
+def count_pairs(const int64_t[::1] values, int64_t low, int64_t[:, ::1] table):
+    cdef bint fits
+    require(table.shape[0] == table.shape[1])
+    with nogil:
+        fits = cm_count_pairs(&values[0], values.shape[0], low, table.shape[0], &table[0, 0])
+    return fits
+
+
+def shuffle_table(
+    const int64_t[::1] rows, const int64_t[::1] columns, uint64_t seed, double[::1] sums
+):
+    """Returns the next seed."""
+    cdef int status
+    cdef int64_t balance = 0
+    cdef Py_ssize_t i
+    for i in range(rows.shape[0]):
+        require(rows[i] > 0)
+        balance += rows[i]
+    for i in range(columns.shape[0]):
+        require(columns[i] > 0)
+        balance -= columns[i]
+    require(balance == 0 and rows.shape[0] > 0)
+    with nogil:
+        status = cm_shuffle_table(
+            &rows[0], rows.shape[0], &columns[0], columns.shape[0], sums.shape[0], &seed, &sums[0]
+        )
+    check_status(status)
+    return seed
+
+
+cdef class Walker:
+    """Alias tables for a validated CSR matrix, or a dense one if ``indices`` is None."""
+
+    cdef const int64_t[::1] indptr
+    cdef int64_t[:, ::1] slots
+    cdef Py_ssize_t n, degree
+
+    def __cinit__(
+        self, const int64_t[::1] indptr, const int32_t[::1] indices, const double[::1] values
+    ):
+        cdef int status
+        cdef const int32_t *columns = NULL if indices is None else &indices[0]
+        self.n = indptr.shape[0] - 1
+        require(self.n > 0 and indptr[0] == 0 and indptr[self.n] == values.shape[0])
+        require(indices is None or indices.shape[0] == values.shape[0])
+        self.indptr, self.slots = indptr, np.empty((values.shape[0], 2), np.int64)
+        self.degree = indptr[1] if (np.diff(indptr) == indptr[1]).all() else 0
+        with nogil:
+            status = cm_build_slots(
+                self.n, &indptr[0], columns, &values[0], <cm_slot *>&self.slots[0, 0]
+            )
+        check_status(status)
+
+    def walk(self, const double[:, ::1] uniforms, int64_t[:, ::1] paths):
+        """Continue each path from its first column."""
+        cdef Py_ssize_t i, steps = uniforms.shape[1]
+        cdef const cm_slot *slots = <cm_slot *>&self.slots[0, 0]
+        require(paths.shape[0] == uniforms.shape[0] and paths.shape[1] == steps + 1)
+        for i in range(paths.shape[0]):
+            require(0 <= paths[i, 0] < self.n)
+        with nogil:
+            for i in range(paths.shape[0]):
+                cm_walk(&self.indptr[0], slots, self.degree, &uniforms[i, 0], steps, &paths[i, 0])

@@ -1,0 +1,177 @@
+"""Probabilities from counts, with smoothing and back-off.
+
+A context is a history of 1 to ``order`` states that was seen with a successor; every single
+state is one. With n states and smoothing a, the next state s after the context h has
+
+    P(s | h) = (count(h, s) + a n P(s | h without its oldest state)) / (count(h) + a n),
+
+and a single state backs off to the uniform distribution, which adds a to each count. A history
+that is not a context is treated as its longest ending that is.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cmarkov._typing import Array, FloatArray, IntArray
+from cmarkov.chain.counts import TransitionCounts, locate
+from cmarkov.chain.graph import Matrix, entry_rows, is_sparse
+from cmarkov.chain.labels import MISSING
+from cmarkov.chain.limits import check_result_size
+
+DENSE_ENTRIES = 2048**2
+
+
+class Estimate:
+    """Contexts are numbered by length, then by key, so the first n are the states."""
+
+    def __init__(self, counts: TransitionCounts, smoothing: float, sparse: bool | None) -> None:
+        self.counts, self.smoothing = counts, smoothing
+        n = self.n = len(counts.states)
+        self._pull = smoothing * n
+        self._bounds = [0, n]
+        number, links = np.arange(n), list(counts.links())
+        entries, context_keys, shorter = [], [np.empty(0, np.int64)], [np.full(n, MISSING)]
+        for level, (prefix, suffix) in enumerate(links):
+            entries.append(number[prefix] * n + counts.runs[level].keys % n)
+            if level + 1 < len(links):
+                continued = np.bincount(links[level + 1][0], minlength=prefix.size) > 0
+                context_keys.append(entries[-1][continued])
+                shorter.append(number[suffix[continued]])
+                number = self._bounds[-1] + np.cumsum(continued) - 1
+                self._bounds.append(self._bounds[-1] + context_keys[-1].size)
+        self._context_keys, self._shorter = np.concatenate(context_keys), np.concatenate(shorter)
+        #: ``context * n + next state`` for everything seen, sorted, and how often.
+        self.keys = np.concatenate(entries)
+        self.seen = np.concatenate([runs.counts for runs in counts.runs])
+        self.shape = (self._bounds[-1], n)
+        rows, columns = np.divmod(self.keys, n)
+        self.totals = np.bincount(rows, self.seen, self.shape[0])
+        self._never_left = np.ones(n, bool)
+        self._never_left[rows[(rows < n) & (rows != columns)]] = False
+        if sparse and smoothing:
+            raise ValueError(
+                "smoothing makes every transition possible, so sparse=True cannot hold"
+            )
+        self.is_large = self.shape[0] * n > DENSE_ENTRIES
+        if sparse is None:
+            sparse = self.is_large and not smoothing
+        elif not sparse and not smoothing:
+            check_result_size(self.shape, "a dense transition matrix")
+        self.sparse = sparse
+
+    @cached_property
+    def last_states(self) -> IntArray:
+        """The latest state of each context."""
+        return np.concatenate([np.arange(self.n), self._context_keys % self.n])
+
+    def contexts(self) -> list[tuple[Any, ...]]:
+        """The labels of each context, oldest first."""
+        labels = self.counts.states
+        names: list[tuple[Any, ...]] = [(label,) for label in labels]
+        for key in self._context_keys.tolist():
+            names.append((*names[key // self.n], labels[key % self.n]))
+        return names
+
+    def table(self, values: Array, keys: IntArray | None = None) -> Matrix:
+        """A matrix of contexts by states with a value at each key."""
+        keys = self.keys if keys is None else keys
+        if self.sparse:
+            from scipy.sparse import csr_array
+
+            bounds = np.r_[0, np.cumsum(np.bincount(keys // self.n, minlength=self.shape[0]))]
+            kind = np.int32 if max(keys.size, self.n) < 2**31 else np.int64
+            parts = values.copy(), (keys % self.n).astype(kind), bounds.astype(kind)
+            return csr_array(parts, shape=self.shape)
+        check_result_size(self.shape, "the dense matrix (smoothing makes every entry positive)")
+        dense = np.zeros(self.shape, values.dtype)
+        dense.ravel()[keys] = values
+        return dense
+
+    def matrix(self) -> Matrix:
+        """The probability of each state after each context."""
+        n = self.n
+        if not self.smoothing:
+            loops = np.flatnonzero(self.totals[:n] == 0) * (n + 1)
+            places = np.searchsorted(self.keys, loops)
+            values = np.insert(self.seen / self.totals[self.keys // n], places, 1.0)
+            return self.table(values, np.insert(self.keys, places, loops))
+        matrix = self.table(self.seen.astype(np.float64))
+        for first, last in zip(self._bounds, self._bounds[1:], strict=False):
+            rows = matrix[first:last]
+            rows += self._pull * matrix[self._shorter[first:last]] if first else self.smoothing
+            rows /= self.totals[first:last, None] + self._pull
+            if not first:
+                absorbing = np.flatnonzero(self._never_left)
+                rows[absorbing] = 0.0
+                rows[absorbing, absorbing] = 1.0
+        return matrix
+
+    def probabilities(self, contexts: IntArray, states: IntArray) -> FloatArray:
+        """The entries of ``matrix`` at these places, without building it."""
+        places = locate(self.keys, contexts * self.n + states)
+        seen = np.where(places == MISSING, 0, self.seen[places]) if self.seen.size else 0
+        single = contexts < self.n
+        prior = np.full(contexts.size, self.smoothing)
+        if self.smoothing and not single.all():
+            longer = ~single
+            shorter = self._shorter[contexts[longer]]
+            prior[longer] = self._pull * self.probabilities(shorter, states[longer])
+        with np.errstate(invalid="ignore"):
+            result: FloatArray = (seen + prior) / (self.totals[contexts] + self._pull)
+        stuck = single & self._never_left.take(contexts, mode="clip")
+        result[stuck] = contexts[stuck] == states[stuck]
+        return result
+
+    def row(self, context: int) -> tuple[IntArray, FloatArray]:
+        """The states that may follow a context, and their probabilities."""
+        if self.smoothing:
+            states = np.arange(self.n)
+            return states, self.probabilities(np.full(self.n, context), states)
+        own = slice(*np.searchsorted(self.keys, [context * self.n, (context + 1) * self.n]))
+        if not self.totals[context]:
+            return np.array([context]), np.ones(1)
+        return self.keys[own] % self.n, self.seen[own] / self.totals[context]
+
+    def contexts_along(self, codes: IntArray, begins: IntArray) -> IntArray:
+        """The context in force after each step of sequences that start at ``begins``."""
+        best = exact = codes
+        for _ in range(1, self.counts.order):
+            keys = np.where((exact[:-1] < 0) | (codes[1:] < 0), -1, exact[:-1] * self.n + codes[1:])
+            found = np.concatenate([[MISSING], locate(self._context_keys, keys)])
+            found[begins] = MISSING
+            exact = np.where(found == MISSING, MISSING, found + self.n)
+            best = np.maximum(best, exact)
+        return best
+
+    def lift(self, matrix: Matrix) -> Matrix:
+        """The first-order matrix between contexts, given that from contexts to states."""
+        from scipy.sparse import csr_array
+
+        lifted = matrix.copy() if is_sparse(matrix) else csr_array(matrix)
+        contexts, states = entry_rows(lifted).astype(np.int64), lifted.indices.astype(np.int64)
+        targets, open_entries = states.copy(), np.arange(states.size)
+        while open_entries.size:
+            found = locate(self._context_keys, contexts * self.n + states[open_entries])
+            hit = found != MISSING
+            targets[open_entries[hit]] = found[hit] + self.n
+            again = ~hit & (contexts >= self.n)
+            open_entries, contexts = open_entries[again], self._shorter[contexts[again]]
+        parts = lifted.data, targets.astype(lifted.indices.dtype), lifted.indptr
+        return csr_array(parts, shape=(self.shape[0],) * 2).sorted_indices()
+
+    def intervals(self, level: float) -> tuple[Matrix, Matrix]:
+        """Wilson's score interval for each entry."""
+        from statistics import NormalDist
+
+        if not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+        square = NormalDist().inv_cdf((1 - level) / 2) ** 2
+        seen = self.seen if self.sparse else self.table(self.seen)
+        totals = self.totals[self.keys // self.n] if self.sparse else self.totals[:, None]
+        variance = seen * (totals - seen) / np.maximum(totals, 1)
+        half = np.sqrt(square * (variance + square / 4))
+        lower = np.where(seen == 0, 0.0, (seen + square / 2 - half) / (totals + square))
+        upper = np.where(seen == totals, 1.0, (seen + square / 2 + half) / (totals + square))
+        return (self.table(lower), self.table(upper)) if self.sparse else (lower, upper)

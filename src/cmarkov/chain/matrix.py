@@ -1,0 +1,92 @@
+"""Checks a transition matrix given by the user."""
+
+from typing import Any
+
+import numpy as np
+
+from cmarkov._checks import SUM_TOLERANCE
+from cmarkov.chain.graph import Matrix, entry_rows, is_sparse
+from cmarkov.chain.labels import States
+from cmarkov.chain.limits import check_result_size
+
+
+def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
+    """A float64 copy, dense or CSR, and its states. A pandas frame brings its own labels."""
+    if hasattr(transmat, "columns") and hasattr(transmat, "loc"):
+        transmat, labels = _from_frame(transmat, labels)
+    if not is_sparse(transmat):
+        try:
+            transmat = np.asarray(transmat)
+        except ValueError:
+            raise ValueError("the rows of the transition matrix differ in length") from None
+    shape = transmat.shape
+    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+        raise ValueError(f"the transition matrix must be square and not empty, not shape {shape}")
+    matrix = _copy(transmat)
+    states = States(labels, shape[0])
+    values = matrix.data if is_sparse(matrix) else matrix.ravel()
+    if not values.min(initial=0) >= 0:
+        place = int(np.argmin(values >= 0))
+        row, column = (
+            (entry_rows(matrix)[place], matrix.indices[place])
+            if is_sparse(matrix)
+            else divmod(place, shape[0])
+        )
+        raise ValueError(
+            f"row {row} of the transition matrix has the probability {values[place]} from state "
+            f"{states.labels[row]!r} to {states.labels[column]!r}"
+        )
+    with np.errstate(over="ignore"):
+        sums = matrix.sum(axis=1)
+        wrong = np.abs(sums - 1) > SUM_TOLERANCE
+        if wrong.any():
+            row = int(np.argmax(wrong))
+            transposed = (np.abs(matrix.sum(axis=0) - 1) <= SUM_TOLERANCE).all()
+            raise ValueError(
+                f"row {row} of the transition matrix (state {states.labels[row]!r}) sums to "
+                f"{sums[row]:.10g}, not 1"
+                + ("; its columns sum to 1, so transpose it" if transposed else "")
+            )
+    return matrix, states
+
+
+def read_only(matrix: Matrix) -> Matrix:
+    """The same matrix, locked, so that what is derived from it can be kept."""
+    for part in (matrix.data, matrix.indices, matrix.indptr) if is_sparse(matrix) else (matrix,):
+        part.flags.writeable = False
+    return matrix
+
+
+def _from_frame(frame: Any, labels: Any) -> tuple[Any, Any]:
+    rows, columns = list(frame.index), list(frame.columns)
+    if labels is not None and set(labels := list(labels)) == set(rows) == set(columns):
+        return frame.loc[labels, labels], labels
+    if set(rows) == set(columns):
+        return frame.loc[:, rows], rows if labels is None else labels
+    if rows != list(range(len(rows))):
+        odd = next(name for name in rows + columns if (name in rows) != (name in columns))
+        raise ValueError(f"the transition matrix has {odd!r} as a row or a column, but not both")
+    return frame, columns if labels is None else labels
+
+
+def _copy(transmat: Any) -> Matrix:
+    if transmat.dtype.kind not in "biufO":
+        raise ValueError(f"the transition matrix must hold real numbers, not {transmat.dtype}")
+    if not is_sparse(transmat):
+        check_result_size(transmat.shape, "a dense transition matrix")
+        try:
+            return np.array(transmat, np.float64, order="C")
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"the transition matrix must hold real numbers ({error})") from None
+    from scipy.sparse import csr_array
+
+    if transmat.shape[0] > max(transmat.nnz, 1 << 24):
+        raise ValueError(
+            f"the transition matrix has {transmat.shape[0]:,} rows but only {transmat.nnz:,} "
+            "entries, so some row sums to 0, not 1"
+        )
+    matrix = csr_array(transmat, dtype=np.float64, copy=True)
+    matrix.check_format(full_check=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix

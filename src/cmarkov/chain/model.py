@@ -1,0 +1,481 @@
+"""The discrete-time Markov chain."""
+
+import math
+import numbers
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from cmarkov._native.chain import Walker
+from cmarkov._typing import Array, FloatArray, IntArray, Seed
+from cmarkov.chain import graph, powers, simulate, solvers
+from cmarkov.chain.counts import TransitionCounts
+from cmarkov.chain.estimate import Estimate
+from cmarkov.chain.graph import Matrix
+from cmarkov.chain.labels import MISSING, States, plain_labels
+from cmarkov.chain.limits import check_result_size, whole_number
+from cmarkov.chain.matrix import check_transmat, read_only
+from cmarkov.chain.sequences import first_positions, read_sequences
+from cmarkov.chain.summary import summarize
+
+_MAX_STEPS = 2**63
+
+
+class Absorption(NamedTuple):
+    """Where a chain ends up. Rows follow the chain's states, and columns follow ``classes``."""
+
+    probabilities: FloatArray
+    classes: list[list[Any]]  #: the closed classes; an absorbing state is a class of one
+    steps: FloatArray  #: the mean number of steps before entering any of them
+
+
+class Intervals(NamedTuple):
+    """Confidence limits, each laid out like ``transmat``."""
+
+    lower: Matrix
+    upper: Matrix
+
+
+class MarkovChain:
+    """A discrete-time Markov chain with labelled states.
+
+    ``transmat`` is a square array, SciPy sparse array or pandas frame whose rows sum to 1.
+    ``states`` labels them (by default 0, 1, …), and ``startprob`` is where `sample` begins (by
+    default anywhere, with equal probability). A chain never changes once made, and every vector
+    it returns is in the order of ``states``.
+    """
+
+    def __init__(
+        self, transmat: Any, states: Iterable[Hashable] | None = None, *, startprob: Any = None
+    ) -> None:
+        matrix, self._states = check_transmat(transmat, states)
+        self._matrix = read_only(matrix)
+        self._estimate: Estimate | None = None
+        self._startprob = (
+            None if startprob is None else self._states.distribution(startprob, "startprob")
+        )
+
+    @classmethod
+    def from_sequences(
+        cls,
+        sequences: Any,
+        order: int = 1,
+        smoothing: float = 0,
+        *,
+        lengths: Any = None,
+        states: Iterable[Hashable] | None = None,
+        end: Hashable | None = None,
+        sparse: bool | None = None,
+        n_jobs: int | None = None,
+    ) -> Self:
+        """Estimate a chain from sequences of any hashable labels.
+
+        ``sequences`` is many sequences, or one, or a column cut by ``lengths``. No transition is
+        counted between sequences or across a None or NaN. ``order`` is how many past states
+        matter, and ``end`` a new label to put after every sequence. See `from_counts` for
+        ``smoothing``, ``states`` and ``sparse``.
+        """
+        known = None if states is None else States(states)
+        data = read_sequences(sequences, lengths, known)
+        counts = TransitionCounts.from_sequences(data, order, end=end, n_jobs=n_jobs)
+        labels = None if known is None else known.labels
+        return cls.from_counts(counts, smoothing, states=labels, sparse=sparse)
+
+    @classmethod
+    def from_events(
+        cls,
+        table: Any,
+        *,
+        id: Hashable | None = None,
+        time: Hashable | None = None,
+        state: Hashable,
+        order: int = 1,
+        smoothing: float = 0,
+        max_gap: Any = None,
+        end: Hashable | None = None,
+        ties: Literal["raise", "keep"] = "raise",
+        states: Iterable[Hashable] | None = None,
+        sparse: bool | None = None,
+    ) -> Self:
+        """Estimate a chain from a pandas, Polars or Arrow table, or a dict of columns.
+
+        Rows may be in any order, and each ``id`` is a sequence. A pause longer than ``max_gap``
+        (a number, or for dated times a timedelta or text such as "30 min") starts a new one. Rows
+        with the same id and time must agree and count once, unless ``ties="keep"`` takes them in
+        table order. The other arguments are those of `from_sequences`.
+        """
+        counts = TransitionCounts.from_events(
+            table, id=id, time=time, state=state, order=order, max_gap=max_gap, end=end, ties=ties
+        )
+        return cls.from_counts(counts, smoothing, states=states, sparse=sparse)
+
+    @classmethod
+    def from_counts(
+        cls,
+        counts: TransitionCounts,
+        smoothing: float = 0,
+        *,
+        states: Iterable[Hashable] | None = None,
+        sparse: bool | None = None,
+    ) -> Self:
+        """Estimate a chain from `TransitionCounts`.
+
+        ``smoothing`` is added to every one-step count, and pulls longer histories toward shorter
+        ones. A state never seen to be left is absorbing, whatever the smoothing. ``states`` fixes
+        the labels and their order, which is otherwise sorted. ``transmat`` is sparse when it is
+        large, unless ``sparse`` says which.
+        """
+        if not isinstance(counts, TransitionCounts):
+            raise ValueError(f"counts must be TransitionCounts, not {type(counts).__name__}")
+        if not (isinstance(smoothing, numbers.Real) and 0 <= float(smoothing) <= 1e100):
+            raise ValueError(f"smoothing must be a finite number of at least 0, not {smoothing!r}")
+        if states is not None:
+            counts = counts._relabel(States(states))
+        if not counts.states:
+            raise ValueError("there is nothing to estimate from: the data holds no states")
+        chain = cls.__new__(cls)
+        chain._states = States(counts.states)
+        chain._estimate = Estimate(counts, float(smoothing), sparse)
+        chain._startprob = counts.starts / counts.starts.sum() if counts.starts.any() else None
+        return chain
+
+    @property
+    def states(self) -> list[Any]:
+        """The labels."""
+        return self._labels
+
+    @property
+    def transmat(self) -> Matrix:
+        """The probability of each state (column) after each of the `contexts` (row); read-only."""
+        return self._matrix
+
+    @property
+    def order(self) -> int:
+        """How many past states the next one depends on."""
+        return self._estimate.counts.order if self._estimate else 1
+
+    @property
+    def contexts(self) -> list[Any]:
+        """What each row of `transmat` stands for.
+
+        In a first-order chain, the states. Otherwise tuples: each state alone, then every longer
+        history that was seen.
+        """
+        return self._estimate.contexts() if self._estimate and self.order > 1 else self.states
+
+    @property
+    def startprob(self) -> FloatArray:
+        """The distribution of the first state; in an estimated chain, as the sequences began."""
+        n = len(self._states)
+        return np.full(n, 1 / n) if self._startprob is None else self._startprob.copy()
+
+    @property
+    def counts(self) -> Matrix:
+        """How often each transition was seen, laid out like `transmat`; None if not estimated."""
+        return self._estimate.table(self._estimate.seen) if self._estimate else None
+
+    def confidence_intervals(self, level: float = 0.95) -> Intervals:
+        """Wilson's interval for each probability, from the counts without smoothing.
+
+        A row with no data gets 0 to 1. A sparse chain gives only the transitions seen.
+        """
+        if self._estimate is None:
+            raise ValueError("confidence intervals need a chain estimated from data")
+        return Intervals(*self._estimate.intervals(level))
+
+    def expanded(self) -> "MarkovChain":
+        """The same process as a first-order chain whose states are the `contexts`."""
+        if self.order == 1:
+            return self
+        return MarkovChain(self._lifted, self.contexts, startprob=self._lift(self.startprob))
+
+    @property
+    def communicating_classes(self) -> list[list[Any]]:
+        """The groups of states that lead to each other by one-step transitions."""
+        return [self._names(members) for members in self._classes.members()]
+
+    @property
+    def recurrent_classes(self) -> list[list[Any]]:
+        """The closed classes: groups of states that are never left, and are visited for ever."""
+        return [self._names(members) for members in self._lifted_classes.members(closed_only=True)]
+
+    @property
+    def transient_states(self) -> list[Any]:
+        """The states in no closed class."""
+        classes = self._lifted_classes
+        return self._names(np.flatnonzero(self._project(classes.closed[classes.of_state]) == 0))
+
+    @property
+    def absorbing_states(self) -> list[Any]:
+        """The states that lead only to themselves."""
+        one_step = self._matrix[: len(self._states)]
+        alone = (one_step > 0).sum(axis=1) == 1
+        return self._names(np.flatnonzero(alone & (one_step.diagonal() > 0)))
+
+    @property
+    def is_irreducible(self) -> bool:
+        """Whether every state leads to every other."""
+        return self._classes.closed.size == 1
+
+    @cached_property
+    def period(self) -> int:
+        """The length of the long-run cycle: the least common multiple over the closed classes."""
+        periods = graph.periods(self._lifted, self._lifted_classes)[self._lifted_classes.closed]
+        return math.lcm(*np.unique(periods).tolist())
+
+    def stationary(self) -> FloatArray:
+        """The long-run share of steps in each state. ValueError if that depends on the start."""
+        labels = self._states.labels if self.order == 1 else self.contexts
+        return self._project(solvers.stationary_distribution(self._lifted, labels))
+
+    def stationary_distributions(self) -> Matrix:
+        """One stationary distribution a row, for each of the `recurrent_classes`."""
+        rows = solvers.stationary_distributions(self._lifted)
+        if self.order == 1:
+            return rows
+        entries = rows.tocoo()
+        places = entries.row, self._last_states[entries.col]
+        merged = type(rows)((entries.data, places), shape=(rows.shape[0], len(self._states)))
+        return merged if self._is_sparse else merged.toarray()
+
+    def distribution(self, start: Any, steps: Any = 1) -> FloatArray:
+        """The distribution after a number of steps, or one row for each of several numbers.
+
+        ``start`` is a state, a mapping of states to probabilities, or a vector.
+        """
+        vector = self._lift(self._states.distribution(start))
+        several = isinstance(steps, Iterable) and getattr(steps, "ndim", 1) > 0
+        if several:
+            steps = steps if hasattr(steps, "__len__") else list(steps)
+            check_result_size((len(steps), vector.size), "the distributions")
+        counts = [whole_number(n, "steps", 0, _MAX_STEPS) for n in (steps if several else [steps])]
+        distinct, places = np.unique(np.array(counts, np.uint64), return_inverse=True)
+        result = np.empty((distinct.size, len(self._states)))
+        if counts:
+            for row, found in enumerate(
+                powers.distributions(self._lifted, vector, distinct.tolist())
+            ):
+                result[row] = self._project(found)
+        return result[places] if several else np.asarray(result[0])
+
+    def transition_matrix(self, steps: int) -> Matrix:
+        """The probability of being in each state (column) ``steps`` after each state (row)."""
+        steps = whole_number(steps, "steps", 0, _MAX_STEPS)
+        if self.order == 1:
+            return powers.power(self._matrix, steps)
+        check_result_size((len(self._states),) * 2, "the transition matrix")
+        return np.array([self.distribution(label, steps) for label in self.states])
+
+    def hitting_time(self, targets: Any) -> FloatArray:
+        """The mean number of steps from each state to a target state, or to any of several.
+
+        It is 0 at a target, and inf where there is a chance of never reaching one.
+        """
+        return solvers.hitting_times(self._lifted, self._mask(targets))[: len(self._states)]
+
+    def hitting_probability(self, targets: Any, avoid: Any = None) -> FloatArray:
+        """The probability, from each state, of reaching a target before any state in ``avoid``."""
+        masks = self._mask(targets), self._mask([] if avoid is None else avoid)
+        return solvers.hitting_probabilities(self._lifted, *masks)[: len(self._states)]
+
+    def absorption(self) -> Absorption:
+        """From each state, the probability of ending in each closed class, and how soon."""
+        groups, probabilities = solvers.absorption_probabilities(self._lifted)
+        classes, n = self._lifted_classes, len(self._states)
+        steps = solvers.hitting_times(self._lifted, classes.closed[classes.of_state])
+        return Absorption(probabilities[:n], [self._names(group) for group in groups], steps[:n])
+
+    def predict_next(self, history: Any, k: int = 3) -> list[tuple[Any, float]]:
+        """The ``k`` likeliest next states with their probabilities, leaving out impossible ones.
+
+        ``history`` is a state, or a sequence of them with the latest last. An empty one predicts
+        the first state.
+        """
+        k = whole_number(k, "k", 1)
+        context = self._context_after(history)
+        if context is None:
+            states, values = np.arange(len(self._states)), self.startprob
+        elif self._estimate and self._estimate.is_large:
+            states, values = self._estimate.row(context)
+        elif self._is_sparse:
+            own = slice(*self._matrix.indptr[context : context + 2])
+            states, values = self._matrix.indices[own], self._matrix.data[own]
+        else:
+            states, values = np.arange(len(self._states)), self._matrix[context]
+        best = np.argsort(-values, kind="stable")[:k]
+        pairs = zip(states[best].tolist(), values[best].tolist(), strict=True)
+        return [(self._states.labels[state], value) for state, value in pairs if value > 0]
+
+    def score(self, sequences: Any, lengths: Any = None) -> float:
+        """The total of `score_sequences`."""
+        return float(self.score_sequences(sequences, lengths).sum())
+
+    def score_sequences(self, sequences: Any, lengths: Any = None) -> FloatArray:
+        """The log-probability of each sequence's transitions, given its first state.
+
+        An impossible sequence scores -inf. Transitions into and out of a None or NaN are left out.
+        """
+        data = read_sequences(sequences, lengths, self._states)
+        codes, begins = data.encode_as(self._states), first_positions(data.lengths)
+        scores = np.zeros(data.lengths.size)
+        if codes.size < 2:
+            return scores
+        contexts = self._contexts_along(codes, begins)[:-1]
+        skipped = (contexts == MISSING) | (codes[1:] == MISSING)
+        skipped[begins[1:] - 1] = True
+        places = np.maximum(contexts, 0), np.maximum(codes[1:], 0)
+        if self._estimate and self._estimate.is_large:
+            values = self._estimate.probabilities(*places)
+        else:
+            values = self._matrix[places]
+        terms = np.zeros(codes.size)
+        with np.errstate(divide="ignore"):
+            np.log(values, out=terms[1:])
+        terms[1:][skipped] = 0.0
+        scores[data.lengths > 0] = np.add.reduceat(terms, begins)
+        return scores
+
+    def sample(
+        self,
+        n: int,
+        random_state: Seed = None,
+        *,
+        start: Any = None,
+        n_sequences: int | None = None,
+    ) -> Array:
+        """A path of ``n`` labels, or with ``n_sequences`` one path a row.
+
+        The first is drawn from ``start``, given as in `distribution`; by default `startprob`.
+        """
+        n = whole_number(n, "n")
+        count = 1 if n_sequences is None else whole_number(n_sequences, "n_sequences")
+        check_result_size((count, max(n, 1)), "the sample")
+        legacy = isinstance(random_state, np.random.RandomState)
+        random: Any = random_state if legacy else np.random.default_rng(random_state)
+        if start is None:
+            firsts = simulate.draw_states(self._cumulative_start, count, random)
+        elif start in self._states:
+            firsts = np.full(count, self._states.index(start))
+        else:
+            firsts = simulate.draw_states(self._states.distribution(start).cumsum(), count, random)
+        paths = simulate.walk(self._walker, firsts, n, random)
+        paths = paths[0] if n_sequences is None else paths
+        return paths if self._emitted is None else self._emitted.take(paths)
+
+    def summary(self) -> str:
+        """The chain's size, classes and transitions as text; ``print(chain)`` shows it."""
+        return summarize(self)
+
+    __str__ = summary
+
+    def __repr__(self) -> str:
+        n = len(self._states)
+        text = f"MarkovChain of order {self.order} on {n:,} state{'s' * (n > 1)}"
+        if self._estimate:
+            text += f", estimated from {self._estimate.counts.n_transitions:,} transitions"
+        return f"<{text}>"
+
+    @cached_property
+    def _labels(self) -> list[Any]:
+        return list(self._states.labels)
+
+    @cached_property
+    def _matrix(self) -> Matrix:
+        assert self._estimate
+        return read_only(self._estimate.matrix())
+
+    @cached_property
+    def _lifted(self) -> Matrix:
+        """The square matrix between contexts."""
+        return (
+            self._estimate.lift(self._matrix) if self._estimate and self.order > 1 else self._matrix
+        )
+
+    @cached_property
+    def _classes(self) -> graph.Classes:
+        return graph.communicating_classes(self._matrix[: len(self._states)])
+
+    @cached_property
+    def _lifted_classes(self) -> graph.Classes:
+        return self._classes if self.order == 1 else graph.communicating_classes(self._lifted)
+
+    @cached_property
+    def _walker(self) -> Walker:
+        return simulate.make_walker(self._lifted)
+
+    @cached_property
+    def _cumulative_start(self) -> FloatArray:
+        return self.startprob.cumsum()
+
+    @cached_property
+    def _emitted(self) -> Array | None:
+        """The label of each context's latest state, or None if that is the context's number."""
+        labels = self._states.array[self._last_states]
+        numbered = labels.dtype == np.int64 and (labels == np.arange(labels.size)).all()
+        return None if numbered else labels
+
+    @property
+    def _last_states(self) -> IntArray:
+        return self._estimate.last_states if self._estimate else np.arange(len(self._states))
+
+    @property
+    def _n_contexts(self) -> int:
+        return self._estimate.shape[0] if self._estimate else len(self._states)
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self._estimate.sparse if self._estimate else graph.is_sparse(self._matrix)
+
+    def _lift(self, vector: FloatArray) -> FloatArray:
+        return np.concatenate([vector, np.zeros(self._n_contexts - vector.size)])
+
+    def _project(self, vector: Array) -> Array:
+        return vector if self.order == 1 else np.bincount(self._last_states, vector)
+
+    def _mask(self, labels: Any) -> Array:
+        return self._states.mask(labels)[self._last_states]
+
+    def _names(self, contexts: IntArray) -> list[Any]:
+        states = contexts if self.order == 1 else np.unique(self._last_states[contexts])
+        return [self._states.labels[state] for state in states.tolist()]
+
+    def _contexts_along(self, codes: IntArray, begins: IntArray) -> IntArray:
+        return self._estimate.contexts_along(codes, begins) if self._estimate else codes
+
+    def _context_after(self, history: Any) -> int | None:
+        states = self._states
+        is_word = isinstance(history, str) and not all(letter in states for letter in history)
+        if is_word or history in states or not isinstance(history, Iterable):
+            return states.index(history)
+        recent = history[-self.order :] if isinstance(history, list | np.ndarray) else history
+        recent = plain_labels(recent)[-self.order :]
+        if len(recent) < 2:
+            return states.index(recent[0]) if recent else None
+        # An unknown earlier state only cuts the history short.
+        codes = [MISSING if (found := states.find(label)) is None else found for label in recent]
+        codes[-1] = states.index(recent[-1])
+        return int(self._contexts_along(np.array(codes), np.zeros(1, np.int64))[-1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_state, (self._to_state(),)
+
+    def _to_state(self) -> dict[str, Any]:
+        if fit := self._estimate:
+            return {"counts": fit.counts, "smoothing": fit.smoothing, "sparse": fit.sparse}
+        labels = self._states.to_state()
+        return {"states": labels, "transmat": self._matrix, "startprob": self._startprob}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        if "counts" in state:
+            return cls.from_counts(
+                state["counts"], state["smoothing"], sparse=bool(state["sparse"])
+            )
+        chain = cls(state["transmat"], state["states"], startprob=state["startprob"])
+        if state["startprob"] is not None:  # checking it normalised it, which can change a bit
+            chain._startprob = np.asarray(state["startprob"], np.float64).reshape(
+                len(chain._states)
+            )
+        return chain

@@ -1,0 +1,153 @@
+"""Reads the many shapes in which sequences of labels arrive."""
+
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cmarkov._checks import as_lengths
+from cmarkov._typing import IntArray
+from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels
+
+# Arrays shorter than this, on average, are quicker to join than to visit one by one.
+_LONG = 2048
+
+
+class Sequences(NamedTuple):
+    """Columns of labels that, end to end, hold sequences of the given lengths."""
+
+    parts: list[Any]
+    lengths: IntArray
+
+    def encode(self) -> tuple[list[Any], IntArray]:
+        """As ``encode_labels``."""
+        return encode_labels(self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts))
+
+    def encode_as(self, states: States) -> IntArray:
+        """Positions among known states. Any other label raises ValueError with its place."""
+        labels, codes = self.encode()
+        positions = [states.find(label) for label in labels]
+        if None in positions:
+            place = int(np.argmax(np.array([*(p is None for p in positions), False])[codes]))
+            ends = np.cumsum(self.lengths)
+            sequence = int(np.searchsorted(ends, place, "right"))
+            step = place - (ends[sequence] - self.lengths[sequence])
+            try:
+                states.index(labels[codes[place]])
+            except ValueError as error:
+                raise ValueError(f"sequence {sequence}, step {step}: {error}") from None
+        if positions == list(range(len(positions))):
+            return codes
+        return np.array([*positions, MISSING], np.int64)[codes]
+
+
+def read_sequences(data: Any, lengths: Any = None, states: States | None = None) -> Sequences:
+    """Many sequences, one sequence, or one column cut by ``lengths``.
+
+    Known ``states`` tell a label that is a string or tuple from a sequence.
+    """
+    if hasattr(data, "columns") and len(data.columns) == 1 and hasattr(data, "to_numpy"):
+        data = data.to_numpy()
+    if hasattr(data, "columns") or isinstance(data, Mapping):
+        raise ValueError(
+            "expected sequences of labels, not a table or dict; use from_events for an event "
+            "table, or pass the dict's values"
+        )
+    if not isinstance(data, Iterable) or isinstance(data, set) or getattr(data, "ndim", 1) == 0:
+        raise ValueError(f"expected sequences of labels, not {type(data).__name__}")
+    if isinstance(data, np.ndarray) and data.ndim > 1:
+        if data.ndim > 2 or (lengths is not None and data.shape[1] != 1):
+            raise ValueError(f"expected one column or one sequence a row, not shape {data.shape}")
+        if data.shape[1] != 1:
+            return Sequences([data.ravel()], np.full(len(data), data.shape[1], np.int64))
+        data, lengths = data.ravel(), [len(data)] if lengths is None else lengths
+    if not _is_column(data) and not isinstance(data, list | str):
+        data = list(data)
+    if lengths is not None:
+        return Sequences([data], as_lengths(lengths, len(data)))
+    if not len(data) or _is_one_sequence(data, states):
+        return Sequences([data], np.array([len(data)] if len(data) else [], np.int64))
+    return _gather(data.to_pylist() if hasattr(data, "to_pylist") else list(data))
+
+
+def _is_column(data: Any) -> bool:
+    return hasattr(data, "dtype") or hasattr(data, "to_pylist")
+
+
+def _is_one_sequence(data: Any, states: States | None) -> bool:
+    first = next(iter(data))
+    first = first.as_py() if hasattr(first, "as_py") else first
+    if not isinstance(first, Iterable) or isinstance(first, frozenset | bytes):
+        return True
+    if states is not None and first in states:
+        return not isinstance(first, str) or len(first) != 1 or _all_characters(data)
+    if not isinstance(first, str):
+        return False
+    if states is not None:
+        return not all(character in states for character in first)
+    if _is_column(data) or _all_characters(data):
+        return True
+    texts = [text for text in data if isinstance(text, str)]
+    if len(set(texts)) < len(texts):
+        raise ValueError(
+            "a list of strings with repeats could be one sequence of labels or many sequences of "
+            "characters; pass [labels] for the first, or map(list, strings) for the second"
+        )
+    return False
+
+
+def _all_characters(data: Any) -> bool:
+    """Whether no string in the data is longer than one character, so none has a transition."""
+    if isinstance(data, str) or _is_column(data):
+        return True
+    try:
+        return all(len(text) <= 1 for text in set(data) if isinstance(text, str))
+    except TypeError:
+        return False
+
+
+def _gather(items: list[Any]) -> Sequences:
+    kinds = set(map(type, items))
+    if not kinds <= {list, tuple, str, np.ndarray}:
+        items = [_as_sequence(item, index) for index, item in enumerate(items)]
+        kinds = set(map(type, items))
+    lengths = np.fromiter(map(len, items), np.int64, len(items))
+    if np.ndarray in kinds and any(getattr(item, "ndim", 1) > 1 for item in items):
+        items = [_as_column(item, index) for index, item in enumerate(items)]
+    # Joining arrays of different types could turn numbers into text, or round them.
+    if kinds == {np.ndarray} and len({item.dtype for item in items}) == 1:
+        apart = len(items) == 1 or lengths.mean() > _LONG
+        return Sequences(items if apart else [np.concatenate(items)], lengths)
+    if len(items) == 1:
+        return Sequences(items, lengths)
+    if kinds == {str}:
+        return Sequences(["".join(items)], lengths)
+    if np.ndarray in kinds:
+        items = [plain_labels(item) if type(item) is np.ndarray else item for item in items]
+    return Sequences([list(chain.from_iterable(items))], lengths)
+
+
+def _as_column(item: Any, index: int) -> Any:
+    if getattr(item, "ndim", 1) == 1:
+        return item
+    if item.size != len(item):
+        raise ValueError(f"sequence {index} has shape {item.shape}, but must be one column")
+    return item.ravel()
+
+
+def _as_sequence(item: Any, index: int) -> Any:
+    if isinstance(item, list | tuple | str):
+        return item
+    if not isinstance(item, Iterable) or isinstance(item, set | frozenset | Mapping):
+        raise ValueError(f"sequence {index} is {item!r:.60}, which is not a sequence of labels")
+    if np.ma.isMaskedArray(item):
+        return item.tolist()
+    if _is_column(item) and (array := np.asarray(item)).dtype.kind in "iu":
+        return array
+    return plain_labels(item)
+
+
+def first_positions(lengths: IntArray) -> IntArray:
+    """Where each sequence that is not empty begins."""
+    return np.asarray((np.cumsum(lengths) - lengths)[lengths > 0])

@@ -1,0 +1,223 @@
+import itertools
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import chisquare
+
+import cmarkov
+from cmarkov import MarkovChain, TransitionCounts
+
+P = np.array([[0.5, 0.3, 0.2], [0.0, 0.1, 0.9], [0.6, 0.4, 0.0]])
+layouts = pytest.mark.parametrize("layout", [np.array, sp.csr_array, sp.coo_matrix])
+
+
+def ring(n, stay=0.0):
+    forward = sp.csr_array((np.full(n, 1 - stay), (np.arange(n), np.roll(np.arange(n), -1))))
+    return forward + stay * sp.eye_array(n)
+
+
+def dense(matrix):
+    return sp.csr_array(matrix).toarray()
+
+
+@layouts
+def test_powers(layout):
+    chain = MarkovChain(layout(P), "abc")
+    for steps in ([0, 1, 2], [700, 3, 3, 0]):
+        expected = [np.linalg.matrix_power(P, n)[1] for n in steps]
+        assert_allclose(chain.distribution("b", steps), expected, rtol=1e-12)
+    for n in (0, 1, 6):
+        assert_allclose(dense(chain.transition_matrix(n)), np.linalg.matrix_power(P, n))
+    assert_allclose(chain.distribution({"a": 0.5, "c": 0.5}, 10**18), chain.stationary())
+    assert sp.issparse(chain.transition_matrix(2)) == (layout is not np.array)
+
+
+def test_rare_transitions_add_up_over_long_horizons():
+    chain = MarkovChain([[1 - 1e-17, 1e-17], [2e-17, 1 - 2e-17]])
+    assert_allclose(chain.stationary(), [2 / 3, 1 / 3], rtol=1e-15)
+    assert_allclose(chain.distribution(0, 10**17)[1], (1 - np.exp(-3)) / 3, rtol=1e-12)
+
+
+def test_a_large_ring_stays_sparse():
+    chain = MarkovChain(ring(50_000))
+    assert_allclose(chain.stationary(), 1 / 50_000, rtol=1e-12)
+    assert chain.period == 50_000
+    assert chain.hitting_time(0)[1] == 49_999
+    assert chain.distribution(0, 70)[70] == 1
+    assert chain.transition_matrix(10**15 + 3)[0, 3] == 1
+    assert chain.sample(3, start=49_999).tolist() == [49_999, 0, 1]
+
+
+def test_a_huge_horizon_settles_or_is_refused(monkeypatch):
+    n = 5000
+    reset = sp.csr_array((np.full(n, 0.1), (np.arange(n), np.zeros(n, int))), shape=(n, n))
+    far = MarkovChain(0.9 * ring(n) + reset).distribution(7, 10**18)
+    assert_allclose(far[:50], 0.1 * 0.9 ** np.arange(50))
+    monkeypatch.setattr("cmarkov.chain.powers._TRIAL_WORK", 10**6)
+    with pytest.raises(ValueError, match="not settled"):
+        MarkovChain(ring(n, 0.5)).distribution(0, 10**18)
+
+
+def test_stored_zeros_are_not_transitions():
+    identity = sp.csr_array(([1.0, 0, 0, 1], [0, 1, 0, 1], [0, 2, 4]))
+    chain = MarkovChain(identity)
+    assert chain.recurrent_classes == [[0], [1]]
+    assert not chain.is_irreducible
+    assert identity.nnz == 4
+    with pytest.raises(ValueError, match="not unique"):
+        chain.stationary()
+
+
+@layouts
+def test_gamblers_ruin(layout):
+    n, stakes = 101, np.arange(101)
+    matrix = 0.5 * (np.eye(n, k=1) + np.eye(n, k=-1))
+    matrix[[0, -1]] = np.eye(n)[[0, -1]]
+    chain = MarkovChain(layout(matrix))
+    result = chain.absorption()
+    assert result.classes == [[0], [100]]
+    assert_allclose(result.probabilities, np.c_[1 - stakes / 100, stakes / 100])
+    assert_allclose(result.steps, stakes * (100 - stakes))
+    assert_allclose(chain.hitting_probability(50, avoid=40)[40:51], np.arange(11) / 10)
+    assert np.isinf(chain.hitting_time(100)[:-1]).all()
+    assert (chain.absorbing_states, chain.transient_states) == ([0, 100], [*range(1, 100)])
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.3])
+def test_higher_orders_match_path_enumeration(smoothing):
+    chain = MarkovChain.from_sequences(["aabacabbcaab", "cbcc"], order=3, smoothing=smoothing)
+    paths = ["b" + "".join(rest) for rest in itertools.product("abc", repeat=6)]
+    chances = np.exp(chain.score_sequences(paths))
+    ends = [chances[[path[-1] == state for path in paths]].sum() for state in "abc"]
+    assert_allclose(chain.distribution("b", 6), ends)
+    assert_allclose(chain.transition_matrix(6)[1], ends)
+    drawn = ["".join(path) for path in chain.sample(7, 0, start="b", n_sequences=20_000)]
+    assert np.isfinite(chain.score(drawn))
+    assert_allclose([np.mean([path[-1] == s for path in drawn]) for s in "abc"], ends, atol=0.015)
+
+
+def test_higher_orders_use_their_memory():
+    chain = MarkovChain.from_sequences("aab" * 5, order=2)
+    assert chain.period == 3
+    assert_allclose(chain.stationary(), [2 / 3, 1 / 3])
+    assert_allclose(chain.stationary_distributions(), [[2 / 3, 1 / 3]])
+    assert chain.predict_next("ba") == [("a", 1)]
+    assert chain.predict_next(["new", "a"]) == [("a", 0.5), ("b", 0.5)]
+    assert chain.predict_next([]) == [("a", 1)]
+    longer = chain.expanded()
+    assert longer.hitting_time(("a", "b"))[longer.states.index(("b", "a"))] == 2
+
+
+@layouts
+@pytest.mark.parametrize("seed", [np.random.default_rng, np.random.RandomState, int])
+def test_samples_follow_the_matrix(layout, seed):
+    chain = MarkovChain(layout(P), ["x", ("y", 1), 3])
+    path = chain.sample(60_000, seed(1))
+    assert_array_equal(path, chain.sample(60_000, seed(1)))
+    counts = MarkovChain.from_sequences([path], states=chain.states).counts
+    expected = counts.sum(axis=1, keepdims=True) * P
+    assert not counts[P == 0].any()
+    assert chisquare(counts[P > 0], expected[P > 0], ddof=2).pvalue > 0.001
+
+
+def test_sample_shapes_and_starts():
+    chain = MarkovChain(P, [10, 20, 30], startprob=20)
+    assert chain.sample(0).shape == (0,)
+    assert chain.sample(5, n_sequences=0).shape == (0, 5)
+    assert chain.sample(1, n_sequences=3).tolist() == [[20]] * 3
+    assert chain.sample(20_000, start=[0, 0, 1], n_sequences=2)[:, 0].tolist() == [30, 30]
+
+
+@layouts
+def test_scores(layout):
+    chain = MarkovChain(layout(P), ["sun", "fog", "rain"])
+    scores = chain.score_sequences([["sun", "fog", "rain"], [], ["fog", "sun"], ["rain"]])
+    assert_allclose(scores, [np.log(0.3 * 0.9), 0, -np.inf, 0])
+    assert chain.score(["fog", None, "sun", "sun"]) == np.log(0.5)
+    assert chain.score(["sun", "fog", "sun", "sun"], lengths=[2, 2]) == pytest.approx(np.log(0.15))
+    with pytest.raises(ValueError, match="sequence 2, step 1: unknown state 'hail'"):
+        chain.score([["sun"], [], ["sun", "hail"]])
+
+
+def test_a_frame_is_read_by_its_labels():
+    frame = pd.DataFrame(P, [*"abc"], [*"abc"])[[*"cab"]]
+    chain = MarkovChain(frame)
+    assert (chain.states, chain.transmat.tolist()) == ([*"abc"], P.tolist())
+    assert_array_equal(MarkovChain(frame, "cba").transmat, P[::-1, ::-1])
+
+
+def test_a_chain_cannot_be_changed_behind_its_back():
+    matrix = P.copy()
+    chain = pickle.loads(pickle.dumps(MarkovChain(matrix)))
+    with pytest.raises(ValueError, match="read-only"):
+        chain.transmat[0, 0] = 1
+    assert matrix.flags.writeable
+
+
+@layouts
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        ([[1, 0], [0.5, 0.4]], r"row 1 .*'b'.* sums to 0.9,"),
+        ([[1, 0], [0, 0]], "row 1 .* sums to 0,"),
+        ([[1, 0.5], [0, 0.5]], "transpose"),
+        ([[1, 0], [1.5, -0.5]], "row 1 .*-0.5 from state 'b' to 'b'"),
+        ([[1, np.nan], [0, 1]], "row 0 .*nan"),
+        ([[1, 0], [np.inf, 1]], "row 1"),
+        ([[1, 0]], "square"),
+        ([[1j, 0], [0, 1]], "real numbers"),
+        ([[1]], "2 labels"),
+    ],
+)
+def test_bad_matrices(layout, matrix, message):
+    with pytest.raises(ValueError, match=message):
+        MarkovChain(layout(np.array(matrix)), "ab")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda chain: chain.sample(10**12), "limit"),
+        (lambda chain: chain.sample(-1), "whole number"),
+        (lambda chain: chain.distribution(0, 2.5), "whole number"),
+        (lambda chain: chain.distribution(0, range(10**12)), "limit"),
+        (lambda chain: chain.hitting_time([7]), "unknown state 7"),
+        (lambda chain: chain.predict_next([0, -1]), "unknown state -1"),
+        (lambda chain: chain.confidence_intervals(), "estimated"),
+        (lambda _: MarkovChain(np.broadcast_to(1e-6, (10**6, 10**6))), "limit"),
+        (lambda _: MarkovChain(sp.coo_array((10**12, 10**12))), "sums to 0"),
+        (lambda _: MarkovChain(sp.eye_array(10**5)).absorption(), "limit"),
+    ],
+)
+def test_bad_requests(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(MarkovChain(P))
+
+
+def test_summary():
+    assert str(MarkovChain([[0.9, 0.1], [0.4, 0.6]], ["up", "down"])).splitlines() == [
+        "MarkovChain of order 1 on 2 states",
+        "Irreducible, aperiodic, 1 closed class",
+        "",
+        "from \\ to      up    down  long run",
+        "up         0.9000  0.1000    0.8000",
+        "down       0.4000  0.6000    0.2000",
+    ]
+    assert "period 5000" in str(MarkovChain(ring(5000)))
+
+
+def test_files_of_the_first_release_mean_the_same():
+    def load(name):
+        return cmarkov.load(Path(__file__).parents[1] / "fixtures" / f"{name}.cmarkov")
+
+    given = load("MarkovChain")
+    assert (given.states, given.transmat.tolist()) == (["a", 2, ("c", 3)], P.tolist())
+    assert given.startprob.tolist() == [0.25, 0.75, 0]
+    assert_array_equal(load("MarkovChain-sparse").transmat.toarray(), P)
+    refitted = MarkovChain.from_counts(TransitionCounts.from_sequences("aabacabbc", 2), 0.5)
+    assert_array_equal(load("MarkovChain-estimated").transmat, refitted.transmat)
