@@ -3,14 +3,16 @@
 A pool that outlived the call would hang after ``fork``.
 """
 
+import _thread
 import operator
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
+
+_CHUNKS_AHEAD = 4  # per thread
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -38,27 +40,69 @@ def map_chunks(
 ) -> Iterator[Result]:
     """Yield ``work(chunk)`` in chunk order, whatever the number of threads.
 
-    Only a few results are held at once. After an error or Ctrl-C, waiting chunks are dropped and
-    ``cancel`` is called, which should make the running ones end early.
+    The calling thread works too: waking it for each result would cost more than a small chunk
+    takes. Only a few results are held at once. After an error or Ctrl-C, waiting chunks are dropped
+    and ``cancel`` is called, which should make the running ones end early.
     """
     threads = min(thread_count(n_jobs), len(chunks)) if len(chunks) > 1 else 1
     if threads == 1:
         yield from map(work, chunks)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from queue import Empty, SimpleQueue
 
-    pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[Result]] = deque()
+    todo: SimpleQueue[int | None] = SimpleQueue()
+    done: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
+    finished: dict[int, tuple[int, Any, BaseException | None]] = {}
+    helping: list[_thread.LockType] = []
+    stopped = False
+
+    def attempt(index: int, caught: type[BaseException]) -> tuple[int, Any, BaseException | None]:
+        try:
+            return index, work(chunks[index]), None
+        except caught as error:
+            return index, None, error
+
+    def help_out(running: _thread.LockType) -> None:
+        try:
+            while (index := todo.get()) is not None and not stopped:
+                done.put(attempt(index, BaseException))
+        finally:
+            running.release()
+
+    def next_outcome() -> tuple[int, Any, BaseException | None]:
+        try:
+            index = todo.get_nowait() if done.empty() else None
+        except Empty:
+            index = None
+        return done.get() if index is None else attempt(index, Exception)
+
+    window = _CHUNKS_AHEAD * threads
     try:
-        for chunk in chunks:
-            pending.append(pool.submit(work, chunk))
-            if len(pending) > 4 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for index in range(min(window, len(chunks))):
+            todo.put(index)
+        for _ in range(threads - 1):
+            running = _thread.allocate_lock()
+            running.acquire()
+            # Unlike threading.Thread.start, this does not wait for the thread to wake.
+            _thread.start_new_thread(help_out, (running,))
+            helping.append(running)
+        for wanted in range(len(chunks)):
+            while wanted not in finished:
+                outcome = next_outcome()
+                finished[outcome[0]] = outcome
+            _, result, error = finished.pop(wanted)
+            if error is not None:
+                raise error
+            if wanted + window < len(chunks):
+                todo.put(wanted + window)
+            yield result
     except BaseException:
         if cancel is not None:
             cancel()
         raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        stopped = True
+        for _ in range(threads - 1):
+            todo.put(None)
+        for running in helping:
+            running.acquire()

@@ -173,7 +173,8 @@ CM_INLINE void advance_by_size(semiring ring, int count, sweep *sweep, stream *s
         FIXED_SIZE(2)
         FIXED_SIZE(3)
         FIXED_SIZE(4)
-        FIXED_SIZE(5) FIXED_SIZE(6) FIXED_SIZE(7) FIXED_SIZE(8) default
+        FIXED_SIZE(5)
+        FIXED_SIZE(6) FIXED_SIZE(7) FIXED_SIZE(8) default
             : advance_as(ring, count, 1, n, sweep, streams, steps);
     }
 }

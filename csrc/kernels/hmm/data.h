@@ -4,8 +4,9 @@
     X(CM_FLOAT64, double)                                                                          \
     X(CM_FLOAT32, float)                                                                           \
     X(CM_INT64, int64_t)                                                                           \
-    X(CM_INT32, int32_t) X(CM_INT16, int16_t) X(CM_INT8, int8_t) X(CM_UINT64, uint64_t)            \
-        X(CM_UINT32, uint32_t) X(CM_UINT16, uint16_t) X(CM_UINT8, uint8_t)
+    X(CM_INT32, int32_t)                                                                           \
+    X(CM_INT16, int16_t) X(CM_INT8, int8_t) X(CM_UINT64, uint64_t) X(CM_UINT32, uint32_t)          \
+        X(CM_UINT16, uint16_t) X(CM_UINT8, uint8_t)
 
 /* Lines of a tile are worked on two vectors at a time, so their tails are kept defined. */
 CM_INLINE ptrdiff_t tile_span(ptrdiff_t n) { return (n + 2 * W - 1) / (2 * W) * (2 * W); }

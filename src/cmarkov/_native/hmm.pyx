@@ -1,6 +1,6 @@
 """Hands arrays to the HMM kernels. Shapes are checked here, and values in C."""
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
@@ -51,6 +51,15 @@ cdef int describe_data(X, cm_data *data) except -1:
     return 0
 
 
+cdef void *address(array) except NULL:
+    """The memory of a new array. A typed memoryview would take as long as a short decoding."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)
+    cdef void *memory = view.buf
+    PyBuffer_Release(&view)
+    return memory
+
+
 cdef class Problem:
     """A task on one model and one table of data. It keeps alive every array that C points into."""
 
@@ -75,29 +84,27 @@ cdef class Problem:
             self.problem.n_sequences = len(bounds) - 1
             self.problem.bounds = self.integers("bounds", bounds, len(bounds))
 
-    cdef const double *vector(self, str name, const double[::1] values, Py_ssize_t n) except? NULL:
-        if values is None:
-            return NULL
-        if values.shape[0] != n:
-            raise ValueError(f"{name} must have shape ({n},), not ({values.shape[0]},)")
-        self.arrays.append(values.base)
+    cdef const double *vector(self, str name, array, Py_ssize_t n) except? NULL:
+        check_shape(name, array, (n,))
+        cdef const double[::1] values = self.keep(array)
         return &values[0]
 
-    cdef const double *matrix(self, const double[:, ::1] values) except? NULL:
-        self.arrays.append(values.base)
+    cdef const int64_t *integers(self, str name, array, Py_ssize_t n) except? NULL:
+        check_shape(name, array, (n,))
+        cdef const int64_t[::1] values = self.keep(array)
+        return &values[0]
+
+    cdef const double *matrix(self, array) except? NULL:
+        cdef const double[:, ::1] values = self.keep(array)
         return &values[0, 0]
 
-    cdef const double *matrices(self, const double[:, :, ::1] values) except? NULL:
-        self.arrays.append(values.base)
+    cdef const double *matrices(self, array) except? NULL:
+        cdef const double[:, :, ::1] values = self.keep(array)
         return &values[0, 0, 0]
 
-    cdef const int64_t *integers(
-        self, str name, const int64_t[::1] values, Py_ssize_t n
-    ) except? NULL:
-        if values.shape[0] != n:
-            raise ValueError(f"{name} must have shape ({n},), not ({values.shape[0]},)")
-        self.arrays.append(values.base)
-        return &values[0]
+    cdef object keep(self, array):
+        self.arrays.append(array)
+        return array
 
     cdef int set_density(self, density) except -1:
         cdef cm_problem *p = &self.problem
@@ -133,10 +140,8 @@ cdef class Problem:
 
     def set_ends(self, startprob, endprob):
         cdef Py_ssize_t n = self.problem.chain.n_states
-        check_shape("startprob", startprob, (n,))
         self.problem.chain.start = self.vector("startprob", startprob, n)
         if endprob is not None:
-            check_shape("endprob", endprob, (n,))
             self.problem.chain.end = self.vector("endprob", endprob, n)
 
     def set_dense(self, transmat):
@@ -152,7 +157,7 @@ cdef class Problem:
         self.problem.chain.step_stride = n * n
         if self.problem.task == CM_EXPECT:
             self.step_counts = zeros(transmat.shape)
-            self.results.transition_counts = <double *>self.matrices(self.step_counts)
+            self.results.transition_counts = <double *>address(self.step_counts)
 
     def set_sparse(self, tuple shape, row_starts, columns, values):
         cdef Py_ssize_t n = self.problem.chain.n_states
@@ -180,16 +185,16 @@ cdef class Problem:
         """Create log_prob and the other per-row results that are wanted."""
         cdef Py_ssize_t n = self.problem.data.rows
         self.log_prob = empty(self.problem.n_sequences)
-        self.results.log_prob = <double *>self.vector("", self.log_prob, self.problem.n_sequences)
+        self.results.log_prob = <double *>address(self.log_prob)
         if rows:
             self.rows = empty((n, self.problem.chain.n_states))
-            self.results.rows = <double *>self.matrix(self.rows)
+            self.results.rows = <double *>address(self.rows)
         if running:
             self.running = empty(n)
-            self.results.running = <double *>self.vector("", self.running, n)
+            self.results.running = <double *>address(self.running)
         if states:
             self.states = empty(n, int64)
-            self.results.states = <int64_t *>self.integers("", self.states, n)
+            self.results.states = <int64_t *>address(self.states)
 
     @property
     def row_cost(self):
