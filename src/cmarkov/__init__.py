@@ -11,18 +11,25 @@ _HOMES = {
     "TransitionCounts": "chain",
     "markov_test": "chain",
     "select_order": "chain",
+    "install_as_hmmlearn": "_alias",
     "load": "io",
     "save": "io",
     "show_config": "_config",
 }
 _SUBMODULES = {
+    "base",
     "capi",
     "chain",
     "plot",
+    "hmm",
     "inference",
+    "stats",
+    "utils",
+    "vhmm",
 }
 
 if TYPE_CHECKING:
+    from cmarkov._alias import install_as_hmmlearn as install_as_hmmlearn
     from cmarkov._config import show_config as show_config
     from cmarkov.chain import MarkovChain as MarkovChain
     from cmarkov.chain import TransitionCounts as TransitionCounts

@@ -6,8 +6,15 @@ from typing import Any
 # Class name: a module that exports it. Each needs a file tests/fixtures/<name>*.cmarkov.
 MODELS: dict[str, str] = {
     # One line a model, in alphabetical order.
+    "CategoricalHMM": "cmarkov.hmm",
+    "GaussianHMM": "cmarkov.hmm",
+    "GMMHMM": "cmarkov.hmm",
     "MarkovChain": "cmarkov.chain",
+    "MultinomialHMM": "cmarkov.hmm",
+    "PoissonHMM": "cmarkov.hmm",
     "TransitionCounts": "cmarkov.chain",
+    "VariationalCategoricalHMM": "cmarkov.vhmm",
+    "VariationalGaussianHMM": "cmarkov.vhmm",
 }
 
 

@@ -1,0 +1,18 @@
+from typing import Any
+
+from cmarkov._typing import Array, FloatArray, IntArray
+
+SYMBOL: int
+NORMAL: int
+POISSON: int
+MULTINOMIAL: int
+MAX_TRIALS: int
+
+def sample(
+    chain: tuple[FloatArray, IntArray, IntArray | None] | None,
+    emitter: Any,
+    bit_generator: Any,
+    spare: float | None,
+    states: IntArray,
+    out: Array,
+) -> float | None: ...

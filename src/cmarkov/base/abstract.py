@@ -1,0 +1,263 @@
+"""The public methods that every HMM estimator has."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from cmarkov._checks import as_lengths, as_table, check_distributions
+from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Seed
+from cmarkov._utils import split_X_lengths as split
+from cmarkov.base import saving, training, transitions
+from cmarkov.base.estimator import as_random, check_integer
+from cmarkov.base.fitting import DECODER_ALGORITHMS as DECODER_ALGORITHMS
+from cmarkov.base.fitting import Fitting, total
+from cmarkov.base.hooks import is_overridden
+from cmarkov.base.monitor import ConvergenceMonitor
+from cmarkov.emissions import sampling
+from cmarkov.emissions.parameters import non_negative
+from cmarkov.inference import densities, engine
+
+MAX_SAMPLE_VALUES = 2**32
+
+
+def _column_names(X: Any) -> list[Any] | None:
+    """The names of a pandas, Polars or Arrow table's columns."""
+    columns = getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", None)
+    return None if columns is None else list(columns)
+
+
+class _AbstractHMM(Fitting):
+    """A hidden Markov model whose parameters are plain attributes, checked at every call.
+
+    ``X`` holds sequences end to end, one row per step, with NaN or masked entries where values are
+    missing. ``lengths`` gives the length of each sequence; None is one sequence.
+    """
+
+    startprob_: Any
+    transmat_: Any
+
+    def __init__(
+        self,
+        n_components: int,
+        algorithm: str,
+        random_state: Seed,
+        n_iter: int,
+        tol: float,
+        verbose: bool,
+        params: str,
+        init_params: str,
+        implementation: str,
+        *,
+        n_init: int = 1,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.algorithm = algorithm
+        self.random_state = random_state
+        self.n_iter = n_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.params = params
+        self.init_params = init_params
+        self.implementation = implementation
+        self.n_init = n_init
+        self.n_jobs = n_jobs
+        self.monitor_ = ConvergenceMonitor(tol, n_iter, verbose)
+
+    def fit(
+        self,
+        X: ArrayLike,
+        lengths: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        progress: bool = False,
+    ) -> Self:
+        """Initialise the parameters in ``init_params``, then estimate those in ``params``.
+
+        ``sample_weight`` has one weight per sequence; 2 counts as seeing it twice. ``progress``
+        shows a bar. Bad input leaves the model as it was, and Ctrl-C leaves it as the last whole
+        iteration did.
+        """
+        table, sizes, weights = self._training_data(X, lengths, sample_weight)
+        given = None if len(sizes) == 1 and not is_overridden(self._do_estep) else sizes
+        columns = self._training_columns(X)
+        training.train(
+            self,
+            start=lambda model: model._start(table, sizes, columns),
+            estep=lambda model: model._expect(table, given, None, weights),
+            n_rows=len(table),
+            progress=progress,
+        )
+        return self
+
+    def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
+        """The log-likelihood of all the sequences together; -inf if one is impossible."""
+        return total(self.score_sequences(X, lengths))
+
+    def score_sequences(self, X: ArrayLike, lengths: ArrayLike | None = None) -> FloatArray:
+        """The log-likelihood of each sequence."""
+        return engine.score(*self._problem(X, lengths), n_jobs=self.n_jobs)
+
+    def score_samples(
+        self, X: ArrayLike, lengths: ArrayLike | None = None
+    ) -> tuple[float, FloatArray]:
+        """The log-likelihood, and each row's state probabilities given its whole sequence."""
+        result = engine.smooth(*self._problem(X, lengths), n_jobs=self.n_jobs)
+        return total(result.log_prob), result.posteriors
+
+    def predict_proba(self, X: ArrayLike, lengths: ArrayLike | None = None) -> FloatArray:
+        """Each row's state probabilities given its whole sequence."""
+        return self.score_samples(X, lengths)[1]
+
+    def decode(
+        self,
+        X: ArrayLike,
+        lengths: ArrayLike | None = None,
+        algorithm: str | None = None,
+        *,
+        beam: float | None = None,
+        top_k: int | None = None,
+    ) -> tuple[float, IntArray]:
+        """The joint log probability of the data and a path of states, and that path.
+
+        Args:
+            algorithm: "viterbi" for the most probable path, or "map" for the most probable state
+                of each row, which may form an impossible path. By default the model's own.
+            beam: at each step drop the states more than this below the best, in log probability.
+            top_k: at each step keep only this many states. Without either, Viterbi is exact.
+        """
+        algorithm = algorithm or self.algorithm
+        if algorithm not in DECODER_ALGORITHMS:
+            raise ValueError(f"algorithm must be 'viterbi' or 'map', not {algorithm!r}")
+        model, data, lengths = self._problem(X, lengths)
+        if algorithm == "viterbi":
+            best = engine.viterbi(model, data, lengths, beam=beam, top_k=top_k, n_jobs=self.n_jobs)
+            return total(best.log_prob), best.states
+        if beam is not None or top_k is not None:
+            raise ValueError("beam and top_k prune the 'viterbi' algorithm only")
+        states = engine.smooth(model, data, lengths, n_jobs=self.n_jobs).posteriors.argmax(axis=1)
+        return total(engine.score(model, data, lengths, labels=states, n_jobs=self.n_jobs)), states
+
+    def predict(self, X: ArrayLike, lengths: ArrayLike | None = None) -> IntArray:
+        """The state of each row, by the model's ``algorithm``."""
+        return self.decode(X, lengths)[1]
+
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
+    ) -> tuple[Array, IntArray]:
+        """Draw one sequence, from ``currstate`` if given. Returns its rows and its states.
+
+        The sequence is not conditioned on ``endprob_``.
+        """
+        custom = is_overridden(self._generate_sample_from_state)
+        if custom or is_overridden(self._check):
+            self._check()
+        startprob, transmat, _ = self._chain()
+        emissions = None if custom else self._emissions()
+        emitter = None if emissions is None else emissions.emitter()
+        width = 1 if emitter is None or emitter.parameters is None else emitter.parameters.shape[1]
+        n_rows = check_integer("n_samples", n_samples, 0, MAX_SAMPLE_VALUES // width)
+        random = as_random(self.random_state if random_state is None else random_state)
+        if currstate is None:
+            state = sampling.Successors.of(startprob[None]).draw(0, random)
+        else:
+            state = check_integer("currstate", currstate, 0, self.n_components - 1)
+        walk = sampling.Successors.of(transmat), state, max(n_rows, 1)
+        if emitter is not None:
+            X, states = sampling.draw_sequence(*walk, emitter, random)
+        else:
+            X, states = sampling.walk(
+                *walk, random, lambda at: self._generate_sample_from_state(at, random_state=random)
+            )
+        return (X, states) if n_rows else (X[:0], states[:0])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "startprob_")
+
+    def _chain(self) -> tuple[FloatArray, Any, FloatArray | None]:
+        """The checked start, transition and end probabilities."""
+        startprob = self._fitted("startprob_")
+        if startprob.shape != (self.n_components,):
+            raise ValueError(
+                f"startprob_ must have length n_components = {self.n_components}, "
+                f"not shape {startprob.shape}"
+            )
+        return (
+            check_distributions("startprob_", startprob),
+            transitions.checked(self._fitted("transmat_"), len(startprob)),
+            self._endprob(),
+        )
+
+    def _problem(
+        self, X: ArrayLike, lengths: ArrayLike | None = None
+    ) -> tuple[engine.Model, Array, ArrayLike | None]:
+        """The checked model, data and lengths to pass to any function of the engine.
+
+        If the subclass computes its own densities, the data are those, one column per state.
+        """
+        if type(X) is not np.ndarray:
+            self._check_column_names(X)
+        custom = is_overridden(self._compute_log_likelihood) or is_overridden(
+            self._compute_likelihood
+        )
+        if custom or is_overridden(self._check):
+            self._fitted("startprob_")
+            self._check()
+        startprob, transmat, endprob = self._chain()
+        table = self._table(X)
+        emissions = None if custom else self._emissions()
+        if emissions is not None:
+            return engine.Model(startprob, transmat, emissions.density(), endprob), table, lengths
+        nothing = np.empty((0, len(startprob)))
+        parts = [
+            self._log_emissions(rows) if len(rows) else nothing for rows in split(table, lengths)
+        ]
+        data = parts[0] if len(parts) == 1 else np.concatenate([nothing, *parts])
+        model = engine.Model(startprob, transmat, densities.given(), endprob)
+        return model, as_table(data), [len(part) for part in parts]
+
+    def _training_data(
+        self, X: ArrayLike, lengths: ArrayLike | None, sample_weight: ArrayLike | None = None
+    ) -> tuple[Array, IntArray, FloatArray | None]:
+        """The table, lengths and weights, checked. Sequences of weight 0 are emptied."""
+        self._check_arguments()
+        table = self._table(X)
+        sizes, weights = as_lengths(lengths, len(table)), None
+        if sample_weight is not None:
+            weights = non_negative("sample_weight", sample_weight)
+            if weights.shape != sizes.shape:
+                raise ValueError(
+                    f"sample_weight must have one weight for each of the {len(sizes)} sequences, "
+                    f"not shape {weights.shape}"
+                )
+            if not weights.all():
+                table, sizes = table[np.repeat(weights > 0, sizes)], sizes * (weights > 0)
+        if not table.size:
+            raise ValueError(f"there is nothing to fit: the data have shape {table.shape}")
+        return table, sizes, weights
+
+    def _training_columns(self, X: ArrayLike) -> Array | None:
+        """X's column names. If the emission parameters are kept, they must be the known ones."""
+        if set(self.init_params) <= set("st"):
+            self._check_column_names(X)
+        names = _column_names(X)
+        return None if names is None else np.fromiter(names, object, len(names))
+
+    def _check_column_names(self, X: ArrayLike) -> None:
+        known = vars(self).get("feature_names_in_")
+        names = None if known is None else _column_names(X)
+        if known is None or names is None or names == known.tolist():
+            return
+        named = all(isinstance(name, str) for name in (*names, *known))
+        if named or sorted(map(str, names)) == sorted(map(str, known)):
+            raise ValueError(
+                f"X has the columns {names}, but the model was fitted on {known.tolist()}, "
+                "in that order"
+            )
+
+    def _to_state(self) -> dict[str, Any]:
+        return saving.to_state(self)
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return saving.from_state(cls, state)

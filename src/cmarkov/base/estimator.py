@@ -1,0 +1,146 @@
+"""Constructor arguments, and scikit-learn's protocol for them without scikit-learn."""
+
+import functools
+import numbers
+import sys
+from typing import Any, Self
+
+import numpy as np
+
+from cmarkov._typing import Random, Seed
+
+
+class Default(float):
+    """A default that is scaled to the data. The same number passed explicitly is not."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"Default({float(self)})"
+
+
+class Inferred:
+    """A constructor argument that, while it is None, reads as what the last fit found."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name, self.found = name, f"_found_{name}"
+
+    def __get__(self, model: object, owner: type | None = None) -> Any:
+        if model is None:
+            return self
+        given = vars(model).get(self.name)
+        return vars(model).get(self.found) if given is None else given
+
+    def __set__(self, model: object, value: Any) -> None:
+        vars(model)[self.name] = value
+        vars(model).pop(self.found, None)
+
+
+class Monitored:
+    """A constructor argument that is passed on to ``monitor_`` whenever it is set."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    # With no __get__, reading goes straight to the instance.
+    def __set__(self, model: object, value: Any) -> None:
+        vars(model)[self.name] = value
+        if "monitor_" in vars(model):
+            setattr(vars(model)["monitor_"], self.name, value)
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A parameter has been neither fitted nor set."""
+
+
+def not_fitted(model: object, name: str) -> Exception:
+    """scikit-learn's own error if it is in use, since that is what its users catch."""
+    error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
+    return error(f"this {type(model).__name__} is not fitted: call fit, or set {name}")
+
+
+def as_random(seed: Seed) -> Random:
+    """A RandomState for an integer, NumPy's global one for None, or the generator itself."""
+    if seed is None or seed is np.random:  # type: ignore[comparison-overlap]
+        return np.random.mtrand._rand
+    if isinstance(seed, np.random.RandomState | np.random.Generator):
+        return seed
+    if isinstance(seed, numbers.Integral) and 0 <= seed < 2**32:
+        return np.random.RandomState(seed)
+    raise ValueError(
+        "random_state must be None, an integer from 0 to 2**32 - 1, a RandomState or a "
+        f"Generator, not {seed!r}"
+    )
+
+
+def check_integer(name: str, value: Any, least: int, most: float = np.inf) -> int:
+    if not isinstance(value, int | np.integer) or not least <= value <= most:
+        bounds = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be an integer {bounds}, not {value!r}")
+    return int(value)
+
+
+@functools.lru_cache(maxsize=64)
+def _defaults(constructor: Any) -> dict[str, Any]:
+    import inspect
+
+    parameters = list(inspect.signature(constructor).parameters.values())[1:]
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    return {each.name: each.default for each in parameters if each.kind not in variadic}
+
+
+class Estimator:
+    """Works with scikit-learn's ``clone``, pipelines and searches."""
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return sorted(_defaults(cls.__init__))
+
+    def _given(self, name: str) -> Any:
+        """A constructor argument as it was passed."""
+        if isinstance(getattr(type(self), name, None), Inferred):
+            return vars(self).get(name)
+        return getattr(self, name)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor arguments; if ``deep``, also those of any that is an estimator."""
+        params = {name: self._given(name) for name in self._get_param_names()}
+        for name, value in list(params.items()) if deep else ():
+            if hasattr(value, "get_params") and not isinstance(value, type):
+                params.update({f"{name}__{key}": item for key, item in value.get_params().items()})
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change constructor arguments and return the estimator."""
+        names = self._get_param_names()
+        for key in params:
+            if key.partition("__")[0] not in names:
+                raise ValueError(
+                    f"Invalid parameter {key!r} for {type(self).__name__}; it has {names}"
+                )
+        for key in sorted(params, key=lambda key: "__" in key):
+            name, _, inner = key.partition("__")
+            if inner:
+                getattr(self, name).set_params(**{inner: params[key]})
+            else:
+                setattr(self, name, params[key])
+        return self
+
+    def __repr__(self) -> str:
+        defaults = _defaults(type(self).__init__)
+        changed = [
+            f"{name}={value!r}"
+            for name, value in self.get_params(deep=False).items()
+            if repr(value) != repr(defaults.get(name))
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from importlib import import_module
+
+        tags = import_module("sklearn.utils")
+        return tags.Tags(
+            estimator_type=None,
+            target_tags=tags.TargetTags(required=False),
+            input_tags=tags.InputTags(allow_nan=True),
+        )

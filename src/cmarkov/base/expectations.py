@@ -1,0 +1,42 @@
+"""The result of an E-step."""
+
+import numbers
+from typing import Any
+
+from cmarkov._typing import FloatArray
+
+
+class Expectations(dict[str, Any]):
+    """Expected sufficient statistics: the ``stats`` that ``_do_mstep`` receives.
+
+    ``a + b`` pools two batches and ``0.9 * a`` discounts one. The keys are ``nobs`` (sequences),
+    ``start``, ``trans`` (dense or sparse, like ``transmat_``), ``moments`` (a built-in family's
+    `cmarkov.emissions.Moments`), and whatever a subclass's hooks add.
+
+    Attributes:
+        log_prob: the log-likelihood of the data behind them.
+    """
+
+    __array_ufunc__ = None  # so that a NumPy scalar defers to __rmul__
+
+    log_prob = 0.0
+    #: While hooks run: a sequence's forward lattice, and its exact transition counts.
+    pending: tuple[FloatArray, FloatArray] | None = None
+
+    def __add__(self, other: "Expectations") -> "Expectations":
+        total = Expectations({**other, **self})
+        total.update({key: value + other[key] for key, value in self.items() if key in other})
+        total.log_prob = self.log_prob + other.log_prob
+        return total
+
+    def __mul__(self, factor: float) -> "Expectations":
+        scaled = Expectations(self)
+        for key, value in self.items():
+            if isinstance(value, list | tuple | dict | set | str):
+                raise ValueError(f"stats[{key!r}] is not a sum, so it cannot be weighted")
+            if isinstance(value, numbers.Number) or hasattr(value, "__mul__"):
+                scaled[key] = value * factor
+        scaled.log_prob = self.log_prob * factor
+        return scaled
+
+    __rmul__ = __mul__

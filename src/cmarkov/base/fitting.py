@@ -1,0 +1,203 @@
+"""What EM and variational estimators share in training: the start, the E-step and the M-step."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from cmarkov._checks import as_table
+from cmarkov._threads import thread_count
+from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
+from cmarkov.base.estimator import Monitored, as_random, check_integer
+from cmarkov.base.expectations import Expectations
+from cmarkov.base.hooks import Hooks, is_overridden
+from cmarkov.base.monitor import ConvergenceMonitor, log_warning
+from cmarkov.emissions import DataScale, Emissions
+from cmarkov.inference import engine
+
+DECODER_ALGORITHMS = frozenset({"viterbi", "map"})
+MAX_STATES = 2**24
+MAX_RESTARTS = 10**6
+
+
+class Fitting(Hooks):
+    """The steps of training. `cmarkov.base.training` puts them in order."""
+
+    algorithm: str
+    random_state: Seed
+    monitor_: ConvergenceMonitor
+    converged_: bool
+    feature_names_in_: Array
+    tol: Any = Monitored()
+    n_iter: Any = Monitored()
+    verbose: Any = Monitored()
+    # For subclasses that do not pass them on, and models that hmmlearn pickled.
+    n_init: int = 1
+    n_jobs: int | None = None
+
+    #: Which of the ``n_init`` starts this is. Those after the first are more adventurous.
+    _restart = 0
+    _data_scale: DataScale
+
+    def _table(self, X: ArrayLike) -> Array:
+        """The user's data as the kernels read them."""
+        return as_table(X)
+
+    def _check_arguments(self) -> None:
+        """Check the constructor arguments that are not priors."""
+        check_integer("n_components", self.n_components, 1, MAX_STATES)
+        check_integer("n_iter", self.n_iter, 0)
+        check_integer("n_init", self.n_init, 1, MAX_RESTARTS)
+        if self.n_jobs is not None:
+            thread_count(check_integer("n_jobs", self.n_jobs, -(2**31)))
+        if not isinstance(self.tol, numbers.Real) or self.tol != self.tol:
+            raise ValueError(f"tol must be a number, not {self.tol!r}")
+        if self.implementation not in ("log", "scaling"):
+            raise ValueError(
+                f"implementation must be 'log' or 'scaling', not {self.implementation!r}"
+            )
+        for name in ("params", "init_params"):
+            if not isinstance(getattr(self, name), str | list | tuple | set | frozenset):
+                raise ValueError(f"{name} must be a string of letters, not {getattr(self, name)!r}")
+
+    def _start(self, X: Array, lengths: IntArray, columns: Array | None = None) -> None:
+        """Everything before the first E-step: measure the data, initialise and check."""
+        vars(self).pop("feature_names_in_", None)
+        if columns is not None:
+            self.feature_names_in_ = columns
+        self._before_init(X)
+        self._init(X, lengths)
+        self._check()
+
+    def _before_init(self, X: Array) -> None:
+        """Forget what an earlier fit inferred from its data, and measure these."""
+
+    def _init(self, X: Array, lengths: Any = None) -> None:
+        """Set the parameters that ``init_params`` names or that are missing."""
+        X = self._table(X)
+        self._check_and_set_n_features(X)
+        self._init_parameters(X, lengths, as_random(self.random_state))
+        try:
+            sizes = self._get_n_fit_scalars_per_param() or {}
+        except NotImplementedError:
+            return
+        n_free = sum(size for letter, size in sizes.items() if letter in self.params)
+        if X.size < n_free and not self._restart:
+            log_warning(
+                "Fitting %d free parameters to %d values gives a degenerate solution.",
+                n_free,
+                X.size,
+            )
+
+    def _init_parameters(self, X: Array, lengths: Any, random: Random) -> None:
+        raise NotImplementedError
+
+    def _check(self) -> None:
+        """Raise ValueError unless the parameters are a valid model."""
+        raise NotImplementedError
+
+    def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
+        """The number of free scalars behind each letter of ``params``."""
+        raise NotImplementedError("override _get_n_fit_scalars_per_param")
+
+    def _expect(
+        self,
+        X: Array,
+        lengths: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        weights: FloatArray | None = None,
+    ) -> Expectations:
+        """The E-step on a `_table`. Labels pin rows to states (or -1); weights go by sequence."""
+        if not is_overridden(self._do_estep):
+            return self._expect_directly(X, lengths, labels, weights)
+        if labels is not None or weights is not None:
+            raise ValueError("labels and weights cannot be passed through an overridden _do_estep")
+        sums, log_prob = self._do_estep(X, lengths)
+        stats = Expectations(sums)
+        stats.log_prob = log_prob
+        return stats
+
+    def _do_estep(self, X: ArrayLike, lengths: ArrayLike | None) -> tuple[dict[str, Any], float]:
+        """The statistics under hmmlearn's keys, and the log-likelihood."""
+        stats = self._expect_directly(self._table(X), lengths, None, None)
+        return self._with_raw_sums(stats), stats.log_prob
+
+    def _expect_directly(
+        self,
+        X: Array,
+        lengths: ArrayLike | None,
+        labels: ArrayLike | None,
+        weights: FloatArray | None,
+    ) -> Expectations:
+        self._estep_begin()
+        for name in self._ESTEP_HOOKS:
+            if is_overridden(getattr(self, name)):
+                return self._expect_with_hooks(X, lengths, labels, weights)
+        emissions = self._training_emissions()
+        if emissions is None:
+            raise NotImplementedError("override _compute_log_likelihood or _compute_likelihood")
+        return self._expect_fused(emissions, X, lengths, labels, weights)
+
+    def _expect_fused(
+        self,
+        emissions: Emissions,
+        X: Array,
+        lengths: ArrayLike | None,
+        labels: ArrayLike | None,
+        weights: FloatArray | None,
+    ) -> Expectations:
+        startprob, transmat, endprob = self._training_chain()
+        density = emissions.density()
+        for _ in range(2):
+            result = engine.smooth(
+                engine.Model(startprob, transmat, density, endprob),
+                X,
+                lengths,
+                labels=labels,
+                weights=weights,
+                posteriors=False,
+                counts=True,
+                n_jobs=self.n_jobs,
+            )
+            moments = emissions.moments(result.statistics, density.centers)
+            if moments.second is None or not moments.is_off_center(self._least_variances()):
+                break
+            density = density._replace(centers=moments.sample_means())
+        stats = Expectations(
+            nobs=sum(result.start_counts.tolist()),
+            start=result.start_counts,
+            trans=result.transition_counts,
+            moments=moments,
+        )
+        if weights is None and labels is None:
+            stats["nobs"] = round(stats["nobs"])
+        stats.log_prob = total(result.log_prob if weights is None else result.log_prob * weights)
+        return stats
+
+    def _least_variances(self) -> FloatArray | float:
+        """Variances too small for their last digits to matter."""
+        scale = vars(self).get("_data_scale")
+        return 0.0 if scale is None else 1e-12 * scale.noise
+
+    def _with_raw_sums(self, stats: Expectations) -> Expectations:
+        if "moments" in stats:
+            for key, sums in self._raw_sums(stats["moments"]).items():
+                stats.setdefault(key, sums)
+        return stats
+
+    def _maximize(self, stats: Expectations) -> None:
+        """The M-step. It assigns new arrays and changes none in place."""
+        if is_overridden(self._do_mstep):
+            stats = self._with_raw_sums(Expectations(stats))
+        self._do_mstep(stats)
+
+    def _do_mstep(self, stats: dict[str, Any]) -> None:
+        """Update the parameters that ``params`` names."""
+
+    def _compute_lower_bound(self, curr_logprob: float) -> float:
+        """The objective that EM climbs, from the E-step's log-likelihood."""
+        raise NotImplementedError
+
+
+def total(log_prob: FloatArray) -> float:
+    return log_prob.item() if len(log_prob) == 1 else float(np.add.reduce(log_prob))

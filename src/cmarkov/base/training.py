@@ -1,0 +1,156 @@
+"""The EM loop, and restarts of it."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from cmarkov._threads import map_chunks, thread_count
+from cmarkov.base.estimator import as_random
+from cmarkov.base.expectations import Expectations
+from cmarkov.base.monitor import is_descent
+
+if TYPE_CHECKING:
+    from cmarkov.base.abstract import _AbstractHMM
+
+#: Gives the model it is passed its starting parameters.
+Start: TypeAlias = Callable[["_AbstractHMM"], None]
+#: Gives the expectations of the training data under the model it is passed.
+EStep: TypeAlias = Callable[["_AbstractHMM"], Expectations]
+#: Receives each iteration's objective, and may raise to end the fit.
+Listener: TypeAlias = Callable[[float], None]
+
+# Below this many rows times states, threads would only contend for the interpreter.
+_WORTH_THREADS = 20_000
+
+
+class _Stopped(Exception):
+    """Ends a restart because the fit as a whole has ended."""
+
+
+def _restore(model: "_AbstractHMM", attributes: dict[str, Any]) -> None:
+    # Swapping the dictionary is one step, which a second Ctrl-C cannot divide.
+    model.__dict__ = attributes
+
+
+def train(
+    model: "_AbstractHMM", start: Start, estep: EStep, n_rows: int, progress: bool = False
+) -> None:
+    """Start and run EM, ``n_init`` times, leaving the best result in the model."""
+    with _progress_bar(model.n_iter * model.n_init, progress) as listener:
+        if model.n_init == 1:
+            _start_and_run(model, start, estep, listener)
+        else:
+            _keep_best_restart(model, start, estep, n_rows, listener)
+
+
+def _start_and_run(
+    model: "_AbstractHMM", start: Start, estep: EStep, listener: Listener | None
+) -> None:
+    before = dict(vars(model))
+    try:
+        start(model)
+    except BaseException:
+        _restore(model, before)
+        raise
+    run_em(model, estep, listener, before)
+
+
+def run_em(
+    model: "_AbstractHMM",
+    estep: EStep,
+    listener: Listener | None = None,
+    before: dict[str, Any] | None = None,
+) -> None:
+    """Alternate ``estep`` and the model's M-step, from its current parameters.
+
+    After an error or Ctrl-C the model is as the last whole iteration left it. If there was none,
+    it has the attributes in ``before``, by default those it came with.
+    """
+    last_whole = dict(vars(model)) if before is None else before
+    monitor = model.monitor_
+    try:
+        model.converged_ = False
+        if model.n_iter == 0:
+            monitor._reset()
+        for iteration in range(model.n_iter):
+            stats = estep(model)
+            objective = model._compute_lower_bound(stats.log_prob)
+            model._maximize(stats)
+            if iteration == 0:
+                monitor._reset()
+            last_whole = dict(vars(model))
+            monitor.report(objective)
+            if listener:
+                listener(objective)
+            if monitor.converged:
+                break
+    except BaseException:
+        _restore(model, last_whole)
+        raise
+    history = list(getattr(monitor, "history", ()))
+    if len(history) > 1:
+        (previous, last), tol = history[-2:], getattr(monitor, "tol", model.tol)
+        model.converged_ = bool(last - previous < tol and not is_descent(previous, last, tol))
+
+
+def _keep_best_restart(
+    model: "_AbstractHMM", start: Start, estep: EStep, n_rows: int, listener: Listener | None
+) -> None:
+    seeds: list[Any] = (as_random(model.random_state).random(model.n_init) * 2**32).tolist()
+    seeds = [int(seed) for seed in seeds]
+    # With the plain fit among them, restarts can only improve on it.
+    if isinstance(model.random_state, int | np.integer):
+        seeds[0] = model.random_state
+    threads = thread_count(model.n_jobs) if n_rows * model.n_components > _WORTH_THREADS else 1
+    stopped: list[bool] = []
+
+    def listen(objective: float) -> None:
+        if stopped:
+            raise _Stopped
+        if listener:
+            listener(objective)
+
+    def restart(index: int) -> tuple[float, "_AbstractHMM"]:
+        # Constructor arguments stay the objects they were.
+        twin = copy.deepcopy(model, {id(value): value for value in arguments.values()})
+        twin.random_state, twin.n_jobs = seeds[index], max(1, threads // model.n_init)
+        if index:
+            twin._restart, twin.converged_ = index, False
+        _start_and_run(twin, start, estep, listen)
+        return twin._compute_lower_bound(estep(twin).log_prob), twin
+
+    arguments = model.get_params(deep=False)
+    best, highest = None, -math.inf
+    try:
+        restarts = range(model.n_init)
+        for objective, twin in map_chunks(restart, restarts, threads, lambda: stopped.append(True)):
+            if best is None or objective > highest:
+                best, highest = twin, objective
+    finally:
+        stopped.append(True)
+        if best is not None:
+            vars(best).pop("_restart", None)
+            vars(model.monitor_).update(vars(best.monitor_))
+            kept = {name: getattr(model, name) for name in ("random_state", "n_jobs", "monitor_")}
+            _restore(model, {**vars(best), **kept})
+
+
+@contextlib.contextmanager
+def _progress_bar(total: int, shown: bool) -> Iterator[Listener | None]:
+    if not shown:
+        yield None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, desc="EM", unit="iteration") as bar:
+
+        def advance(objective: float) -> None:
+            bar.set_postfix_str(f"objective {objective:.8g}", refresh=False)
+            bar.update()
+
+        yield advance
+        bar.total = bar.n  # converging early is finishing

@@ -1,0 +1,204 @@
+"""The four covariance types, and lower bounds on them.
+
+A *spread* holds one entry per component: (C, D) variances or (C, D, D) matrices.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cmarkov._typing import ArrayLike, FloatArray
+from cmarkov.emissions.parameters import finite, positive
+from cmarkov.emissions.scale import DataScale
+
+COVARIANCE_TYPES = frozenset({"spherical", "diag", "full", "tied"})
+# The share of its own diagonal that a matrix must exceed for its factorisation to be trusted.
+_CONDITION = 1e-13
+
+
+def has_matrices(covariance_type: str) -> bool:
+    """Whether the type has off-diagonal entries. Raises ValueError for an unknown type."""
+    if not isinstance(covariance_type, str) or covariance_type not in COVARIANCE_TYPES:
+        raise ValueError(
+            f"covariance_type must be one of {sorted(COVARIANCE_TYPES)}, not {covariance_type!r}"
+        )
+    return covariance_type in ("full", "tied")
+
+
+def compact_shape(
+    covariance_type: str, components: tuple[int, ...], n_features: int
+) -> tuple[int, ...]:
+    """The shape of ``covars``. Tied matrices are shared along the last axis of the components."""
+    tail = (n_features,) * (2 if has_matrices(covariance_type) else covariance_type == "diag")
+    return (*(components[:-1] if covariance_type == "tied" else components), *tail)
+
+
+def n_free(covariance_type: str, components: tuple[int, ...], n_features: int) -> int:
+    """The number of free parameters."""
+    size = math.prod(compact_shape(covariance_type, components, n_features))
+    return size // n_features * (n_features + 1) // 2 if has_matrices(covariance_type) else size
+
+
+def to_spread(
+    covars: FloatArray, covariance_type: str, components: tuple[int, ...], n_features: int
+) -> FloatArray:
+    if covariance_type == "spherical":
+        return covars.reshape(-1, 1).repeat(n_features, axis=1)
+    if covariance_type == "diag":
+        return covars.reshape(-1, n_features)
+    matrices = covars.reshape(-1, n_features, n_features)
+    return matrices.repeat(components[-1], axis=0) if covariance_type == "tied" else matrices
+
+
+def to_compact(spread: FloatArray, covariance_type: str, components: tuple[int, ...]) -> FloatArray:
+    shape = compact_shape(covariance_type, components, spread.shape[1])
+    if covariance_type == "spherical":
+        return spread[:, 0].copy().reshape(shape)
+    if covariance_type == "tied":
+        return spread[:: components[-1]].copy().reshape(shape)
+    return spread.reshape(shape)
+
+
+def to_matrices(spread: FloatArray) -> FloatArray:
+    return spread if spread.ndim == 3 else spread[:, :, None] * np.eye(spread.shape[1])
+
+
+def pool(values: FloatArray, covariance_type: str, n_tied: int) -> FloatArray:
+    """Give each entry the mean of the entries that share one parameter with it."""
+    if covariance_type == "spherical":
+        n_features = values.shape[1]
+        return np.repeat(values.sum(axis=1, keepdims=True) / n_features, n_features, axis=1)
+    if covariance_type == "tied":
+        groups = values.reshape(-1, n_tied, *values.shape[1:])
+        return np.repeat(groups.sum(axis=1) / n_tied, n_tied, axis=0)
+    return values
+
+
+def check_values(name: str, covars: ArrayLike, covariance_type: str) -> FloatArray:
+    """Positive variances or finite symmetric matrices. Definiteness is checked on factorising."""
+    if not has_matrices(covariance_type):
+        return positive(name, covars)
+    matrices = finite(name, covars)
+    if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2]:
+        raise ValueError(f"{covariance_type!r} {name} must hold square matrices")
+    mirrored = matrices.swapaxes(-1, -2)
+    if np.count_nonzero(matrices != mirrored):
+        size = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))
+        uneven = np.abs(matrices - mirrored) > 1e-5 * size[..., None] * size[..., None, :]
+        if uneven.any():
+            place = np.argwhere(uneven)[0][:-2].tolist()
+            raise ValueError(f"{name}{place or ''} must be symmetric")
+    return matrices
+
+
+def check_definite(name: str, matrices: FloatArray) -> None:
+    for index in np.ndindex(matrices.shape[:-2]):
+        if not _is_definite(matrices[index]):
+            raise ValueError(f"{name}{list(index) or ''} must be positive-definite") from None
+
+
+def from_any_form(
+    name: str, values: ArrayLike, covariance_type: str, n_states: int | None = None
+) -> FloatArray:
+    """The compact form, from itself or from the full matrices that ``covars_`` returns."""
+    covars = finite(name, values)
+    matrices = has_matrices(covariance_type)
+    square = covars.ndim == 3 and covars.shape[1] == covars.shape[2] and covars.size
+    if square and not matrices:
+        variances = covars.diagonal(0, 1, 2)
+        if np.count_nonzero(covars) > np.count_nonzero(variances):
+            raise ValueError(f"{covariance_type!r} {name} cannot have off-diagonal entries")
+        covars = variances.copy()
+    if covariance_type == "spherical" and covars.ndim > 1 and covars.size:
+        variances = covars.reshape(len(covars), -1)
+        if (variances != variances[:, :1]).any():
+            raise ValueError(f"'spherical' {name} must have one variance for each state")
+        covars = variances[:, 0].copy()
+    if covariance_type == "tied" and square:
+        if (covars != covars[0]).any():
+            raise ValueError(f"'tied' {name} must be the same matrix for every state")
+        covars = covars[0]
+    axes = {
+        "spherical": ("n_components",),
+        "diag": ("n_components", "n_features"),
+        "tied": ("n_features", "n_features"),
+        "full": ("n_components", "n_features", "n_features"),
+    }[covariance_type]
+    if covars.ndim != len(axes) or (
+        covariance_type != "tied" and n_states not in (None, len(covars))
+    ):
+        raise ValueError(
+            f"{covariance_type!r} {name} must have shape ({', '.join(axes)}), not {covars.shape}"
+        )
+    return covars
+
+
+def _is_definite(matrices: FloatArray) -> bool:
+    try:
+        np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+class Floor(NamedTuple):
+    """A lower bound on covariances: (D,) variances, or a (D, D) matrix in the Loewner order."""
+
+    bound: FloatArray
+
+    @classmethod
+    def fixed(cls, variance: float, scale: DataScale, covariance_type: str) -> "Floor":
+        """The same least variance in every direction. Zero still leaves a usable density."""
+        return cls._of(np.maximum(variance, 1e-24 * scale.noise), None, covariance_type)
+
+    @classmethod
+    def relative(cls, share: float, scale: DataScale, covariance_type: str) -> "Floor":
+        """A bound in proportion to the data, low where their columns are nearly collinear."""
+        return cls._of(scale.least_variances(share), scale.correlation, covariance_type)
+
+    @classmethod
+    def _of(
+        cls, variances: FloatArray, correlation: FloatArray | None, covariance_type: str
+    ) -> "Floor":
+        if covariance_type == "spherical":
+            return cls(np.full_like(variances, variances.mean()))
+        if not has_matrices(covariance_type):
+            return cls(variances)
+        if correlation is None:
+            return cls(np.diag(variances))
+        size = np.sqrt(variances)
+        return cls((0.9999 * correlation + 1e-4 * np.eye(len(size))) * np.outer(size, size))
+
+    @property
+    def variances(self) -> FloatArray:
+        return self.bound if self.bound.ndim == 1 else self.bound.diagonal()
+
+    def apply(self, spread: FloatArray) -> FloatArray:
+        """The most likely covariances within the bound, so that EM still never descends."""
+        if spread.ndim == 2:
+            return np.maximum(spread, self.bound)
+        excess = spread * (1 - _CONDITION * np.eye(len(self.bound))) - self.bound
+        if _is_definite(excess):
+            return spread
+        raised = spread.copy()
+        for index in range(len(spread)):
+            if not _is_definite(excess[index]):
+                raised[index] = self._raise(spread[index])
+        return raised
+
+    def _raise(self, matrix: FloatArray) -> FloatArray:
+        # Both terms of the sum are added, never rebuilt, so large entries keep their digits.
+        factor = np.linalg.cholesky(self.bound)
+        inverse = np.linalg.inv(factor)
+        values, vectors = np.linalg.eigh(inverse @ matrix @ inverse.T)
+        lift = factor @ (vectors * np.sqrt(np.maximum(1 - values, 0.0)))
+        raised: FloatArray = matrix + lift @ lift.T
+        diagonal = np.maximum(raised.diagonal(), self.variances)
+        margin = _CONDITION
+        np.fill_diagonal(raised, diagonal)
+        # Rounding can leave a matrix of very uneven eigenvalues singular all the same.
+        while margin < 1 and not _is_definite(raised - np.diag(_CONDITION * diagonal)):
+            margin *= 10
+            np.fill_diagonal(raised, diagonal * (1 + margin))
+        return raised

@@ -1,0 +1,81 @@
+"""What every emission family provides."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from cmarkov._typing import Array, ArrayLike, FloatArray, Random
+from cmarkov.emissions.moments import Moments
+from cmarkov.emissions.sampling import Emitter, draw_observations
+from cmarkov.inference import engine
+from cmarkov.inference.densities import TABLE, Density, Statistics
+
+
+class Emissions(ABC):
+    """One distribution of observations per state."""
+
+    n_states: int
+    n_features: int
+    #: The points that sums are taken about, or None for zero.
+    centers: FloatArray | None = None
+
+    @abstractmethod
+    def density(self) -> Density:
+        """The form that the kernels evaluate."""
+
+    @abstractmethod
+    def updated(self, moments: Moments, prior: Any = None, params: str | None = None) -> Self:
+        """The M-step. A parameter with no evidence keeps its value.
+
+        ``params`` holds hmmlearn's letters for the parameters to update; None is all of them.
+        """
+
+    @abstractmethod
+    def log_prior(self, prior: Any) -> float:
+        """What `updated` maximises besides the likelihood, up to a constant."""
+
+    @abstractmethod
+    def n_parameters(self) -> dict[str, int]:
+        """The number of free scalars behind each letter of ``params``."""
+
+    @abstractmethod
+    def emitter(self) -> Emitter:
+        """The form that the sampler draws from."""
+
+    def moments(self, statistics: Statistics, centers: FloatArray | None = None) -> Moments:
+        """The engine's sums for `density`, or for it with other centers, ready to add and scale."""
+        return Moments(*statistics, self.centers if centers is None else centers)
+
+    def no_moments(self) -> Moments:
+        """The sums over no rows."""
+        density = self.density()
+        assert density.parameters is not None
+        shape = density.parameters.shape
+        second = None if density.whitening is None else np.zeros(density.whitening.shape)
+        observed = None if density.family == TABLE else np.zeros(shape)
+        return Moments(np.zeros(shape[0]), observed, np.zeros(shape), second, self.centers)
+
+    def weighted_moments(self, X: ArrayLike, posteriors: ArrayLike) -> Moments:
+        """The sums over the rows of X under given (n_rows, n_states) weights."""
+        density = self.density()
+        moments = self.moments(engine.statistics(density, X, posteriors))
+        if not moments.is_off_center():
+            return moments
+        centers = moments.sample_means()
+        return self.moments(
+            engine.statistics(density._replace(centers=centers), X, posteriors), centers
+        )
+
+    def log_densities(self, X: ArrayLike) -> FloatArray:
+        """The (n_rows, n_states) log densities."""
+        return engine.log_densities(self.density(), X)
+
+    def sample(self, states: ArrayLike, random: Random) -> Array:
+        """One row of observations for each of the given states."""
+        path = np.asarray(states)
+        if path.ndim != 1 or (path.size and path.dtype.kind not in "iu"):
+            raise ValueError("states must be a 1-D array of integers")
+        if path.size and not 0 <= path.min() <= path.max() < self.n_states:
+            raise ValueError(f"states must lie between 0 and {self.n_states - 1}")
+        return draw_observations(self.emitter(), path.astype(np.int64), random)

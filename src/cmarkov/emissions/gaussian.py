@@ -1,0 +1,243 @@
+"""Gaussian observations with spherical, diagonal, tied or full covariance."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cmarkov._native.sample import NORMAL
+from cmarkov._typing import ArrayLike, FloatArray, IntArray, Random
+from cmarkov.emissions import covariances
+from cmarkov.emissions.clustering import completed, kmeans
+from cmarkov.emissions.covariances import Floor
+from cmarkov.emissions.family import Emissions
+from cmarkov.emissions.moments import NO_EVIDENCE, Moments
+from cmarkov.emissions.parameters import check_axes, finite
+from cmarkov.emissions.sampling import Emitter
+from cmarkov.emissions.scale import DataScale
+from cmarkov.inference import densities
+
+#: The defaults of ``min_covar`` and ``covars_prior``, for data on an ordinary scale.
+MIN_COVAR, COVARS_PRIOR = 1e-3, 1e-2
+# The most standard deviations between the two closest states at the start.
+_OVERLAP = 4.0
+
+
+def default_scatter(scale: DataScale, covariance_type: str, n_states: int) -> FloatArray:
+    """The default ``covars_prior`` in the units of the data, as each state's share of it."""
+    if not covariances.has_matrices(covariance_type):
+        return COVARS_PRIOR * scale.unit
+    size = np.sqrt(scale.unit)
+    return size[:, None] * (size * (COVARS_PRIOR / (n_states if covariance_type == "tied" else 1)))
+
+
+class GaussianPrior(NamedTuple):
+    """A conjugate prior as imaginary data, for C components. None adds nothing.
+
+    Attributes:
+        floor: the least covariance.
+        scatter: added to the sums of squares; shaped like a spread, or broadcasting to it.
+        scatter_weight: added to the weight that they are divided by; likewise.
+        means: (C, D) where the means are pulled to.
+        means_weight: (C, D) the number of imaginary rows there.
+        weights: (n_states, n_mix) pseudocounts of a mixture's components.
+
+    Components that are tied hold equal shares of their common scatter and its weight.
+    """
+
+    floor: Floor | None = None
+    scatter: FloatArray | None = None
+    scatter_weight: FloatArray | None = None
+    means: FloatArray | None = None
+    means_weight: FloatArray | None = None
+    weights: FloatArray | None = None
+
+    @classmethod
+    def default(cls, scale: DataScale, covariance_type: str, n_states: int) -> "GaussianPrior":
+        """GaussianHMM's default regularisation for data of this scale."""
+        scatter = default_scatter(scale, covariance_type, n_states)
+        return cls(Floor.relative(MIN_COVAR, scale, covariance_type), scatter)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it is at most a floor."""
+        return self.scatter is self.scatter_weight is self.means is self.weights is None
+
+    def imaginary_scatter(self, means: FloatArray, matrices: bool) -> FloatArray | float:
+        """The sums of squares of the imaginary data about these means."""
+        scatter = 0.0 if self.scatter is None else self.scatter
+        if self.means is None or self.means_weight is None:
+            return scatter
+        gap = np.sqrt(self.means_weight) * (means - self.means)
+        squares: FloatArray = gap[:, :, None] * gap[:, None, :] if matrices else gap * gap
+        return squares + scatter
+
+
+class Gaussian(Emissions):
+    """One Gaussian per state.
+
+    Args:
+        means: (n_states, D).
+        covars: (n_states,) if spherical, (n_states, D) if diag, (D, D) if tied, or
+            (n_states, D, D) if full.
+    """
+
+    centers: FloatArray
+    #: Added to the log density of each component.
+    log_weights: FloatArray | None = None
+
+    def __init__(self, means: ArrayLike, covars: ArrayLike, covariance_type: str = "diag") -> None:
+        checked = finite("means_", means)
+        check_axes("means_", checked, "n_components", "n_features")
+        self._set(checked, covars, covariance_type)
+
+    def _set(self, means: FloatArray, covars: ArrayLike, covariance_type: str) -> None:
+        self.covariance_type = covariance_type
+        self.components, self.n_features = means.shape[:-1], means.shape[-1]
+        self.n_states = len(means)
+        self.centers = means.reshape(-1, self.n_features).copy()
+        checked = covariances.check_values("covars_", covars, covariance_type)
+        shape = covariances.compact_shape(covariance_type, self.components, self.n_features)
+        if checked.shape != shape:
+            raise ValueError(
+                f"{covariance_type!r} covars_ must have shape {shape} to match means_, "
+                f"not {checked.shape}"
+            )
+        self.spread = covariances.to_spread(
+            checked, covariance_type, self.components, self.n_features
+        )
+
+    @classmethod
+    def initial(
+        cls,
+        rows: FloatArray,
+        scale: DataScale,
+        n_states: int,
+        covariance_type: str,
+        random: Random,
+        restart: int = 0,
+    ) -> "Gaussian":
+        """Starting values from k-means on a `subsample` of the data. Restarts vary more."""
+        rows = completed(rows, n_states)
+        means, labels = kmeans(rows, n_states, random, np.sqrt(scale.noise), not restart)
+        covars = starting_covars(rows, scale, covariance_type, (n_states,), (means, labels))
+        return cls(means, covars, covariance_type)
+
+    @property
+    def means(self) -> FloatArray:
+        return self.centers.reshape(*self.components, self.n_features).copy()
+
+    @property
+    def covars(self) -> FloatArray:
+        """The covariances in the compact form of their type."""
+        return covariances.to_compact(self.spread, self.covariance_type, self.components)
+
+    def density(self) -> densities.Density:
+        n_mix = len(self.centers) // self.n_states
+        try:
+            return densities.gaussian(self.centers, self.spread, self.log_weights, n_mix)
+        except np.linalg.LinAlgError:
+            covariances.check_definite("covars_", self.covars)
+            raise
+
+    def _with(self, centers: FloatArray, spread: FloatArray) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, centers=centers, spread=spread)
+        return twin
+
+    def floored(self, floor: Floor) -> Self:
+        """The same Gaussians, widened where they are below the floor."""
+        return self._with(self.centers, floor.apply(self.spread))
+
+    def updated(
+        self, moments: Moments, prior: GaussianPrior | None = None, params: str | None = None
+    ) -> Self:
+        prior = prior or GaussianPrior()
+        means, spread = self.centers, self.spread
+        if params is None or "m" in params:
+            means = self._best_means(moments, prior)
+        if params is None or "c" in params:
+            spread = self._best_spread(moments.about(means), prior)
+        return self._with(means, spread)
+
+    def _best_means(self, moments: Moments, prior: GaussianPrior) -> FloatArray:
+        assert moments.centers is not None
+        pull, weights = moments.first, moments.weights
+        if prior.means is not None and prior.means_weight is not None:
+            pull = pull + prior.means_weight * (prior.means - moments.centers)
+            weights = weights + prior.means_weight
+        means = moments.centers + pull / np.maximum(weights, NO_EVIDENCE)
+        return np.where(weights > NO_EVIDENCE, means, self.centers)
+
+    def _best_spread(self, moments: Moments, prior: GaussianPrior) -> FloatArray:
+        assert moments.second is not None and moments.centers is not None
+        matrices = self.spread.ndim == 3
+        scatter = moments.second + prior.imaginary_scatter(moments.centers, matrices)
+        weights = moments.weights[:, :1, None] if matrices else moments.weights
+        if prior.scatter_weight is not None:
+            weights = weights + prior.scatter_weight
+        scatter = covariances.pool(scatter, self.covariance_type, self.components[-1])
+        weights = covariances.pool(weights, self.covariance_type, self.components[-1])
+        # A fading state would be blown up by its prior beyond any chance of returning.
+        least = NO_EVIDENCE if prior.scatter is None else 1e-5
+        spread = np.where(weights > NO_EVIDENCE, scatter / np.maximum(weights, least), self.spread)
+        return spread if prior.floor is None else prior.floor.apply(spread)
+
+    def log_prior(self, prior: GaussianPrior | None) -> float:
+        if prior is None or prior.is_flat:
+            return 0.0
+        matrices = self.spread.ndim == 3
+        scatter = prior.imaginary_scatter(self.centers, matrices)
+        weight = 0.0 if prior.scatter_weight is None else prior.scatter_weight
+        if matrices:
+            log_size = np.linalg.slogdet(self.spread)[1][:, None, None]
+            misfit = np.linalg.inv(self.spread) * scatter
+        else:
+            log_size, misfit = np.log(self.spread), scatter / self.spread
+        return -0.5 * float((weight * log_size).sum() + misfit.sum())
+
+    def n_parameters(self) -> dict[str, int]:
+        n_covars = covariances.n_free(self.covariance_type, self.components, self.n_features)
+        return {"m": self.centers.size, "c": n_covars}
+
+    def emitter(self) -> Emitter:
+        matrices = covariances.to_matrices(self.spread)
+        # This is the factor that RandomState.multivariate_normal uses.
+        _, values, vectors = np.linalg.svd(matrices)
+        factors = np.sqrt(values)[:, :, None] * vectors
+        # It loses the small directions when columns differ greatly in scale.
+        uneven = values[:, -1] < 1e-10 * values[:, 0]
+        if uneven.any():
+            factors[uneven] = np.linalg.cholesky(matrices[uneven]).transpose(0, 2, 1)
+        return Emitter(NORMAL, None, np.ascontiguousarray(self.centers), factors.copy())
+
+
+def starting_covars(
+    rows: FloatArray,
+    scale: DataScale,
+    covariance_type: str,
+    components: tuple[int, ...],
+    clusters: tuple[FloatArray, IntArray] | None = None,
+) -> FloatArray:
+    """One covariance for all components: the data's, or given centers and labels, the clusters'."""
+    n_features = rows.shape[1]
+    deviations = rows - (rows.mean(axis=0) if clusters is None else clusters[0][clusters[1]])
+    deviations /= max(len(rows) - 1, 1) ** 0.5
+    variances = np.einsum("ij,ij->j", deviations, deviations) + MIN_COVAR * scale.unit
+    spread = variances
+    if covariances.has_matrices(covariance_type):
+        spread = deviations.T @ deviations
+        np.fill_diagonal(spread, variances)
+    if clusters is not None:
+        # Let neighbours overlap a little, so that the transitions have a say in the first step.
+        spread = (
+            spread * max(1.0, _least_distance(clusters[0] / np.sqrt(variances)) / _OVERLAP) ** 2
+        )
+    floor = Floor.relative(MIN_COVAR, scale, covariance_type)
+    shared = floor.apply(covariances.pool(spread[None], covariance_type, 1))
+    shape = covariances.compact_shape(covariance_type, components, n_features)
+    return np.full(shape, shared[0, 0] if covariance_type == "spherical" else shared[0])
+
+
+def _least_distance(points: FloatArray) -> float:
+    gaps = (points[index + 1 :] - point for index, point in enumerate(points[:-1]))
+    return float(min((np.einsum("ij,ij->i", gap, gap).min() for gap in gaps), default=0.0) ** 0.5)

@@ -1,0 +1,45 @@
+"""Counts of several categories out of a known number of trials."""
+
+import numpy as np
+
+from cmarkov._native.sample import MULTINOMIAL
+from cmarkov._typing import ArrayLike, FloatArray, Random
+from cmarkov.emissions.categorical import ProbabilityTable
+from cmarkov.emissions.clustering import cluster_means, kmeans
+from cmarkov.emissions.sampling import Emitter
+from cmarkov.inference import densities
+
+
+class Multinomial(ProbabilityTable):
+    """Category probabilities per state. Only sampling needs ``n_trials``: rows have totals."""
+
+    def __init__(self, probabilities: ArrayLike, n_trials: ArrayLike | None = None) -> None:
+        super().__init__(probabilities)
+        self.n_trials = n_trials
+
+    @classmethod
+    def initial(
+        cls, rows: FloatArray, n_states: int, random: Random, thorough: bool = True
+    ) -> "Multinomial":
+        """Starting values from k-means on the shares in a `subsample` of the data."""
+        totals = rows.sum(axis=1, keepdims=True)
+        usable = totals[:, 0] > 0
+        weights = np.ones((n_states, rows.shape[1]))
+        if usable.any():
+            shares = rows[usable] / totals[usable]
+            _, labels = kmeans(np.sqrt(shares), n_states, random, thorough=thorough)
+            # No category may start at zero, which EM could never leave.
+            weights = cluster_means(shares, labels, n_states, 0.2 * len(shares) / n_states)
+            weights += 0.01 / shares.shape[1]
+        weights *= 1 + 0.1 * random.random(weights.shape)
+        return cls(weights / weights.sum(axis=1, keepdims=True))
+
+    def density(self) -> densities.Density:
+        return densities.multinomial(self.probabilities)
+
+    def emitter(self) -> Emitter:
+        trials = np.unique(np.asarray([] if self.n_trials is None else self.n_trials, dtype=float))
+        if len(trials) != 1 or not 0 <= trials[0] < 2**62 or trials[0] % 1:
+            raise ValueError("sampling needs n_trials to be a single non-negative integer")
+        table = self.probabilities / self.probabilities.sum(axis=1, keepdims=True)
+        return Emitter(MULTINOMIAL, parameters=table, n_trials=int(trials[0]))

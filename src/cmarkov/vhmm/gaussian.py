@@ -1,0 +1,284 @@
+"""Variational hidden Markov models with Gaussian emissions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cmarkov._checks import require
+from cmarkov._kl_divergence import kl_wishart_distribution
+from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
+from cmarkov.base import VariationalBaseHMM
+from cmarkov.emissions import Gaussian, Moments, covariances
+from cmarkov.emissions.clustering import completed, kmeans, subsample
+from cmarkov.emissions.covariances import Floor
+from cmarkov.emissions.gaussian import MIN_COVAR, starting_covars
+from cmarkov.emissions.parameters import check_shape, finite, spread_over
+from cmarkov.hmm.normal import OneGaussianModel
+
+# Beyond this ratio of the data's variance to their noise, the default prior on the means weakens.
+_FAR_APART = 1e3
+
+_LETTERS = {"means": "m", "beta": "m", "dof": "c", "scale": "c"}
+
+
+class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
+    """A Gaussian model with normal-Wishart posteriors, which lets states not needed fade.
+
+    The other arguments and attributes are those of `cmarkov.base.VariationalBaseHMM`.
+
+    Args:
+        covariance_type: "spherical", "diag", "full" or "tied".
+        means_prior: (n_components, n_features); by default the mean of the data.
+        beta_prior: how many rows the prior on each mean is worth; by default 1.
+        dof_prior: the Wishart degrees of freedom; by default ``n_features``.
+        scale_prior: the prior sums of squares, in the compact shape of the covariance type. The
+            default is 0.001 on the diagonal, and shrinks with the data.
+        params, init_params: "s", "t", "m" (means) and "c" (covariances).
+
+    Attributes:
+        means_prior_, beta_prior_, dof_prior_, scale_prior_: the prior in use.
+        means_posterior_, beta_posterior_, dof_posterior_, scale_posterior_: the posterior.
+        means_, covars_: the point estimates, which scoring and decoding use.
+    """
+
+    means_prior_: Any
+    means_posterior_: Any
+    beta_prior_: Any
+    beta_posterior_: Any
+    dof_prior_: Any
+    dof_posterior_: Any
+    scale_prior_: Any
+    scale_posterior_: Any
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        covariance_type: str = "full",
+        startprob_prior: ArrayLike | None = None,
+        transmat_prior: ArrayLike | None = None,
+        means_prior: ArrayLike | None = None,
+        beta_prior: ArrayLike | None = None,
+        dof_prior: ArrayLike | None = None,
+        scale_prior: ArrayLike | None = None,
+        algorithm: str = "viterbi",
+        random_state: Seed = None,
+        n_iter: int = 100,
+        tol: float = 1e-6,
+        verbose: bool = False,
+        params: str = "stmc",
+        init_params: str = "stmc",
+        implementation: str = "log",
+        *,
+        n_init: int = 1,
+        n_jobs: int | None = None,
+    ) -> None:
+        rest = (algorithm, random_state, n_iter, tol, verbose, params, init_params, implementation)
+        super().__init__(
+            n_components, startprob_prior, transmat_prior, *rest, n_init=n_init, n_jobs=n_jobs
+        )
+        self.covariance_type = covariance_type
+        self.means_prior = means_prior
+        self.beta_prior = beta_prior
+        self.dof_prior = dof_prior
+        self.scale_prior = scale_prior
+
+    @property
+    def means_(self) -> Any:
+        """The posterior means."""
+        return self.means_posterior_
+
+    @means_.setter
+    def means_(self, means: ArrayLike) -> None:
+        self.means_posterior_ = means
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        states, kind = (self.n_components,), self.covariance_type
+        return {
+            "means": (*states, self.n_features),
+            "beta": states,
+            "dof": () if kind == "tied" else states,
+            "scale": covariances.compact_shape(kind, states, self.n_features),
+        }
+
+    def _init_emissions(self, X: Array, random: Random) -> None:
+        priors, posteriors = (
+            [name for name, code in _LETTERS.items() if self._needs_init(code, f"{name}_{role}_")]
+            for role in ("prior", "posterior")
+        )
+        if not priors and not posteriors:
+            return
+        rows = completed(subsample(X, self.n_components), self.n_components)
+        defaults, shapes = self._default_priors(X, rows), self._shapes()
+        for name in priors:
+            given = getattr(self, f"{name}_prior")
+            prior = spread_over(
+                f"{name}_prior", defaults[name] if given is None else given, shapes[name]
+            )
+            if name == "scale" and given is not None and not np.ndim(given) and self._matrices:
+                prior = prior * np.eye(self.n_features)
+            setattr(self, f"{name}_prior_", prior if prior.ndim else float(prior))
+        if posteriors:
+            start = self._starting_posteriors(X, rows, random)
+            vars(self).update({f"{name}_posterior_": start[name] for name in posteriors})
+            if "dof" in posteriors or "scale" in posteriors:
+                vars(self).pop("_covars_", None)
+
+    @property
+    def _matrices(self) -> bool:
+        return covariances.has_matrices(self.covariance_type)
+
+    def _default_priors(self, X: Array, rows: FloatArray) -> dict[str, Any]:
+        scale = self._scale(X)
+        # The distance from a state to the prior mean counts towards its variance.
+        apart = float((rows.var(axis=0) / scale.noise).max())
+        scatter = MIN_COVAR * scale.unit
+        if self.covariance_type == "spherical":
+            scatter = scatter.mean()
+        return {
+            "means": _column_means(X, rows),
+            "beta": 1.0 if apart < _FAR_APART else 1 / apart,
+            "dof": self.n_features,
+            "scale": np.diag(scatter) if self._matrices else scatter,
+        }
+
+    def _starting_posteriors(self, X: Array, rows: FloatArray, random: Random) -> dict[str, Any]:
+        n_states, scale = self.n_components, self._scale(X)
+        means, labels = kmeans(rows, n_states, random, np.sqrt(scale.noise), not self._restart)
+        counts = np.bincount(labels, minlength=n_states) * (len(X) / len(rows))
+        dof = np.maximum(
+            counts.sum() if self.covariance_type == "tied" else counts, self.n_features
+        )
+        # Broad states compete for the data, so that those not needed fade. But states that lie
+        # far from the rest must not make the others so broad that they merge.
+        clusters = (means, labels) if (rows.var(axis=0) > 10 * scale.noise).any() else None
+        covars = starting_covars(rows, scale, self.covariance_type, (n_states,), clusters)
+        return {
+            "means": means,
+            "beta": np.maximum(counts, 1.0),
+            "dof": dof,
+            "scale": (covars.T * dof).T.copy(),
+        }
+
+    def _start(self, X: Array, lengths: IntArray, columns: Array | None = None) -> None:
+        super()._start(X, lengths, columns)
+        if not hasattr(self, "_covars_"):
+            self._covars_ = self._expected_covars()
+
+    def _check(self) -> None:
+        super()._check()
+        if getattr(self, "n_features", None) is None:
+            self.n_features = self._fitted("means_posterior_").shape[-1]
+        shapes = self._shapes()
+        for role in ("prior_", "posterior_"):
+            means = finite(f"means_{role}", self._fitted(f"means_{role}"))
+            check_shape(f"means_{role}", means, shapes["means"])
+            setattr(self, f"means_{role}", means)
+            self._check_positive(f"beta_{role}", shapes["beta"])
+            self._check_positive(f"dof_{role}", shapes["dof"])
+            dof = np.atleast_1d(getattr(self, f"dof_{role}"))
+            require(dof > self.n_features - 1, dof, f"dof_{role}", "must exceed n_features - 1")
+            name = f"scale_{role}"
+            check_shape(name, self._fitted(name), shapes["scale"])
+            scale = covariances.check_values(name, self._fitted(name), self.covariance_type)
+            if self._matrices:
+                covariances.check_definite(name, scale)
+            setattr(self, name, scale)
+
+    def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
+        n_states, shapes = self.n_components, self._shapes()
+        n_scales = covariances.n_free(self.covariance_type, (n_states,), self.n_features)
+        return {
+            "s": n_states - 1,
+            "t": n_states * (n_states - 1),
+            "m": n_states * (self.n_features + 1),
+            "c": n_scales + math.prod(shapes["dof"]),
+        }
+
+    def _expected_covars(self) -> FloatArray:
+        """The inverse of the expected precision."""
+        return np.ascontiguousarray((self.scale_posterior_.T / self.dof_posterior_).T)
+
+    def _spread(self, compact: FloatArray) -> FloatArray:
+        states = (self.n_components,)
+        return covariances.to_spread(compact, self.covariance_type, states, self.n_features)
+
+    def _training_emissions(self) -> Gaussian:
+        from scipy.special import digamma
+
+        n_features, dof = self.n_features, np.asarray(self.dof_posterior_)
+        doubt = digamma((dof[..., None] - np.arange(n_features)) / 2).sum(axis=-1)
+        # As in hmmlearn, the bound leaves out the constant -log(2 pi) / 2 of each value.
+        doubt = doubt + n_features * (np.log(4 * np.pi / dof) - 1 / self.beta_posterior_)
+        emissions = Gaussian(self.means_posterior_, self._expected_covars(), self.covariance_type)
+        emissions.log_weights = doubt / 2
+        return emissions
+
+    def _do_mstep(self, stats: dict[str, Any]) -> None:
+        super()._do_mstep(stats)
+        moments = self._with_gaps_filled(self._moments(stats))
+        assert moments.centers is not None
+        prior_weight = self.beta_prior_[:, None]
+        if "m" in self.params:
+            self.beta_posterior_ = self.beta_prior_ + moments.occupancy
+            pull = moments.first + prior_weight * (self.means_prior_ - moments.centers)
+            self.means_posterior_ = moments.centers + pull / self.beta_posterior_[:, None]
+        if "c" not in self.params:
+            return
+        kind, n_states = self.covariance_type, self.n_components
+        gap = np.sqrt(prior_weight) * (self.means_posterior_ - self.means_prior_)
+        squares = gap[:, :, None] * gap[:, None, :] if self._matrices else gap * gap
+        scatter = moments.about(self.means_posterior_).second
+        assert scatter is not None
+        squares += scatter
+        squares = covariances.pool(squares, kind, n_states) * (n_states if kind == "tied" else 1)
+        prior = self._spread(self.scale_prior_)
+        # Only rounding could take the posterior below the prior, or leave it singular.
+        least = (
+            prior.min(axis=0) if prior.ndim == 2 else np.diag(prior.diagonal(0, 1, 2).min(axis=0))
+        )
+        scale = Floor(1e-12 * least).apply(prior + squares)
+        self.scale_posterior_ = covariances.to_compact(scale, kind, (n_states,))
+        seen = moments.occupancy.sum() if kind == "tied" else moments.occupancy
+        self.dof_posterior_ = self.dof_prior_ + seen
+        self._covars_ = self._expected_covars()
+
+    def _with_gaps_filled(self, moments: Moments) -> Moments:
+        """Missing values as latent ones, since a posterior has one weight for all its features."""
+        missing = moments.occupancy[:, None] - moments.weights
+        if not np.count_nonzero(missing > 1e-12 * moments.weights):
+            return moments
+        known = moments.about(self.means_posterior_)
+        spread = self._spread(self._expected_covars())
+        second = known.second + spread * (missing[:, :1, None] if self._matrices else missing)
+        return Moments(known.occupancy, None, known.first, second, known.centers)
+
+    def _compute_lower_bound(self, curr_logprob: float) -> float:
+        posterior, prior = (
+            covariances.to_matrices(self._spread(scale))
+            for scale in (self.scale_posterior_, self.scale_prior_)
+        )
+        gap = (self.means_posterior_ - self.means_prior_)[:, :, None]
+        distance = (gap * np.linalg.solve(posterior, gap)).sum(axis=(1, 2)) * self.dof_posterior_
+        ratio = self.beta_prior_ / self.beta_posterior_
+        of_means = self.n_features * (ratio - 1 - np.log(ratio)) + self.beta_prior_ * distance
+        if self.covariance_type == "tied":
+            posterior, prior = posterior[0], prior[0]
+        of_precisions = kl_wishart_distribution(
+            self.dof_posterior_, posterior, self.dof_prior_, prior
+        )
+        return (
+            super()._compute_lower_bound(curr_logprob) - float(of_means.sum()) / 2 - of_precisions
+        )
+
+
+def _column_means(X: Array, rows: FloatArray) -> FloatArray:
+    """The mean of each column, taken about a sample's so that an offset costs no digits."""
+    origin, sums, counts = rows.mean(axis=0), np.zeros(X.shape[1]), np.zeros(X.shape[1])
+    step = max(1, 2**16 // X.shape[1])
+    for first in range(0, len(X), step):
+        deviations = np.subtract(X[first : first + step].T, origin[:, None], order="C")
+        known = np.isfinite(deviations)
+        sums += deviations.sum(axis=1, where=True if known.all() else known)
+        counts += np.count_nonzero(known, axis=1)
+    return np.asarray(origin + sums / counts)
