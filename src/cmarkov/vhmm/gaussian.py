@@ -249,6 +249,7 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
         if not np.count_nonzero(missing > 1e-12 * moments.weights):
             return moments
         known = moments.about(self.means_posterior_)
+        assert known.second is not None
         spread = self._spread(self._expected_covars())
         second = known.second + spread * (missing[:, :1, None] if self._matrices else missing)
         return Moments(known.occupancy, None, known.first, second, known.centers)
