@@ -12,6 +12,7 @@ _HOMES = {
     "markov_test": "chain",
     "select_order": "chain",
     "install_as_hmmlearn": "_alias",
+    "Segmenter": "segment",
     "load": "io",
     "save": "io",
     "show_config": "_config",
@@ -22,6 +23,7 @@ _SUBMODULES = {
     "chain",
     "plot",
     "hmm",
+    "segment",
     "inference",
     "stats",
     "utils",
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from cmarkov.chain import select_order as select_order
     from cmarkov.io import load as load
     from cmarkov.io import save as save
+    from cmarkov.segment import Segmenter as Segmenter
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,7 @@ MODELS: dict[str, str] = {
     "MarkovChain": "cmarkov.chain",
     "MultinomialHMM": "cmarkov.hmm",
     "PoissonHMM": "cmarkov.hmm",
+    "Segmenter": "cmarkov.segment",
     "TransitionCounts": "cmarkov.chain",
     "VariationalCategoricalHMM": "cmarkov.vhmm",
     "VariationalGaussianHMM": "cmarkov.vhmm",

@@ -1,0 +1,68 @@
+/* The lattice of all segmentations of a text.
+ *
+ * Let b[i] be 1 where a word starts at unit i. The tag of unit i is the pair (b[i], b[i+1]): M, E,
+ * B and S are 0 to 3, so every path spells a legal tag sequence. The state after unit i is the
+ * three bits (b[i-1], b[i], b[i+1]), which are two tags, and an edge into it adds b[i-2] in front.
+ */
+#ifndef CM_SEGMENT_LATTICE_H
+#define CM_SEGMENT_LATTICE_H
+
+#include "table.h"
+#include "units.h"
+
+/* A weight of CM_SEG_NAT is one unit of natural logarithm. */
+enum { CM_SEG_STATES = 8, CM_SEG_NAT = 128, CM_SEG_GROUPS = 32 };
+
+typedef struct {
+    int16_t of[CM_SEG_STATES];
+} cm_seg_row;
+
+/* A symbol's weights for the state after it, the next state, and the state before it. */
+typedef struct {
+    cm_seg_row here, after, before;
+} cm_seg_unigram;
+
+typedef struct {
+    const uint32_t *characters;     /* CM_SEG_CODES */
+    const uint16_t *symbol_of;      /* CM_SEG_CODES */
+    const cm_seg_unigram *unigrams; /* by symbol */
+    const uint8_t *groups;          /* by symbol, below CM_SEG_GROUPS */
+    const cm_seg_row *group_pairs;  /* by previous group, then this group */
+    const cm_seg_row *repeats; /* 4: bit 0 if the symbol is the last one, bit 1 the one before */
+    cm_seg_table bigrams, trigrams;
+} cm_seg_model;
+
+/* The best dictionary word that ends at a unit, in one of the two states it can end in. */
+typedef struct {
+    int64_t score;
+    uint16_t length; /* in units; 0 for none */
+    uint8_t from;    /* the state before the word */
+} cm_seg_arrival;
+
+typedef struct {
+    ptrdiff_t count; /* units, the closing boundary included */
+    ptrdiff_t *starts;
+    const int16_t **edges; /* 16 weights a unit */
+    cm_seg_arrival *arrivals;
+    cm_seg_row *nodes;
+    uint32_t *units;
+    uint16_t *symbols; /* two boundaries precede them and one follows */
+    uint8_t *forced;   /* a word must end after this unit */
+    uint8_t *choices;  /* bit s: the oldest bit of the best edge into state s */
+    uint8_t *path;     /* the best path's state after each unit: odd where a word ends */
+} cm_seg_lattice;
+
+extern const int16_t cm_seg_no_weights[2 * CM_SEG_STATES];
+
+/* Makes room for texts of up to `length` characters. Dictionaries need `with_arrivals`. */
+int cm_seg_open_lattice(ptrdiff_t length, int with_arrivals, cm_seg_lattice *lattice);
+void cm_seg_close_lattice(cm_seg_lattice *lattice);
+
+/* Scans the text and weighs every state and edge. */
+void cm_seg_fill_lattice(const cm_seg_model *model, const cm_seg_text *text,
+                         cm_seg_lattice *lattice);
+
+/* The logarithm of the summed weight of all paths, in nats. */
+double cm_seg_forward(const cm_seg_lattice *lattice);
+
+#endif

@@ -1,0 +1,83 @@
+"""What kind each character is, and the form in which the model sees it."""
+
+import os
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from cmarkov._archive import read_model
+from cmarkov._native.segment import CODES, KIND_SHIFT
+from cmarkov._typing import Array
+
+DATA_FOLDER = os.path.join(os.path.dirname(__file__), "data")
+CHARACTERS_FILE = os.path.join(DATA_FOLDER, "characters.cmarkov")
+CODE_MASK = (1 << KIND_SHIFT) - 1
+
+
+class Kind(IntEnum):
+    """As in csrc/segment/units.h."""
+
+    HAN = 0
+    HAN_DIGIT = 1
+    DIGIT = 2
+    LETTER = 3
+    MARK = 4
+    SIGN = 5
+    PUNCTUATION = 6
+    SPACE = 7
+
+
+# The units that the model sees as a class, in the order of their codes in csrc/segment/units.h.
+CLASS_NAMES = (
+    *("<boundary>", "<unknown>", "<1 digit>", "<2 digits>", "<3 digits>", "<4 digits>"),
+    *("<5+ digits>", "<decimal>", "<percentage>", "<Han number>", "<letter>", "<letters>", "<url>"),
+)
+BOUNDARY, UNKNOWN = 0, 1
+
+
+@dataclass(frozen=True)
+class Characters:
+    """The table that scripts/build_segmenter.py writes: runs of one kind, and folded pairs."""
+
+    run_lengths: Array
+    run_kinds: Array
+    originals: Array
+    folded: Array
+
+    @cached_property
+    def table(self) -> Array:
+        """For each code point, its kind and its folded code."""
+        table = np.arange(CODES, dtype=np.uint32)
+        table[self.originals] = self.folded
+        table |= np.repeat(self.run_kinds.astype(np.uint32) << KIND_SHIFT, self.run_lengths)
+        return table
+
+    @cached_property
+    def _folding(self) -> dict[int, int]:
+        return dict(zip(self.originals.tolist(), self.folded.tolist(), strict=True))
+
+    def fold(self, text: str) -> str:
+        """The text in simplified characters of standard width."""
+        return text.translate(self._folding)
+
+    def kind(self, character: str) -> int:
+        """The character's `Kind`."""
+        point = ord(character)
+        return self.table.item(point) >> KIND_SHIFT if point < CODES else Kind.SIGN
+
+    def _to_state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> "Characters":
+        return cls(**state)
+
+
+@cache
+def characters() -> Characters:
+    """The table that ships with the package, so results do not depend on Python's version."""
+    table: Characters = read_model(CHARACTERS_FILE, {"Characters": Characters}.get)
+    return table

@@ -1,0 +1,357 @@
+"""The public face of a model and a user's dictionary."""
+
+import operator
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from cmarkov._archive import read_model
+from cmarkov._native.segment import CLASS_CODES, Decoder, name_units, scan
+from cmarkov._threads import map_chunks
+from cmarkov._typing import IntArray
+from cmarkov.segment import first_order, training
+from cmarkov.segment.characters import BOUNDARY, CLASS_NAMES, DATA_FOLDER, characters
+from cmarkov.segment.dictionary import (
+    Entry,
+    checked_entry,
+    decoder_value,
+    is_proper_noun,
+    read_dictionary,
+)
+from cmarkov.segment.evaluation import Evaluation
+from cmarkov.segment.merging import Token, merge_singles
+from cmarkov.segment.model import FirstOrder, Model, checked_first_order
+from cmarkov.segment.textfile import Source
+
+if TYPE_CHECKING:
+    from cmarkov.hmm import CategoricalHMM
+
+BUNDLED_FILE = os.path.join(DATA_FOLDER, "bundled.cmarkov")
+MAX_CACHED_LENGTH = 1000
+_BATCH_CHARACTERS = 1 << 15
+
+
+class Segmenter:
+    """Splits Chinese text into words. Threads can share one, and it can be saved and pickled.
+
+    ``Segmenter()`` uses the bundled model; `train` and `from_word_frequencies` make others.
+    `cache_size` is how many recent sentences to remember the words of. `merge_singles` joins
+    adjacent one-character words that spell a word of the dictionary or of the training data.
+    """
+
+    def __init__(self, *, cache_size: int = 0, merge_singles: bool = False) -> None:
+        self._start(_bundled_model())
+        self.cache_size = cache_size
+        self.merge_singles = merge_singles
+
+    def _start(self, model: Model) -> None:
+        self._model = model
+        self._decoder = Decoder(model.decoding_tables)
+        self._entries: dict[str, Entry] = {}  # by folded word
+        self._lock = threading.Lock()
+        self._cache_size, self._merge_singles = 0, False
+        self._refresh()
+
+    @classmethod
+    def _of(cls, model: Model) -> Self:
+        segmenter = cls.__new__(cls)
+        segmenter._start(model)
+        return segmenter
+
+    @classmethod
+    def train(
+        cls,
+        sentences: Iterable[Sequence[str]],
+        order: int = 3,
+        *,
+        epochs: int | None = None,
+        smoothing: float = 0.5,
+        max_vocabulary: int = training.MAX_VOCABULARY,
+        on_epoch: Callable[[], object] = lambda: None,
+    ) -> Self:
+        """Learn from sentences that are lists of words.
+
+        Orders 2 and 3 are Kneser-Ney models of (character, tag) pairs, re-weighted in `epochs`
+        passes (12 unless given; 0 leaves the counts alone) with a call of `on_epoch` after each.
+        Order 1 is the classic 4-state HMM, with `smoothing` added to its counts. Characters
+        beyond the `max_vocabulary` most frequent share one symbol.
+        """
+        return cls._of(
+            training.from_sentences(sentences, order, epochs, smoothing, max_vocabulary, on_epoch)
+        )
+
+    @classmethod
+    def from_word_frequencies(
+        cls, frequencies: Mapping[str, float] | Iterable[tuple[str, float]], order: int = 3
+    ) -> Self:
+        """Learn from words and their counts, with history inside words only.
+
+        Counts may be fractions. Scaling them all down trusts rare words less.
+        """
+        return cls._of(training.from_frequencies(frequencies, order))
+
+    def cut(self, text: str, *, punctuation: bool = True) -> list[str]:
+        """The words, which join to give the text again.
+
+        ``punctuation=False`` leaves out punctuation and white space.
+        """
+        return self._cut(text, punctuation, False)
+
+    def tokenize(self, text: str, *, punctuation: bool = True) -> list[Token]:
+        """Each word as ``(word, start, end)``, where ``text[start:end] == word``."""
+        return self._cut(text, punctuation, True)
+
+    def cut_many(
+        self, texts: Iterable[str], *, punctuation: bool = True, n_jobs: int | None = None
+    ) -> list[list[str]]:
+        """`cut` for each text, on several threads if there is enough work."""
+        batches = list(_batches(texts))
+        if self._cache_size or self._merge_singles:
+            return [self._cut(text, punctuation, False) for batch in batches for text in batch]
+        results = map_chunks(
+            lambda batch: self._decoder.cut_many(batch, punctuation), batches, n_jobs
+        )
+        return [words for result in results for words in result]
+
+    def score(self, text: str) -> float:
+        """The log probability of the text over all its segmentations, per character.
+
+        Natural text scores higher than garbled text. A number, a Latin word or a run of spaces
+        is one character here, and above order 1 so is the end of the text. Empty text scores 0.
+        """
+        log_probability, units = self._model.scoring_tables.forward(text)
+        return log_probability / (units - (self.order == 1)) if text else 0.0
+
+    def add_word(self, word: str, frequency: float | None = None, tag: str | None = None) -> None:
+        """Put a word in this segmenter's dictionary.
+
+        Without a frequency it is kept whole wherever it occurs. With one it is preferred, the
+        more so the higher the frequency, but strong context can overrule it. Frequency 0 splits
+        the word. The tag tells `evaluate` about proper nouns.
+        """
+        self._add([checked_entry(word, frequency, tag)])
+
+    def load_dictionary(
+        self, source: Source, *, encoding: str = "utf-8", tag: str | None = None
+    ) -> None:
+        """Add the words of a file whose lines are ``word [frequency] [tag]``, all or none.
+
+        `tag` goes to the words that have none: "nz" suits a list of proper nouns.
+        """
+        entries = read_dictionary(source, encoding)
+        self._add([checked_entry(word, count, own or tag) for word, count, own in entries])
+
+    def remove_word(self, word: str) -> bool:
+        """Take a word out of the dictionary, leaving it to the model. Tells if it was there."""
+        folded = characters().fold(checked_entry(word).word)
+        with self._lock:
+            if (entry := self._entries.pop(folded, None)) is not None:
+                self._decoder.set_word(entry.word, 0)
+                self._refresh()
+        return entry is not None
+
+    def _add(self, entries: list[Entry]) -> None:
+        fold = characters().fold
+        with self._lock:
+            try:
+                for entry in entries:
+                    self._decoder.set_word(entry.word, decoder_value(entry.frequency))
+                    self._entries[fold(entry.word)] = entry
+            finally:
+                self._refresh()
+
+    def evaluate(
+        self,
+        gold_sentences: Iterable[Sequence[str]],
+        *,
+        names: Iterable[str] = (),
+        vocabulary: Iterable[str] | None = None,
+    ) -> Evaluation:
+        """Compare with sentences that are lists of words.
+
+        Words outside `vocabulary`, by default the training words, are out of vocabulary. Proper
+        nouns are `names`, and the words tagged as such in the dictionary or the corpus.
+        """
+        evaluation = self._start_evaluation(names, vocabulary)
+        deque(evaluation.compare(self.cut, gold_sentences), maxlen=0)
+        return evaluation
+
+    def _start_evaluation(
+        self,
+        names: Iterable[str],
+        vocabulary: Iterable[str] | None,
+        max_examples: int | None = None,
+    ) -> Evaluation:
+        if isinstance(names, str) or isinstance(vocabulary, str):
+            raise ValueError("names and vocabulary are collections of words, not strings")
+        tagged = (entry.word for entry in self.dictionary if is_proper_noun(entry.tag))
+        known = self._model.lexicon if vocabulary is None else frozenset(vocabulary)
+        return Evaluation(known, {*names, *tagged}, max_examples)
+
+    @property
+    def order(self) -> int:
+        """1 for the 4-state HMM, else the length of the model's n-grams."""
+        return self._model.order
+
+    @property
+    def symbols(self) -> list[str]:
+        """What each symbol stands for: the boundary, the unknown, then by falling frequency."""
+        codes = self._model.vocabulary.tolist()
+        return [CLASS_NAMES[code] if code < CLASS_CODES else chr(code) for code in codes]
+
+    @property
+    def dictionary(self) -> list[Entry]:
+        """The words that were added."""
+        with self._lock:
+            return list(self._entries.values())
+
+    @property
+    def cache_size(self) -> int:
+        """How many results are remembered. Any change to the segmenter forgets them."""
+        return self._cache_size
+
+    @cache_size.setter
+    def cache_size(self, size: int) -> None:
+        if not 0 <= operator.index(size) <= sys.maxsize:
+            raise ValueError(f"cache_size must be from 0 to {sys.maxsize}, not {size}")
+        with self._lock:
+            self._cache_size = int(size)
+            self._refresh()
+
+    @property
+    def merge_singles(self) -> bool:
+        """Whether adjacent single characters that spell a known word are joined."""
+        return self._merge_singles
+
+    @merge_singles.setter
+    def merge_singles(self, merge: bool) -> None:
+        with self._lock:
+            self._merge_singles = bool(merge)
+            self._refresh()
+
+    def _refresh(self) -> None:
+        """Rebuild the way from text to words. Calls under way fill only the discarded cache."""
+        cut: Callable[[str, bool, bool], list[Any]] = self._decoder.cut
+        if self._merge_singles:
+            cut = partial(_cut_and_merge, self._decoder, self._model, self._entries)
+        if self._cache_size:
+            cut = partial(_cut_from_cache, cut, lru_cache(self._cache_size)(cut))
+        self._cut = cut
+
+    def encode(self, texts: Iterable[str]) -> tuple[IntArray, IntArray]:
+        """``X, lengths`` for `to_hmm`'s model. Each stretch between white space is a sequence."""
+        text = "\n".join(text for batch in _batches(texts) for text in batch)
+        symbols, _ = name_units(self._model.symbol_of, scan(characters().table, text)[0])
+        lengths = np.diff(np.flatnonzero(symbols == BOUNDARY), prepend=-1) - 1
+        inside = symbols[symbols != BOUNDARY]
+        return inside.astype(np.int64)[:, None], lengths[lengths > 0].astype(np.int64)
+
+    def to_hmm(self) -> "CategoricalHMM":
+        """A copy of an order-1 model. Its states are B, M, E and S, and it emits `symbols`.
+
+        Its ``fit`` runs Baum-Welch from these parameters, and `with_hmm` takes the result.
+        """
+        parameters = self._first_order()
+        from cmarkov.hmm import CategoricalHMM
+
+        hmm = CategoricalHMM(4, n_features=self._model.vocabulary.size, init_params="")
+        hmm.startprob_, hmm.transmat_, hmm.emissionprob_ = (array.copy() for array in parameters)
+        return hmm
+
+    def with_hmm(self, hmm: "CategoricalHMM") -> Self:
+        """A copy of this order-1 segmenter with the parameters of `hmm`."""
+        arrays = {
+            name: np.array(getattr(hmm, f"{name}_"), float) for name in self._first_order()._fields
+        }
+        parameters = checked_first_order(arrays, self._model.vocabulary.size)
+        weights = first_order.lattice_weights(parameters)
+        model = replace(self._model, probabilities=weights, first_order=parameters)
+        return self._from_state(self._to_state() | {"model": model.to_state()})
+
+    def _first_order(self) -> FirstOrder:
+        if self._model.first_order is None:
+            raise ValueError(
+                f"only order=1 is a 4-state HMM, and this model has order={self.order}"
+            )
+        return self._model.first_order
+
+    def _to_state(self) -> dict[str, Any]:
+        return {
+            "model": self._model.to_state(),
+            "dictionary": [list(entry) for entry in self.dictionary],
+            "cache_size": self._cache_size,
+            "merge_singles": self._merge_singles,
+        }
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        try:
+            segmenter = cls._of(Model.from_state(state["model"]))
+            segmenter._add([checked_entry(*entry) for entry in state["dictionary"]])
+            segmenter.cache_size = state["cache_size"]
+            segmenter.merge_singles = state["merge_singles"]
+        except (LookupError, TypeError) as error:
+            raise ValueError(f"the segmenter is malformed ({error!r:.80})") from error
+        return segmenter
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self)._from_state, (self._to_state(),)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Segmenter of order {self.order}: {self._model.vocabulary.size} symbols, "
+            f"{len(self._entries)} dictionary words>"
+        )
+
+
+@cache
+def _bundled_model() -> Model:
+    segmenter: Segmenter = read_model(BUNDLED_FILE, {"Segmenter": Segmenter}.get)
+    return segmenter._model
+
+
+def _batches(texts: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    if isinstance(texts, str):
+        raise TypeError("expected several texts, not one str")
+    batch: list[str] = []
+    size = 0
+    for index, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise TypeError(f"text {index} must be a str, not {type(text).__name__}")
+        batch.append(text)
+        size += len(text) + 1
+        if size >= _BATCH_CHARACTERS:
+            yield tuple(batch)
+            batch, size = [], 0
+    yield tuple(batch)
+
+
+def _cut_and_merge(
+    decoder: Decoder,
+    model: Model,
+    entries: dict[str, Entry],
+    text: str,
+    punctuation: bool,
+    offsets: bool,
+) -> list[Any]:
+    def is_word(folded: str) -> bool:
+        entry = entries.get(folded)
+        return folded in model.folded_lexicon if entry is None else entry.frequency != 0
+
+    tokens = merge_singles(decoder.cut(text, punctuation, True), is_word)
+    return tokens if offsets else [word for word, _, _ in tokens]
+
+
+def _cut_from_cache(
+    cut: Callable[..., list[Any]], cached: Callable[..., list[Any]], text: str, *options: bool
+) -> list[Any]:
+    if isinstance(text, str) and len(text) <= MAX_CACHED_LENGTH:
+        return cached(text, *options).copy()  # the caller may change the list
+    return cut(text, *options)
