@@ -3,7 +3,7 @@
 #define CM_DISPATCH_H
 
 /* X(name, ...) for each file csrc/targets/name.c, which exports a struct cm_name_kernels. */
-#define CM_TABLES(X, isa) X(hmm, isa) X(ctmc, isa) X(kmeans, isa)
+#define CM_TABLES(X, isa) X(hmm, isa) X(ctmc, isa) X(kmeans, isa) X(gth, isa)
 
 #define CM_TABLE_MEMBER(name, isa) const struct cm_##name##_kernels *name;
 

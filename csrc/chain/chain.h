@@ -8,7 +8,13 @@
 /* Adds each pair of neighbours to a width x width table whose first row and column stand for
  * `low`. Returns 0, with the table spoilt, if a value falls outside it. */
 int cm_count_pairs(const int64_t *values, ptrdiff_t count, int64_t low, ptrdiff_t width,
-                   int64_t *table);
+                   uint32_t *table);
+
+/* For each sequence, the sum over its steps of table[rows[t - 1], columns[t]]. A step with a
+ * negative index adds nothing. */
+int cm_sum_pairs(const double *table, ptrdiff_t n_rows, ptrdiff_t n_columns, const int64_t *rows,
+                 const int64_t *columns, const int64_t *lengths, ptrdiff_t n_sequences,
+                 double *sums);
 
 /* One slot of Walker's alias table: choice[1] if a 53-bit fraction is below the threshold. */
 typedef struct {

@@ -1,7 +1,10 @@
 #include "chain.h"
+#include "status.h"
+
+#define BLOCK 1024
 
 int cm_count_pairs(const int64_t *values, ptrdiff_t count, int64_t low, ptrdiff_t width,
-                   int64_t *table) {
+                   uint32_t *table) {
     if (count < 1) return 1;
     /* Unsigned, so that one comparison checks both ends and nothing overflows. */
     const uint64_t origin = (uint64_t)low, size = (uint64_t)width;
@@ -25,4 +28,25 @@ int cm_count_pairs(const int64_t *values, ptrdiff_t count, int64_t low, ptrdiff_
         previous = next;
     }
     return 1;
+}
+
+int cm_sum_pairs(const double *table, ptrdiff_t n_rows, ptrdiff_t n_columns, const int64_t *rows,
+                 const int64_t *columns, const int64_t *lengths, ptrdiff_t n_sequences,
+                 double *sums) {
+    for (ptrdiff_t s = 0; s < n_sequences; rows += lengths[s], columns += lengths[s++]) {
+        double total = 0.0;
+        /* Summing in blocks keeps the rounding error of a long sequence small. */
+        for (int64_t start = 1; start < lengths[s]; start += BLOCK) {
+            const int64_t stop = start + BLOCK < lengths[s] ? start + BLOCK : lengths[s];
+            double sum = 0.0;
+            for (int64_t t = start; t < stop; t++) {
+                if (rows[t - 1] >= n_rows || columns[t] >= n_columns) return CM_BAD_ARGUMENT;
+                if ((rows[t - 1] | columns[t]) >= 0)
+                    sum += table[rows[t - 1] * n_columns + columns[t]];
+            }
+            total += sum;
+        }
+        sums[s] = total;
+    }
+    return CM_OK;
 }

@@ -59,7 +59,9 @@ static inline int64_t draw(const cm_slot *row, int64_t count, double uniform) {
     const double scaled = uniform * (double)count;
     const int64_t column = (int64_t)scaled, fraction = (int64_t)((scaled - (double)column) * ONE);
     const cm_slot *slot = row + column;
-    return slot->choice[fraction < slot->threshold];
+    /* A mask, because a branch would be mispredicted and an indexed load would wait. */
+    const int64_t kept = -(int64_t)(fraction < slot->threshold);
+    return slot->choice[0] ^ ((slot->choice[0] ^ slot->choice[1]) & kept);
 }
 
 void cm_walk(const int64_t *indptr, const cm_slot *slots, ptrdiff_t degree, const double *uniforms,

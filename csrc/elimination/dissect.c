@@ -52,7 +52,8 @@ static void bisect(const search *s, part whole, int32_t *states, part sides[2]) 
     sides[1] = (part){whole.start + from, beyond};
 }
 
-static void dissect(const search *s, int32_t leaf, part *stack, int32_t *order, uint8_t *begins) {
+static void dissect(const search *s, int32_t leaf, int32_t limit, part *stack, int32_t *order,
+                    uint8_t *begins) {
     for (int32_t pending = 1; pending;) {
         const part whole = stack[--pending];
         int32_t *states = order + whole.start;
@@ -64,6 +65,7 @@ static void dissect(const search *s, int32_t leaf, part *stack, int32_t *order, 
             part sides[2];
             bisect(s, whole, states, sides);
             begins[sides[1].start + sides[1].size] = 1;
+            if (whole.size - sides[0].size - sides[1].size > limit) return;
             for (int i = 0; i < 2; i++)
                 if (sides[i].size) stack[pending++] = sides[i];
         } else {
@@ -84,7 +86,7 @@ static void dissect(const search *s, int32_t leaf, part *stack, int32_t *order, 
 }
 
 int cm_dissect(int32_t n, const int32_t *indptr, const int32_t *indices, int32_t leaf,
-               int32_t count, int32_t *order, uint8_t *begins) {
+               int32_t limit, int32_t count, int32_t *order, uint8_t *begins) {
     if (leaf < 1 || count < 1 || count > n) return CM_BAD_ARGUMENT;
     search s = {indptr, indices, calloc((size_t)n, sizeof(int32_t)),
                 calloc((size_t)n, sizeof(int32_t))};
@@ -94,7 +96,7 @@ int cm_dissect(int32_t n, const int32_t *indptr, const int32_t *indices, int32_t
         for (int32_t i = 0; i < n; i++) s.marks[i] = OUTSIDE;
         memset(begins, 0, (size_t)count);
         stack[0] = (part){0, count};
-        dissect(&s, leaf, stack, order, begins);
+        dissect(&s, leaf, limit, stack, order, begins);
     }
     free(s.marks);
     free(s.queue);

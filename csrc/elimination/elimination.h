@@ -19,14 +19,14 @@ typedef struct {
 cm_wide cm_balance(const double *weights, const int32_t *sources, ptrdiff_t count,
                    const cm_wide *mass, double pivot);
 
-/* Eliminates states first..last-1 of the n rows of `front`, whose rows and columns first..last-1
- * already hold the effect of earlier states. Columns from n up to `width` are right-hand sides.
- * Each state is left with its pivot on the diagonal, jump probabilities to the right of it and
- * incoming weights below. Returns the first state whose pivot underflows, or -1. */
-ptrdiff_t cm_eliminate_panel(ptrdiff_t n, ptrdiff_t width, ptrdiff_t first, ptrdiff_t last,
-                             double *front);
+/* Fills the m + 1 rows of `front` with the weights between the m `members` of an n x n matrix,
+ * then to all other states as one, then a reward of 1; each row is scaled to a total weight of 1.
+ * The diagonal is ignored. */
+void cm_passage_front(const double *matrix, ptrdiff_t n, const uint8_t *members, ptrdiff_t m,
+                      double *front);
 
-/* Fills mass[0..count) from mass[count..n). Row p of `columns` is column p of the front. */
+/* Fills mass[0..count) from mass[count..n). Row p of `columns` is column p of an eliminated front.
+ */
 void cm_spread_mass(const double *columns, ptrdiff_t count, ptrdiff_t n, cm_wide *mass);
 
 /* Adds to rows first..last-1 of `values` what they inherit from later rows of the same panel. */
@@ -57,8 +57,9 @@ void cm_peeled_forward(const cm_peeling *record, ptrdiff_t sides, double *values
 void cm_peeled_backward(const cm_peeling *record, ptrdiff_t sides, double *values);
 
 /* Reorders the `count` states in `order` by nested dissection of a symmetric CSR graph on n
- * states, and sets begins[i] where a group to be eliminated together starts at order[i]. */
+ * states, and sets begins[i] where a group to be eliminated together starts at order[i]. It
+ * stops early at a separator of more than `limit` states. */
 int cm_dissect(int32_t n, const int32_t *indptr, const int32_t *indices, int32_t leaf,
-               int32_t count, int32_t *order, uint8_t *begins);
+               int32_t limit, int32_t count, int32_t *order, uint8_t *begins);
 
 #endif

@@ -77,7 +77,7 @@ def shapes():
 
 @pytest.mark.parametrize("iterate", [False, True])
 @pytest.mark.parametrize("name", shapes())
-def test_every_route_matches_lapack(name, iterate, monkeypatch):
+def test_every_route_matches_lapack(name, iterate, monkeypatch, isa):
     if iterate:
         monkeypatch.setattr(frontal, "MAX_FRONT", 0)
     rates = shapes()[name]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from cmarkov._native.status cimport check_status, require
 
@@ -12,7 +12,11 @@ cdef extern from "chain/chain.h" nogil:
     ctypedef struct cm_slot:
         pass
 
-    int cm_count_pairs(const int64_t *, ptrdiff_t, int64_t, ptrdiff_t, int64_t *)
+    int cm_count_pairs(const int64_t *, ptrdiff_t, int64_t, ptrdiff_t, uint32_t *)
+    int cm_sum_pairs(
+        const double *, ptrdiff_t, ptrdiff_t, const int64_t *, const int64_t *, const int64_t *,
+        ptrdiff_t, double *
+    )
     int cm_build_slots(ptrdiff_t, const int64_t *, const int32_t *, const double *, cm_slot *)
     void cm_walk(const int64_t *, const cm_slot *, ptrdiff_t, const double *, ptrdiff_t, int64_t *)
     int cm_shuffle_table(
@@ -20,12 +24,34 @@ cdef extern from "chain/chain.h" nogil:
     )
 
 
-def count_pairs(const int64_t[::1] values, int64_t low, int64_t[:, ::1] table):
+def count_pairs(const int64_t[::1] values, int64_t low, uint32_t[:, ::1] table):
     cdef bint fits
     require(table.shape[0] == table.shape[1])
     with nogil:
         fits = cm_count_pairs(&values[0], values.shape[0], low, table.shape[0], &table[0, 0])
     return fits
+
+
+def sum_pairs(
+    const double[:, ::1] table,
+    const int64_t[::1] rows,
+    const int64_t[::1] columns,
+    const int64_t[::1] lengths,
+    double[::1] sums,
+):
+    cdef int status
+    cdef int64_t left = rows.shape[0]
+    cdef Py_ssize_t i
+    require(rows.shape[0] == columns.shape[0] and lengths.shape[0] == sums.shape[0])
+    for i in range(lengths.shape[0]):
+        require(0 <= lengths[i] <= left)
+        left -= lengths[i]
+    with nogil:
+        status = cm_sum_pairs(
+            &table[0, 0], table.shape[0], table.shape[1], &rows[0], &columns[0], &lengths[0],
+            lengths.shape[0], &sums[0]
+        )
+    check_status(status)
 
 
 def shuffle_table(
@@ -61,7 +87,9 @@ cdef class Walker:
         self, const int64_t[::1] indptr, const int32_t[::1] indices, const double[::1] values
     ):
         cdef int status
-        cdef const int32_t *columns = NULL if indices is None else &indices[0]
+        cdef const int32_t *columns = NULL
+        if indices is not None:
+            columns = <const int32_t *>&indices[0]
         self.n = indptr.shape[0] - 1
         require(self.n > 0 and indptr[0] == 0 and indptr[self.n] == values.shape[0])
         require(indices is None or indices.shape[0] == values.shape[0])

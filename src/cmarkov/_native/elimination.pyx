@@ -6,6 +6,22 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from cmarkov._native.status cimport check_status, require
+from cmarkov.capi cimport _kernel_tables
+
+
+cdef extern from "gth.h" nogil:
+    enum:
+        CM_GTH_MAX_PANEL
+
+    ctypedef struct cm_gth_kernels:
+        ptrdiff_t (*eliminate_panel)(
+            ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *
+        ) noexcept nogil
+
+
+cdef extern from "dispatch.h":
+    ctypedef struct cm_kernels:
+        const cm_gth_kernels *gth
 
 
 cdef extern from "elimination/elimination.h" nogil:
@@ -20,7 +36,7 @@ cdef extern from "elimination/elimination.h" nogil:
         double *pivots
         double *weights
 
-    ptrdiff_t cm_eliminate_panel(ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *)
+    void cm_passage_front(const double *, ptrdiff_t, const uint8_t *, ptrdiff_t, double *)
     void cm_spread_mass(const double *, ptrdiff_t, ptrdiff_t, cm_wide *)
     void cm_collect_panel(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *)
     int cm_peel(int32_t, int32_t *, int32_t *, int32_t *, double *, cm_peeling *)
@@ -28,16 +44,30 @@ cdef extern from "elimination/elimination.h" nogil:
     void cm_peeled_forward(const cm_peeling *, ptrdiff_t, double *)
     void cm_peeled_backward(const cm_peeling *, ptrdiff_t, double *)
     int cm_dissect(
-        int32_t, const int32_t *, const int32_t *, int32_t, int32_t, int32_t *, uint8_t *
+        int32_t, const int32_t *, const int32_t *, int32_t, int32_t, int32_t, int32_t *, uint8_t *
     )
 
 
 def eliminate_panel(double[:, ::1] front, Py_ssize_t first, Py_ssize_t last):
+    cdef const cm_gth_kernels *kernels = (<const cm_kernels *>_kernel_tables()).gth
     cdef ptrdiff_t failed
     require(0 <= first <= last <= front.shape[0] <= front.shape[1])
+    require(last - first <= CM_GTH_MAX_PANEL)
     with nogil:
-        failed = cm_eliminate_panel(front.shape[0], front.shape[1], first, last, &front[0, 0])
+        failed = kernels.eliminate_panel(front.shape[0], front.shape[1], first, last, &front[0, 0])
     return failed
+
+
+def passage_front(const double[:, ::1] matrix, const uint8_t[::1] members):
+    cdef Py_ssize_t i, m = 0
+    require(matrix.shape[0] == matrix.shape[1] == members.shape[0])
+    for i in range(members.shape[0]):
+        m += members[i] != 0
+    front = np.empty((m + 1, m + 2))
+    cdef double[:, ::1] cells = front
+    with nogil:
+        cm_passage_front(&matrix[0, 0], matrix.shape[0], &members[0], m, &cells[0, 0])
+    return front
 
 
 def spread_mass(const double[:, ::1] columns, double[:, ::1] mass):
@@ -70,14 +100,15 @@ def add_block(const double[:, :] block, const int64_t[::1] places, double[:, ::1
                 row[front.shape[0] + j] += block[i, n + j]
 
 
-def dissect(const int32_t[::1] indptr, const int32_t[::1] indices, int leaf, int32_t[::1] order):
+def dissect(
+    const int32_t[::1] indptr, const int32_t[::1] indices, int leaf, int limit, int32_t[::1] order
+):
     cdef int status
-    begins = np.empty(order.shape[0], np.uint8)
+    cdef int32_t n = indptr.shape[0] - 1, count = order.shape[0]
+    begins = np.empty(count, np.uint8)
     cdef uint8_t[::1] flags = begins
     with nogil:
-        status = cm_dissect(
-            indptr.shape[0] - 1, &indptr[0], &indices[0], leaf, order.shape[0], &order[0], &flags[0]
-        )
+        status = cm_dissect(n, &indptr[0], &indices[0], leaf, limit, count, &order[0], &flags[0])
     check_status(status)
     return np.flatnonzero(begins)
 

@@ -56,7 +56,9 @@ class TransitionCounts:
         if order == 1 and end is None and (found := count_integers(data, n_jobs)):
             low, table, starts = found
             seen = np.flatnonzero(table.any(axis=0) | (starts > 0))
-            runs = _nonzero(table[seen].take(seen, axis=1).ravel())
+            span = slice(seen[0], seen[-1] + 1)
+            gapless = span.stop - span.start == seen.size
+            runs = _nonzero((table[span, span] if gapless else table[seen][:, seen]).ravel())
             return cls((seen + low).tolist(), starts[seen], [runs])
         labels, codes = data.encode()
         return cls._from_codes(labels, codes, first_positions(data.lengths), order, end)
@@ -161,10 +163,10 @@ class TransitionCounts:
     def links(self) -> Iterator[tuple[IntArray, IntArray]]:
         """For each length, where each run's earlier and later parts are among the shorter runs."""
         n = max(len(self.states), 1)
-        prefix, suffix = np.divmod(self.runs[0].keys, n)
+        prefix, suffix = split_keys(self.runs[0].keys, n)
         yield prefix, suffix
         for shorter, runs in zip(self.runs, self.runs[1:], strict=False):
-            prefix, last = np.divmod(runs.keys, n)
+            prefix, last = split_keys(runs.keys, n)
             suffix = locate(shorter.keys, suffix[prefix] * n + last)
             yield prefix, suffix
 
@@ -182,7 +184,7 @@ class TransitionCounts:
         for level in range(pieces[0].order):
             keys = []
             for piece, place, moved in zip(pieces, places, prefixes, strict=True):
-                prefix, last = np.divmod(piece.runs[level].keys, max(place.size, 1))
+                prefix, last = split_keys(piece.runs[level].keys, max(place.size, 1))
                 keys.append(moved[prefix] * n + place[last])
             distinct, positions = encode_integers(np.concatenate(keys))
             counts = np.zeros(distinct.size, np.int64)
@@ -213,6 +215,12 @@ class TransitionCounts:
         return loaded
 
 
+def split_keys(keys: IntArray, n: int) -> tuple[IntArray, IntArray]:
+    """As ``np.divmod``, which is several times slower."""
+    prefix = keys // n
+    return prefix, keys - prefix * n
+
+
 def locate(keys: IntArray, wanted: IntArray) -> IntArray:
     """The position of each wanted value among sorted non-negative keys, or MISSING."""
     if not keys.size:
@@ -234,8 +242,8 @@ def _sorted(labels: list[Any]) -> States:
 
 
 def _nonzero(table: IntArray) -> Runs:
-    keys = np.flatnonzero(table)
-    return Runs(keys, table[keys])
+    keys = np.flatnonzero(table > 0)
+    return Runs(keys, table if keys.size == table.size else table[keys])
 
 
 def _tally(keys: IntArray, span: int) -> Runs:

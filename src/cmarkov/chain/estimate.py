@@ -10,6 +10,7 @@ that is not a context is treated as its longest ending that is.
 """
 
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -31,25 +32,12 @@ class Estimate:
         n = self.n = len(counts.states)
         self._pull = smoothing * n
         self._bounds = [0, n]
-        number, links = np.arange(n), list(counts.links())
-        entries, context_keys, shorter = [], [np.empty(0, np.int64)], [np.full(n, MISSING)]
-        for level, (prefix, suffix) in enumerate(links):
-            entries.append(number[prefix] * n + counts.runs[level].keys % n)
-            if level + 1 < len(links):
-                continued = np.bincount(links[level + 1][0], minlength=prefix.size) > 0
-                context_keys.append(entries[-1][continued])
-                shorter.append(number[suffix[continued]])
-                number = self._bounds[-1] + np.cumsum(continued) - 1
-                self._bounds.append(self._bounds[-1] + context_keys[-1].size)
-        self._context_keys, self._shorter = np.concatenate(context_keys), np.concatenate(shorter)
         #: ``context * n + next state`` for everything seen, sorted, and how often.
-        self.keys = np.concatenate(entries)
-        self.seen = np.concatenate([runs.counts for runs in counts.runs])
+        self.keys, self.seen = counts.runs[0]
+        self._context_keys, self._shorter = np.empty(0, np.int64), np.full(n, MISSING)
+        if counts.order > 1:
+            self._add_histories()
         self.shape = (self._bounds[-1], n)
-        rows, columns = np.divmod(self.keys, n)
-        self.totals = np.bincount(rows, self.seen, self.shape[0])
-        self._never_left = np.ones(n, bool)
-        self._never_left[rows[(rows < n) & (rows != columns)]] = False
         if sparse and smoothing:
             raise ValueError(
                 "smoothing makes every transition possible, so sparse=True cannot hold"
@@ -60,6 +48,32 @@ class Estimate:
         elif not sparse and not smoothing:
             check_result_size(self.shape, "a dense transition matrix")
         self.sparse = sparse
+
+    def _add_histories(self) -> None:
+        n, runs = self.n, self.counts.runs
+        keys, context_keys, shorter = [self.keys], [], [self._shorter]
+        number = np.arange(n)
+        for level, ((_, suffix), (prefix, _)) in enumerate(pairwise(self.counts.links()), 1):
+            continued = np.bincount(prefix, minlength=suffix.size) > 0
+            context_keys.append(keys[-1][continued])
+            shorter.append(number[suffix[continued]])
+            number = self._bounds[-1] + np.cumsum(continued) - 1
+            self._bounds.append(self._bounds[-1] + context_keys[-1].size)
+            keys.append(runs[level].keys + (number[prefix] - prefix) * n)
+        self._context_keys, self._shorter = np.concatenate(context_keys), np.concatenate(shorter)
+        self.keys = np.concatenate(keys)
+        self.seen = np.concatenate([level.counts for level in runs])
+
+    @cached_property
+    def totals(self) -> Array:
+        """How often each context was followed by anything."""
+        return np.bincount(self.keys // self.n, self.seen, self.shape[0])
+
+    @cached_property
+    def _never_left(self) -> Array:
+        keys, counts = self.counts.runs[0]
+        loops = np.append(counts, 0)[locate(keys, np.arange(self.n) * (self.n + 1))]
+        return np.asarray(loops == self.totals[: self.n])
 
     @cached_property
     def last_states(self) -> IntArray:
@@ -92,16 +106,18 @@ class Estimate:
     def matrix(self) -> Matrix:
         """The probability of each state after each context."""
         n = self.n
-        if not self.smoothing:
+        if self.sparse:
             loops = np.flatnonzero(self.totals[:n] == 0) * (n + 1)
             places = np.searchsorted(self.keys, loops)
             values = np.insert(self.seen / self.totals[self.keys // n], places, 1.0)
             return self.table(values, np.insert(self.keys, places, loops))
         matrix = self.table(self.seen.astype(np.float64))
-        for first, last in zip(self._bounds, self._bounds[1:], strict=False):
+        for first, last in pairwise(self._bounds):
             rows = matrix[first:last]
-            rows += self._pull * matrix[self._shorter[first:last]] if first else self.smoothing
-            rows /= self.totals[first:last, None] + self._pull
+            if self.smoothing:
+                rows += self._pull * matrix[self._shorter[first:last]] if first else self.smoothing
+            with np.errstate(invalid="ignore"):
+                rows /= self.totals[first:last, None] + self._pull
             if not first:
                 absorbing = np.flatnonzero(self._never_left)
                 rows[absorbing] = 0.0

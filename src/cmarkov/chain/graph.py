@@ -44,6 +44,9 @@ def off_diagonal(matrix: Matrix) -> Matrix:
     edges.sum_duplicates()
     edges.data[entry_rows(edges) == edges.indices] = 0.0
     edges.eliminate_zeros()
+    if max(edges.nnz, *edges.shape) < 2**31:
+        edges.indices = edges.indices.astype(np.int32, copy=False)
+        edges.indptr = edges.indptr.astype(np.int32, copy=False)
     return edges
 
 
@@ -124,7 +127,6 @@ def periods(matrix: Matrix, classes: Classes) -> IntArray:
     owner = classes.of_state[entry_rows(edges)]
     edges.data[(owner != classes.of_state[edges.indices]) | (period[owner] == 1)] = 0.0
     edges.eliminate_zeros()
-    edges.indices, edges.indptr = edges.indices.astype(np.int32), edges.indptr.astype(np.int32)
     roots = np.unique(classes.of_state, return_index=True)[1]
     depth = dijkstra(edges, indices=roots, unweighted=True, min_only=True)
     rows = entry_rows(edges)

@@ -51,8 +51,9 @@ class States:
 
     def find(self, label: Any) -> int | None:
         """The position of a label, or None."""
-        if isinstance(self.labels, range) and isinstance(label, int | np.integer):
-            return int(label) if 0 <= label < len(self) else None
+        if isinstance(self.labels, range):
+            known = isinstance(label, int | float | np.integer | np.floating | np.bool_)
+            return int(label) if known and 0 <= label < len(self) and label % 1 == 0 else None
         try:
             return self._positions.get(label)
         except TypeError:

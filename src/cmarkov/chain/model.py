@@ -10,7 +10,7 @@ import numpy as np
 
 from cmarkov._native.chain import Walker
 from cmarkov._typing import Array, FloatArray, IntArray, Seed
-from cmarkov.chain import graph, powers, simulate, solvers
+from cmarkov.chain import graph, powers, score, simulate, solvers
 from cmarkov.chain.counts import TransitionCounts
 from cmarkov.chain.estimate import Estimate
 from cmarkov.chain.graph import Matrix
@@ -266,6 +266,9 @@ class MarkovChain:
         if self.order == 1:
             return powers.power(self._matrix, steps)
         check_result_size((len(self._states),) * 2, "the transition matrix")
+        if self._n_contexts <= powers.QUICKLY_SQUARED:
+            rows = powers.power(self._lifted.toarray(), steps)[: len(self._states)]
+            return np.array([self._project(row) for row in rows])
         return np.array([self.distribution(label, steps) for label in self.states])
 
     def hitting_time(self, targets: Any) -> FloatArray:
@@ -319,23 +322,12 @@ class MarkovChain:
         """
         data = read_sequences(sequences, lengths, self._states)
         codes, begins = data.encode_as(self._states), first_positions(data.lengths)
-        scores = np.zeros(data.lengths.size)
-        if codes.size < 2:
-            return scores
-        contexts = self._contexts_along(codes, begins)[:-1]
-        skipped = (contexts == MISSING) | (codes[1:] == MISSING)
-        skipped[begins[1:] - 1] = True
-        places = np.maximum(contexts, 0), np.maximum(codes[1:], 0)
-        if self._estimate and self._estimate.is_large:
-            values = self._estimate.probabilities(*places)
-        else:
-            values = self._matrix[places]
-        terms = np.zeros(codes.size)
-        with np.errstate(divide="ignore"):
-            np.log(values, out=terms[1:])
-        terms[1:][skipped] = 0.0
-        scores[data.lengths > 0] = np.add.reduceat(terms, begins)
-        return scores
+        contexts = self._contexts_along(codes, begins)
+        if not self._is_sparse and self._n_contexts * len(self._states) <= max(codes.size, 1 << 16):
+            return score.by_table(self._log_matrix, contexts, codes, data.lengths)
+        fit = self._estimate
+        look_up = fit.probabilities if fit and fit.is_large else lambda *at: self._matrix[at]
+        return score.by_look_up(look_up, contexts, codes, data.lengths)
 
     def sample(
         self,
@@ -392,6 +384,11 @@ class MarkovChain:
         return (
             self._estimate.lift(self._matrix) if self._estimate and self.order > 1 else self._matrix
         )
+
+    @cached_property
+    def _log_matrix(self) -> FloatArray:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self._matrix))
 
     @cached_property
     def _classes(self) -> graph.Classes:

@@ -58,16 +58,17 @@ def _count(parts: list[Array], low: int, width: int, n_jobs: int | None) -> IntA
                 room = max(_CHUNK, 16 * width**2)
             chunks[-1].append(part[start : start + _BLOCK + 1])
             room -= len(chunks[-1][-1])
-    total = None
+    total = np.zeros((width, width), np.int64)
     for table in map_chunks(partial(_count_chunk, low, width), chunks, n_jobs):
         if table is None:
             return None
-        total = table if total is None else total + table
+        total += table
     return total
 
 
-def _count_chunk(low: int, width: int, blocks: list[Array]) -> IntArray | None:
-    table = np.zeros((width, width), np.int64)
+def _count_chunk(low: int, width: int, blocks: list[Array]) -> Array | None:
+    # No chunk is long enough to overflow 32 bits, and the smaller table stays in the cache.
+    table = np.zeros((width, width), np.uint32)
     for block in blocks:
         # Such a value would wrap to a negative one, which the margin might hold.
         if block.dtype.kind == "u" and block.itemsize == 8 and int(block.max()) >= 2**63:

@@ -1,6 +1,8 @@
 """Distributions and transition matrices many steps ahead."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import reduce
 
 import numpy as np
 
@@ -16,30 +18,34 @@ _PRODUCT_SPEED = 16
 MAX_WORK = 10**11
 _TRIAL_WORK = 10**9
 _MAX_SQUARED_STATES = 4096
+QUICKLY_SQUARED = 1024
 _SETTLED = 1e-12
+_UNCHANGED = 1e-14
 
 
-def distributions(matrix: Matrix, start: FloatArray, steps: list[int]) -> Iterator[FloatArray]:
+class _Unsettled(ValueError):
+    pass
+
+
+def distributions(matrix: Matrix, start: FloatArray, steps: list[int]) -> Iterable[FloatArray]:
     """The distribution after each number of steps; ``steps`` is increasing."""
-    n = start.size
-    gaps = [later - earlier for earlier, later in zip([0, *steps], steps, strict=False)]
+    n, last = start.size, steps[-1]
     step_cost = (matrix.nnz + n if is_sparse(matrix) else n * n // 4) + _STEP_OVERHEAD
-    product_cost = n**3 // _PRODUCT_SPEED + 4 * _STEP_OVERHEAD
-    if n > _MAX_SQUARED_STATES or max(gaps) * step_cost < max(gaps).bit_length() * product_cost:
-        yield from _step_by_step(matrix, start, steps, step_cost)
-        return
-    # Every distribution takes its turn at each square, so that only one is held at a time.
-    vectors = np.tile(start, (len(steps), 1))
-    square = matrix.toarray() if is_sparse(matrix) else matrix
-    for bit in range(steps[-1].bit_length()):
-        square = _product(square, square) if bit else square
-        chosen = [index for index, count in enumerate(steps) if count >> bit & 1]
+    product_cost = (n + len(steps)) * n * n // _PRODUCT_SPEED + 4 * _STEP_OVERHEAD
+    if n > _MAX_SQUARED_STATES or last * step_cost <= last.bit_length() * product_cost:
+        return _step_by_step(matrix, start, steps, step_cost, MAX_WORK)
+    if n > QUICKLY_SQUARED:
+        with suppress(_Unsettled):
+            return list(_step_by_step(matrix, start, steps, step_cost, 0))
+    vectors, counts = np.tile(start, (len(steps), 1)), np.array(steps, np.uint64)
+    for square, bits in _squares(matrix.toarray() if is_sparse(matrix) else matrix, last):
+        chosen = counts & np.uint64(bits) > 0
         vectors[chosen] = _product(vectors[chosen], square)
-    yield from vectors
+    return vectors
 
 
 def _step_by_step(
-    matrix: Matrix, vector: FloatArray, steps: list[int], step_cost: int
+    matrix: Matrix, vector: FloatArray, steps: list[int], step_cost: int, max_work: int
 ) -> Iterator[FloatArray]:
     backward, done, settled = matrix.T, 0, False
     work = steps[-1] * step_cost
@@ -57,10 +63,10 @@ def _step_by_step(
                 limit = ((limits > 0) @ vector) @ limits
                 settled = np.abs(vector - limit).sum() < _SETTLED
                 vector = limit if settled else vector
-                if not settled and work > MAX_WORK and done * step_cost > _TRIAL_WORK and done > 96:
-                    raise ValueError(
+                if not settled and work > max_work and done > max(96, _TRIAL_WORK // step_cost):
+                    raise _Unsettled(
                         f"{steps[-1]:,} steps are too many for a chain of this size that has not "
-                        f"settled after {done:,}; the limit is {MAX_WORK // step_cost:,}"
+                        f"settled after {done:,}; the limit is {max_work // step_cost:,}"
                     )
         yield vector / vector.sum()
 
@@ -71,13 +77,25 @@ def power(matrix: Matrix, steps: int) -> Matrix:
         from scipy.sparse import eye_array
 
         return eye_array(matrix.shape[0], format="csr")
-    if is_sparse(matrix) and matrix.shape[0] <= 512:
+    if not steps:
+        return np.eye(matrix.shape[0])
+    if is_sparse(matrix) and matrix.shape[0] <= 128:
         return type(matrix)(power(matrix.toarray(), steps))
-    result = matrix.copy() if steps else np.eye(matrix.shape[0])
-    for digit in f"{steps:b}"[1:]:
-        result = _product(result, result)
-        result = _product(result, matrix) if digit == "1" else result
-    return result
+    factors = (square for square, bits in _squares(matrix, steps) if steps & bits)
+    return reduce(_product, factors, next(factors).copy())
+
+
+def _squares(matrix: Matrix, steps: int) -> Iterator[tuple[Matrix, int]]:
+    """The powers 1, 2, 4, …, each with the bits of a step count that call for it."""
+    square = matrix
+    for bit in range(steps.bit_length()):
+        if bit:
+            previous, square = square, _product(square, square)
+            # Relative to each entry, since a rare transition that still doubles is not settled.
+            if bit > 2 and (abs(square - previous) - _UNCHANGED * square).max() <= 0:
+                yield square, (1 << 64) - (1 << bit)
+                return
+        yield square, 1 << bit
 
 
 def _product(left: Matrix, right: Matrix) -> Matrix:

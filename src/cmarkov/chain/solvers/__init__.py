@@ -19,7 +19,8 @@ from cmarkov.chain.graph import (
     reachable,
 )
 from cmarkov.chain.limits import check_result_size
-from cmarkov.chain.solvers.routes import accumulate, balance
+from cmarkov.chain.solvers.dense import passage_times
+from cmarkov.chain.solvers.routes import accumulate, balance, is_filled
 
 __all__ = [
     "absorption_probabilities",
@@ -43,16 +44,25 @@ def stationary_distribution(matrix: Matrix, labels: Sequence[Hashable] | None = 
         )
     result = np.zeros(matrix.shape[0])
     members = np.flatnonzero(classes.of_state == closed[0])
-    result[members] = _within(matrix, members)
+    result[members] = 1 if members.size == 1 else balance(off_diagonal(_restrict(matrix, members)))
     return result
 
 
 def stationary_distributions(matrix: Matrix) -> Matrix:
     """One stationary distribution a row, for each closed class; sparse if the matrix is."""
     groups = communicating_classes(matrix).members(closed_only=True)
-    values = np.concatenate([_within(matrix, members) for members in groups])
-    rows = np.repeat(np.arange(len(groups)), [members.size for members in groups])
-    shape, columns = (len(groups), matrix.shape[0]), np.concatenate(groups)
+    sizes = np.array([members.size for members in groups])
+    rows, columns = np.repeat(np.arange(sizes.size), sizes), np.concatenate(groups)
+    # With the classes side by side, cutting one out costs only its own size.
+    blocks = matrix.tocsr() if is_sparse(matrix) else matrix
+    blocks = blocks[columns][:, columns]
+    values, shape = np.ones(columns.size), (sizes.size, matrix.shape[0])
+    for end, size in zip(np.cumsum(sizes)[sizes > 1], sizes[sizes > 1], strict=True):
+        own = slice(end - size, end)
+        block = blocks[own, own]
+        values[own] = balance(
+            off_diagonal(block.toarray() if is_sparse(block) and size < 64 else block)
+        )
     if is_sparse(matrix):
         from scipy.sparse import csr_array
 
@@ -64,8 +74,11 @@ def stationary_distributions(matrix: Matrix) -> Matrix:
 
 def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
-    weights = off_diagonal(matrix)
     times = np.zeros(targets.size)
+    if is_filled(matrix) and (found := passage_times(matrix, ~targets)) is not None:
+        times[~targets] = found
+        return times
+    weights = off_diagonal(matrix)
     if not _all_step_into(weights, targets):
         edges = edges_of(weights)
         edges.data[np.repeat(targets, np.diff(edges.indptr))] = 0.0
@@ -122,10 +135,6 @@ def _restrict(matrix: Matrix, members: IntArray) -> Matrix:
     if is_sparse(matrix):
         return matrix.tocsr()[members][:, members]
     return matrix[members].take(members, axis=1)
-
-
-def _within(matrix: Matrix, members: IntArray) -> FloatArray:
-    return np.ones(1) if members.size == 1 else balance(off_diagonal(_restrict(matrix, members)))
 
 
 def _until_exit(weights: Matrix, inside: BoolArray, rewards: FloatArray) -> FloatArray:

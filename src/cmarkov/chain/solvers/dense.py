@@ -3,7 +3,7 @@
 import numpy as np
 
 from cmarkov._native import elimination
-from cmarkov._typing import FloatArray
+from cmarkov._typing import BoolArray, FloatArray
 
 # The middle of the range that values keep, so that most states share the exponent 0.
 UNIT_MASS = (2.0**128, 0.0)
@@ -21,7 +21,7 @@ class Trapped(ValueError):
 
 
 def _panels(count: int) -> list[tuple[int, int]]:
-    size = 32 if count < 1500 else 96
+    size = 48 if count < 700 else 96
     return [(first, min(first + size, count)) for first in range(0, count, size)]
 
 
@@ -67,7 +67,25 @@ def accumulate(weights: FloatArray, rewards: FloatArray) -> FloatArray:
     """The reward gathered from each state before reaching the last."""
     front = np.empty((len(weights), len(weights) + rewards.shape[1]))
     np.concatenate([weights, rewards], axis=1, out=front)
+    return _solve_front(front)
+
+
+def passage_times(matrix: FloatArray, inside: BoolArray) -> FloatArray | None:
+    """The mean time to leave ``inside``, or None if some state may never do so.
+
+    Such a state shows as a zero pivot, so the usual case needs no search of the graph.
+    """
+    front = elimination.passage_front(np.ascontiguousarray(matrix, np.float64), inside.view("u1"))
+    try:
+        with np.errstate(all="ignore"):
+            times = _solve_front(front)[:-1, 0]
+    except Trapped:
+        return None
+    return times if np.isfinite(times).all() else None
+
+
+def _solve_front(front: FloatArray) -> FloatArray:
     eliminate(front, len(front) - 1)
-    values = np.zeros(rewards.shape)
+    values = np.zeros((len(front), front.shape[1] - len(front)))
     collect(front[:-1], values)
     return values

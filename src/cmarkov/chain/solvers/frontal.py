@@ -127,5 +127,5 @@ def _dissect(weights: Matrix, keep: int) -> tuple[IntArray, IntArray]:
     ordinary[hubs] = ordinary[keep] = False
     order = np.flatnonzero(ordinary).astype(np.int32)
     indptr, indices = (part.astype(np.int32, copy=False) for part in (graph.indptr, graph.indices))
-    starts = elimination.dissect(indptr, indices, LEAF, order)
+    starts = elimination.dissect(indptr, indices, LEAF, MAX_FRONT, order)
     return np.r_[order, hubs, keep], np.r_[starts, order.size] if hubs.size else starts

@@ -60,13 +60,19 @@ def accumulate(weights: Matrix, exits: FloatArray, rewards: FloatArray) -> Float
     return values[:n]
 
 
+def is_filled(matrix: Matrix) -> bool:
+    """Whether the matrix is dense, and too small or too full to gain from a sparse layout."""
+    n = matrix.shape[0]
+    return not is_sparse(matrix) and bool(n <= 200 or np.count_nonzero(matrix[:: n // 64]) > 64 * 8)
+
+
 def _normalise(weights: Matrix) -> tuple[Matrix, FloatArray]:
     """Rows that sum to one, in the layout that suits them, and their former sums."""
     n = weights.shape[0]
     if is_sparse(weights):
         if n <= 64 or weights.nnz > n * n // 8:
             weights = weights.toarray()
-    elif n > 200 and np.count_nonzero(weights[:: n // 64]) < 64 * 8:
+    elif not is_filled(weights):
         weights = edges_of(weights)
     totals = weights.sum(axis=1)
     totals[totals == 0] = 1.0
