@@ -109,6 +109,15 @@ class _AbstractHMM(Fitting):
         """Each row's state probabilities given its whole sequence."""
         return self.score_samples(X, lengths)[1]
 
+    def filter_proba(self, X: ArrayLike, lengths: ArrayLike | None = None) -> FloatArray:
+        """Each row's state probabilities given the rows up to it: no look-ahead.
+
+        ``endprob_`` plays no part, since a sequence is not known to end at any row.
+        """
+        model, data, lengths = self._problem(X, lengths)
+        model = model._replace(endprob=None)
+        return engine.filter(model, data, lengths, running=False, n_jobs=self.n_jobs).probabilities
+
     def decode(
         self,
         X: ArrayLike,
