@@ -7,7 +7,6 @@
 #include "status.h"
 
 #if defined(__x86_64__) || defined(_M_X64)
-#define EACH_ISA(X) X(scalar) X(avx2) X(avx512)
 #ifdef _MSC_VER
 #include <intrin.h>
 static void read_cpuid(int leaf, uint32_t out[4]) { __cpuidex((int *)out, leaf, 0); }
@@ -39,13 +38,14 @@ static int count_supported(void) {
     if (!has_all(basic[2], FMA | OSXSAVE | AVX) || !has_all(extended[1], AVX2)) return 1;
     uint64_t saved = read_xcr0();
     if (!has_all(saved, YMM_STATE)) return 1;
+#ifdef CM_EMULATE_AVX512
+    return 3;
+#endif
     return has_all(extended[1], AVX512F | AVX512DQ) && has_all(saved, ZMM_STATE) ? 3 : 2;
 }
 #elif defined(__aarch64__) || defined(_M_ARM64)
-#define EACH_ISA(X) X(scalar) X(neon)
 static int count_supported(void) { return 2; }
 #else
-#define EACH_ISA(X) X(scalar)
 static int count_supported(void) { return 1; }
 #endif
 
@@ -54,8 +54,8 @@ static int count_supported(void) { return 1; }
 #define TABLE_ADDRESS(name, isa) &cm_##name##_##isa,
 #define TABLE_ROW(isa) {#isa, CM_TABLES(TABLE_ADDRESS, isa)},
 
-EACH_ISA(DECLARE_TABLES)
-static const cm_kernels compiled[] = {EACH_ISA(TABLE_ROW)};
+CM_EACH_ISA(DECLARE_TABLES)
+static const cm_kernels compiled[] = {CM_EACH_ISA(TABLE_ROW)};
 static const cm_kernels *active;
 
 const char *cm_supported_isa(int index) {

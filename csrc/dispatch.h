@@ -5,6 +5,15 @@
 /* X(name, ...) for each file csrc/targets/name.c, which exports a struct cm_name_kernels. */
 #define CM_TABLES(X, isa) X(hmm, isa) X(ctmc, isa) X(kmeans, isa) X(gth, isa)
 
+/* X(isa) for each instruction set compiled on this architecture, slowest first. */
+#if defined(__x86_64__) || defined(_M_X64)
+#define CM_EACH_ISA(X) X(scalar) X(avx2) X(avx512)
+#elif defined(__aarch64__) || defined(_M_ARM64)
+#define CM_EACH_ISA(X) X(scalar) X(neon)
+#else
+#define CM_EACH_ISA(X) X(scalar)
+#endif
+
 #define CM_TABLE_MEMBER(name, isa) const struct cm_##name##_kernels *name;
 
 typedef struct {

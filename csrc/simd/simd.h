@@ -24,6 +24,10 @@
 #define CM_INLINE static __forceinline
 #define CM_NOINLINE static __declspec(noinline)
 #define CM_UNROLL
+#elif defined(CM_COMPILE_QUICKLY) /* for sanitizers and emulators */
+#define CM_INLINE static inline
+#define CM_NOINLINE static inline
+#define CM_UNROLL
 #else
 #define CM_INLINE static inline __attribute__((always_inline))
 #define CM_NOINLINE static __attribute__((noinline))
