@@ -5,6 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Whether no entry is negative or NaN, and every row sums to 1 within the tolerance. */
+int cm_is_stochastic(const double *matrix, ptrdiff_t rows, ptrdiff_t columns, double tolerance);
+
 /* Adds each pair of neighbours to a width x width table whose first row and column stand for
  * `low`. Returns 0, with the table spoilt, if a value falls outside it. */
 int cm_count_pairs(const int64_t *values, ptrdiff_t count, int64_t low, ptrdiff_t width,

@@ -5,6 +5,8 @@
 #include "status.h"
 
 #define ONE 9007199254740992.0 /* 2^53 */
+#define LANES 8
+#define MIN_STRETCH 64
 
 /* Vose's construction. Slots short of a full share wait at the bottom of `waiting`, and those
  * with some to spare at the top. */
@@ -64,16 +66,47 @@ static inline int64_t draw(const cm_slot *row, int64_t count, double uniform) {
     return slot->choice[0] ^ ((slot->choice[0] ^ slot->choice[1]) & kept);
 }
 
+typedef struct {
+    const int64_t *indptr;
+    const cm_slot *slots;
+    ptrdiff_t degree;
+} tables;
+
+static inline int64_t step(tables chain, int64_t state, double uniform) {
+    /* With one degree, the arithmetic on each number need not wait for the previous step. */
+    if (chain.degree) return draw(chain.slots + state * chain.degree, chain.degree, uniform);
+    const int64_t first = chain.indptr[state];
+    return draw(chain.slots + first, chain.indptr[state + 1] - first, uniform);
+}
+
+/* Each step waits for a load from the last. So LANES stretches of the path are walked side by
+ * side, all but the first from a guessed state. Two walks that use the same numbers stay together
+ * once they meet, so mending a stretch stops there, and the path is that of a plain walk. */
+static inline void walk(tables chain, const double *uniforms, ptrdiff_t steps, int64_t *path) {
+    /* An odd length keeps the stretches in different cache sets. */
+    const ptrdiff_t stretch = steps < LANES * MIN_STRETCH ? 0 : (steps / LANES - 9) | 9;
+    int64_t states[LANES];
+    for (int lane = 0; lane < LANES; lane++) states[lane] = path[0];
+    for (ptrdiff_t t = 0; t < stretch; t++)
+        for (ptrdiff_t lane = 0, at = t; lane < LANES; lane++, at += stretch)
+            path[at + 1] = states[lane] = step(chain, states[lane], uniforms[at]);
+    for (ptrdiff_t lane = 1; lane < LANES; lane++) {
+        int64_t state = path[lane * stretch];
+        for (ptrdiff_t t = lane * stretch; t < (lane + 1) * stretch; t++) {
+            state = step(chain, state, uniforms[t]);
+            if (state == path[t + 1]) break;
+            path[t + 1] = state;
+        }
+    }
+    int64_t state = path[LANES * stretch];
+    for (ptrdiff_t t = LANES * stretch; t < steps; t++)
+        path[t + 1] = state = step(chain, state, uniforms[t]);
+}
+
 void cm_walk(const int64_t *indptr, const cm_slot *slots, ptrdiff_t degree, const double *uniforms,
              ptrdiff_t steps, int64_t *path) {
-    int64_t state = path[0];
-    if (degree) {
-        /* Here the arithmetic on each number need not wait for the previous step. */
-        for (ptrdiff_t t = 0; t < steps; t++)
-            path[t + 1] = state = draw(slots + state * degree, degree, uniforms[t]);
-    } else {
-        for (ptrdiff_t t = 0; t < steps; t++)
-            path[t + 1] = state =
-                draw(slots + indptr[state], indptr[state + 1] - indptr[state], uniforms[t]);
-    }
+    if (degree)
+        walk((tables){NULL, slots, degree}, uniforms, steps, path);
+    else
+        walk((tables){indptr, slots, 0}, uniforms, steps, path);
 }

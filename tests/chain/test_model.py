@@ -221,3 +221,31 @@ def test_files_of_the_first_release_mean_the_same():
     assert_array_equal(load("MarkovChain-sparse").transmat.toarray(), P)
     refitted = MarkovChain.from_counts(TransitionCounts.from_sequences("aabacabbc", 2), 0.5)
     assert_array_equal(load("MarkovChain-estimated").transmat, refitted.transmat)
+
+
+@pytest.mark.parametrize("stay", [0.0, 0.999])
+@pytest.mark.parametrize("steps", [511, 512, 4099])
+@pytest.mark.parametrize("kind", ["dense", "uneven", "ring"])
+def test_a_long_path_is_that_of_single_steps(kind, steps, stay):
+    rng = np.random.default_rng(0)
+    weights = np.roll(np.eye(9), 1, axis=1)
+    if kind != "ring":
+        weights += rng.random((9, 9)) * (rng.random((9, 9)) < 0.5)
+    matrix = (1 - stay) * weights / weights.sum(axis=1, keepdims=True) + stay * np.eye(9)
+    walker = MarkovChain(matrix if kind == "dense" else sp.csr_array(matrix))._walker
+    uniforms = rng.random((1, steps))
+    whole, stepwise = np.full((2, 1, steps + 1), 4)
+    walker.walk(uniforms, whole)
+    for step in range(steps):
+        walker.walk(uniforms[:, step : step + 1], stepwise[:, step : step + 2])
+    assert (whole == stepwise).all()
+
+
+@pytest.mark.parametrize("column", range(6))
+@pytest.mark.parametrize("value", [-0.25, np.nan, np.inf])
+def test_a_bad_entry_is_found_in_any_column(column, value):
+    matrix = np.full((6, 6), 1 / 6)
+    matrix[3] = 0.25
+    matrix[3, column] = value
+    with pytest.raises(ValueError, match="row 3"):
+        MarkovChain(matrix)

@@ -1,5 +1,9 @@
+from typing import Any
+
 from cmarkov._typing import Array, FloatArray, IntArray
 
+def number_labels(labels: tuple[Any, ...], positions: dict[Any, int], codes: IntArray) -> None: ...
+def is_stochastic(matrix: FloatArray, tolerance: float) -> bool: ...
 def count_pairs(values: IntArray, low: int, table: Array) -> bool: ...
 def sum_pairs(
     table: FloatArray, rows: IntArray, columns: IntArray, lengths: IntArray, sums: FloatArray

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from cpython.object cimport PyObject
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memset
 
 from cmarkov._native.status cimport check_status, require
 
@@ -12,6 +14,7 @@ cdef extern from "chain/chain.h" nogil:
     ctypedef struct cm_slot:
         pass
 
+    int cm_is_stochastic(const double *, ptrdiff_t, ptrdiff_t, double)
     int cm_count_pairs(const int64_t *, ptrdiff_t, int64_t, ptrdiff_t, uint32_t *)
     int cm_sum_pairs(
         const double *, ptrdiff_t, ptrdiff_t, const int64_t *, const int64_t *, const int64_t *,
@@ -22,6 +25,37 @@ cdef extern from "chain/chain.h" nogil:
     int cm_shuffle_table(
         const int64_t *, ptrdiff_t, const int64_t *, ptrdiff_t, ptrdiff_t, uint64_t *, double *
     )
+
+
+cdef enum:
+    REMEMBERED_BITS = 10
+
+
+def number_labels(tuple labels, dict positions, int64_t[::1] codes):
+    """Write each label's position, adding new labels to ``positions`` as they come."""
+    # Data mostly repeats a few objects, and the tuple keeps them alive, so an address is enough.
+    cdef PyObject *recent[1 << REMEMBERED_BITS]
+    cdef int64_t recent_codes[1 << REMEMBERED_BITS]
+    cdef Py_ssize_t i
+    cdef uint64_t slot
+    require(len(labels) == codes.shape[0])
+    memset(recent, 0, sizeof(recent))
+    for i in range(codes.shape[0]):
+        label = labels[i]
+        slot = <uintptr_t><PyObject *>label * 0x9E3779B97F4A7C15ULL >> (64 - REMEMBERED_BITS)
+        if recent[slot] != <PyObject *>label:
+            code = positions.get(label)
+            if code is None:
+                code = positions[label] = len(positions)
+            recent[slot], recent_codes[slot] = <PyObject *>label, code
+        codes[i] = recent_codes[slot]
+
+
+def is_stochastic(const double[:, ::1] matrix, double tolerance):
+    cdef bint valid
+    with nogil:
+        valid = cm_is_stochastic(&matrix[0, 0], matrix.shape[0], matrix.shape[1], tolerance)
+    return valid
 
 
 def count_pairs(const int64_t[::1] values, int64_t low, uint32_t[:, ::1] table):

@@ -107,7 +107,7 @@ def read_events(
         raise ValueError("the table has no rows")
     states, codes = _encode(columns, state, allow_missing_states)
     ids, owners = ([None], np.zeros(size, np.int64)) if id is None else _encode(columns, id, False)
-    stamps = np.arange(size) if time is None else read_times(_to_numpy(columns[time]), time)
+    stamps = np.arange(size) if time is None else read_times(column_values(columns[time]), time)
     rows = _sort(owners, stamps, stable=ties == "keep")
     sizes = np.bincount(owners)
     events = Events(
@@ -117,7 +117,7 @@ def read_events(
         codes[rows],
         stamps[rows],
         rows,
-        {name: _to_numpy(columns[name])[rows] for name in extra},
+        {name: column_values(columns[name])[rows] for name in extra},
     )
     return events if ties == "keep" else _drop_repeats(events, state)
 
@@ -167,7 +167,8 @@ def _encode(columns: dict[Any, Any], name: Any, allow_missing: bool) -> tuple[li
     return labels, codes
 
 
-def _to_numpy(column: Any) -> Array:
+def column_values(column: Any) -> Array:
+    """A column of any library as an array, with zoned times in UTC."""
     if np.ma.isMaskedArray(column):
         column = column.tolist()
     if isinstance(column, np.ndarray):

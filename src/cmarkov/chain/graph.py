@@ -32,6 +32,12 @@ def entry_rows(matrix: Matrix) -> Array:
     return np.repeat(np.arange(matrix.shape[0], dtype=matrix.indices.dtype), np.diff(matrix.indptr))
 
 
+def row_sums(matrix: Matrix) -> Array:
+    """As ``matrix.sum(axis=1)``, which is several times slower on short sparse rows."""
+    sums: Array = matrix @ np.ones(matrix.shape[1]) if is_sparse(matrix) else matrix.sum(axis=1)
+    return sums
+
+
 def off_diagonal(matrix: Matrix) -> Matrix:
     """A float64 copy with a zero diagonal: dense if dense, otherwise CSR with no stored zeros."""
     if not is_sparse(matrix):
@@ -68,9 +74,14 @@ def communicating_classes(matrix: Matrix) -> Classes:
     n = matrix.shape[0]
     if not is_sparse(matrix) and _surely_irreducible(matrix):
         return Classes(np.zeros(n, np.int64), np.ones(1, bool))
+    return classes_of_edges(edges_of(matrix))
+
+
+def classes_of_edges(edges: Matrix) -> Classes:
+    """The same from the result of `edges_of`."""
     from scipy.sparse.csgraph import connected_components
 
-    edges = edges_of(matrix)
+    n = edges.shape[0]
     count, found = connected_components(edges, connection="strong")
     if count == 1:
         return Classes(np.zeros(n, np.int64), np.ones(1, bool))

@@ -2,18 +2,20 @@
 
 import numbers
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
+from cmarkov._native.chain import number_labels
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 
 MISSING = -1
+_BLOCK = 1 << 14
 _PLAIN = frozenset({str, int})
 
 
@@ -74,7 +76,7 @@ class States:
         """True at one label, or at each of a collection of them."""
         single = labels in self or isinstance(labels, str) or not isinstance(labels, Iterable)
         chosen = np.zeros(len(self), bool)
-        chosen[self.indices([labels] if single else labels, what)] = True
+        chosen[self.index(labels, what) if single else self.indices(labels, what)] = True
         return chosen
 
     def distribution(self, start: Any, what: str = "start") -> FloatArray:
@@ -234,8 +236,12 @@ def _factorize(values: Any) -> tuple[Any, Array]:
         if values.dtype.kind in "bfMm" and type(values) is np.ndarray:
             return np.unique(values, return_inverse=True)
         values = values.tolist()
-    positions: defaultdict[Any, int] = defaultdict(count().__next__)
+    positions: dict[Any, int] = {}
+    codes, remaining = np.empty(len(values), np.int64), iter(values)
     try:
-        return positions, np.fromiter(map(positions.__getitem__, values), np.int64, len(values))
+        for start in range(0, codes.size, _BLOCK):
+            block = tuple(islice(remaining, _BLOCK))
+            number_labels(block, positions, codes[start : start + _BLOCK])
     except TypeError as error:
         raise ValueError(f"labels must be hashable, like strings or tuples ({error})") from None
+    return positions, codes

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
-from cmarkov.chain.graph import Matrix, entry_rows, is_sparse
+from cmarkov._native.chain import is_stochastic
+from cmarkov.chain.graph import Matrix, entry_rows, is_sparse, row_sums
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 
@@ -24,6 +25,8 @@ def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
         raise ValueError(f"the transition matrix must be square and not empty, not shape {shape}")
     matrix = _copy(transmat)
     states = States(labels, shape[0])
+    if not is_sparse(matrix) and is_stochastic(matrix, SUM_TOLERANCE):
+        return matrix, states
     values = matrix.data if is_sparse(matrix) else matrix.ravel()
     if not values.min(initial=0) >= 0:
         place = int(np.argmin(values >= 0))
@@ -37,7 +40,7 @@ def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
             f"{states.labels[row]!r} to {states.labels[column]!r}"
         )
     with np.errstate(over="ignore"):
-        sums = matrix.sum(axis=1)
+        sums = row_sums(matrix)
         wrong = np.abs(sums - 1) > SUM_TOLERANCE
         if wrong.any():
             row = int(np.argmax(wrong))

@@ -432,7 +432,8 @@ class MarkovChain:
         return vector if self.order == 1 else np.bincount(self._last_states, vector)
 
     def _mask(self, labels: Any) -> Array:
-        return self._states.mask(labels)[self._last_states]
+        mask = self._states.mask(labels)
+        return mask if self.order == 1 else mask[self._last_states]
 
     def _names(self, contexts: IntArray) -> list[Any]:
         states = contexts if self.order == 1 else np.unique(self._last_states[contexts])

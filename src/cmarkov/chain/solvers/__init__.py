@@ -12,6 +12,7 @@ import numpy as np
 from cmarkov._typing import BoolArray, FloatArray, IntArray
 from cmarkov.chain.graph import (
     Matrix,
+    classes_of_edges,
     communicating_classes,
     edges_of,
     is_sparse,
@@ -33,7 +34,10 @@ __all__ = [
 
 def stationary_distribution(matrix: Matrix, labels: Sequence[Hashable] | None = None) -> FloatArray:
     """The stationary distribution. If it is not unique, ValueError names two of ``labels``."""
-    classes = communicating_classes(matrix)
+    weights = off_diagonal(matrix)
+    classes = classes_of_edges(weights) if is_sparse(weights) else communicating_classes(weights)
+    if classes.closed.size == 1 and matrix.shape[0] > 1:
+        return balance(weights)
     closed = np.flatnonzero(classes.closed)
     if closed.size > 1:
         names = range(matrix.shape[0]) if labels is None else labels
@@ -44,7 +48,7 @@ def stationary_distribution(matrix: Matrix, labels: Sequence[Hashable] | None = 
         )
     result = np.zeros(matrix.shape[0])
     members = np.flatnonzero(classes.of_state == closed[0])
-    result[members] = 1 if members.size == 1 else balance(off_diagonal(_restrict(matrix, members)))
+    result[members] = 1 if members.size == 1 else balance(_restrict(weights, members))
     return result
 
 
@@ -75,8 +79,8 @@ def stationary_distributions(matrix: Matrix) -> Matrix:
 def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
     times = np.zeros(targets.size)
-    if is_filled(matrix) and (found := passage_times(matrix, ~targets)) is not None:
-        times[~targets] = found
+    if is_filled(matrix) and (found := passage_times(matrix, others := ~targets)) is not None:
+        times[others] = found
         return times
     weights = off_diagonal(matrix)
     if not _all_step_into(weights, targets):

@@ -7,6 +7,7 @@ from cmarkov._typing import BoolArray, FloatArray
 
 # The middle of the range that values keep, so that most states share the exponent 0.
 UNIT_MASS = (2.0**128, 0.0)
+_PANEL = 48
 
 
 class Trapped(ValueError):
@@ -21,7 +22,7 @@ class Trapped(ValueError):
 
 
 def _panels(count: int) -> list[tuple[int, int]]:
-    size = 48 if count < 700 else 96
+    size = _PANEL if count < 700 else 96
     return [(first, min(first + size, count)) for first in range(0, count, size)]
 
 
@@ -77,15 +78,21 @@ def passage_times(matrix: FloatArray, inside: BoolArray) -> FloatArray | None:
     """
     front = elimination.passage_front(np.ascontiguousarray(matrix, np.float64), inside.view("u1"))
     try:
-        with np.errstate(all="ignore"):
-            times = _solve_front(front)[:-1, 0]
+        times = _solve_front(front)[:-1, 0]
     except Trapped:
         return None
-    return times if np.isfinite(times).all() else None
+    return times if times.max(initial=0) < np.inf else None
 
 
 def _solve_front(front: FloatArray) -> FloatArray:
-    eliminate(front, len(front) - 1)
-    values = np.zeros((len(front), front.shape[1] - len(front)))
-    collect(front[:-1], values)
+    n = len(front)
+    values = np.zeros((n, front.shape[1] - n))
+    if n <= _PANEL:  # no products are needed, and their overhead would be most of the time
+        eliminate(front, n - 1)
+        values[:-1] = front[:-1, n:]
+        elimination.collect_panel(front, 0, n - 1, values)
+        return values
+    with np.errstate(all="ignore"):
+        eliminate(front, n - 1)
+        collect(front[:-1], values)
     return values

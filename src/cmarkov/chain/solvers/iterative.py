@@ -8,7 +8,7 @@ bounds the error entry by entry. A result is returned only with such a z.
 import numpy as np
 
 from cmarkov._typing import FloatArray
-from cmarkov.chain.graph import Matrix
+from cmarkov.chain.graph import Matrix, row_sums
 from cmarkov.chain.solvers.dense import UNIT_MASS
 
 TOLERANCE = 1e-6
@@ -57,7 +57,7 @@ def accumulate(weights: Matrix, rewards: FloatArray, iterations: int) -> FloatAr
 
 
 def _jump_chain(weights: Matrix) -> tuple[Matrix, FloatArray]:
-    totals = weights.sum(axis=1)
+    totals = row_sums(weights)
     totals[totals == 0] = 1.0
     jumps = weights.copy()
     jumps.data /= np.repeat(totals, np.diff(jumps.indptr))

@@ -7,7 +7,7 @@ import numpy as np
 
 from cmarkov._native.elimination import Peeling
 from cmarkov._typing import FloatArray, IntArray
-from cmarkov.chain.graph import Matrix, edges_of, entry_rows, is_sparse
+from cmarkov.chain.graph import Matrix, edges_of, entry_rows, is_sparse, row_sums
 from cmarkov.chain.solvers import dense, frontal, iterative
 
 DENSE_STATES = 400
@@ -74,7 +74,7 @@ def _normalise(weights: Matrix) -> tuple[Matrix, FloatArray]:
             weights = weights.toarray()
     elif not is_filled(weights):
         weights = edges_of(weights)
-    totals = weights.sum(axis=1)
+    totals = row_sums(weights)
     totals[totals == 0] = 1.0
     if is_sparse(weights):
         weights.data /= np.repeat(totals, np.diff(weights.indptr))
@@ -88,7 +88,10 @@ def _peel(weights: Matrix) -> tuple[Peeling, Matrix, IntArray]:
     from scipy.sparse import csr_array
 
     n = weights.shape[0]
-    rows, columns = entry_rows(weights).astype(np.int32), weights.indices.astype(np.int32)
+    rows, columns = (
+        entry_rows(weights).astype(np.int32, copy=False),
+        weights.indices.astype(np.int32),
+    )
     values = weights.data.copy()
     peeling = Peeling(n, rows, columns, values)
     remains = np.ones(n, bool)
