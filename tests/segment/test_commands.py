@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import sys
 
@@ -59,8 +60,26 @@ def test_a_very_long_line_is_cut_as_if_whole(run, seg, monkeypatch, unit):
     tokens = [token for token in seg.tokenize(text) if token[0] != " "]
     assert run("segment a", a=text) == " ".join(word for word, _, _ in tokens) + "\n"
     assert run("segment a --offsets") == "".join(f"1\t{a}\t{b}\t{w}\n" for w, a, b in tokens)
-    longest = max(len(piece.text) for piece in streaming.read_pieces(seg, "a", "utf-8"))
+    longest = max(map(len, streaming.read_pieces(seg, "a", "utf-8")))
     assert longest <= 2 * 3001 + max(len(word) for word, _, _ in tokens)
+
+
+@pytest.mark.parametrize("options", ["", "--no-punctuation", "--merge-singles"])
+def test_blocks_of_lines_are_cut_as_each_line_alone(run, seg, monkeypatch, options):
+    monkeypatch.setattr(streaming, "PIECE", 1001)
+    monkeypatch.setattr(streaming, "_CHUNK", 50)
+    seg.merge_singles = "merge" in options
+    seg.add_word("天 学")
+    rng, blanks = random.Random(5), " \t\0\u200b\u3000"
+    letters = "我们今天学习𠮷·，。-5a\u0301" + blanks
+    lines = ["".join(rng.choices(letters, k=rng.randrange(20))) for _ in range(500)]
+    tokens = [seg.tokenize(line, punctuation="punctuation" not in options) for line in lines]
+    tokens = [[token for token in line if token[0].strip(blanks)] for line in tokens]
+    expected = "".join("<>".join(word for word, _, _ in line) + "\n" for line in tokens)
+    text = "".join(f"{line}\r\n" for line in lines)
+    assert run(f"segment a -d d -s <> {options}", a=text, d="天 学") == expected
+    rows = [f"{n}\t{a}\t{b}\t{w}\n" for n, line in enumerate(tokens, 1) for w, a, b in line]
+    assert run(f"segment a -d d --offsets {options}") == "".join(rows)
 
 
 def test_train_then_evaluate(run, corpus, tmp_path):

@@ -42,7 +42,7 @@ def test_tags_are_kept():
     ("content", "options", "message"),
     [
         ("好\n".encode() * 9000 + "我们".encode("gbk"), {}, "line 9001: .* not utf-8.*--encoding"),
-        ("好\n".encode("utf-16") + b"\0\xd8a\0", {"encoding": "utf-16"}, "line 1 or later"),
+        ("好\n".encode("utf-16") + b"\0\xd8a\0", {"encoding": "utf-16"}, "line 2: .* not utf-16"),
         (b"", {"encoding": "klingon"}, "no text encoding called 'klingon'"),
         (b"", {"format": "xml"}, "format must be"),
         ((TAGGED + "没有 标记/n").encode(), {}, "line 3: '没有' is not word/POS"),

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from cmarkov import Segmenter
+from cmarkov import Segmenter, inference
 from cmarkov.segment import kneser_ney
 
 EDGE = ("<boundary>", "S")
@@ -182,3 +182,37 @@ def test_bad_training_input(sentences, options, message):
 def test_bad_frequencies(count):
     with pytest.raises(ValueError, match="frequency of '你们'"):
         Segmenter.from_word_frequencies({"我们": 1, "你们": count})
+
+
+def test_order_1_is_exposed_as_a_categorical_hmm(corpus):
+    seg = Segmenter.train(corpus, order=1)
+    hmm = seg.to_hmm()
+    for text in random_texts(40):
+        X, _ = seg.encode([text])
+        emissions = np.log(hmm.emissionprob_[:, X[:, 0]].T)
+        legal = hmm.startprob_, hmm.transmat_, emissions
+        total = inference.forward(*legal, endprob=[0, 0, 1, 1]).log_prob[0]
+        assert seg.score(text) == pytest.approx(total / len(text), abs=ROUNDING)
+    assert seg.with_hmm(hmm).cut_many(random_texts(40)) == seg.cut_many(random_texts(40))
+
+
+def test_baum_welch_adapts_a_copy(corpus):
+    seg, texts = Segmenter.train(corpus, order=1), random_texts(200)
+    seg.add_word("天学")
+    before = [seg.score(text) for text in texts]
+    X, lengths = seg.encode(texts)
+    hmm = seg.to_hmm().set_params(n_iter=5).fit(X, lengths)
+    assert hmm.score(X, lengths) > seg.to_hmm().score(X, lengths)
+    assert ((hmm.transmat_ == 0) >= (seg.to_hmm().transmat_ == 0)).all()
+    adapted = seg.with_hmm(hmm)
+    assert (adapted.to_hmm().emissionprob_ == hmm.emissionprob_).all()
+    assert adapted.dictionary == seg.dictionary
+    assert "".join(adapted.cut("他们的学习。")) == "他们的学习。"
+    assert [seg.score(text) for text in texts] == before
+
+
+def test_only_a_matching_hmm_is_taken(corpus):
+    with pytest.raises(ValueError, match="only order=1"):
+        Segmenter.train(corpus).to_hmm()
+    with pytest.raises(ValueError, match="emissionprob"):
+        Segmenter.train(corpus, 1).with_hmm(Segmenter.train([["我"]], 1).to_hmm())

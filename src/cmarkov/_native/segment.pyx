@@ -19,6 +19,8 @@ cdef extern from "Python.h":
     list PyList_New(Py_ssize_t)
     int PyList_SetItem(object, Py_ssize_t, PyObject *) except -1
     bint PyUnicode_Check(object)
+    str PyUnicode_DecodeUTF32(const char *, Py_ssize_t, const char *, int *)
+    const bint PY_LITTLE_ENDIAN
 
 cdef extern from *:
     """
@@ -135,6 +137,13 @@ cdef class Workspace:
         if self.ends == NULL:
             raise MemoryError
         self.points = <uint32_t *>(self.ends + total + 1)
+        return 0
+
+    cdef int read(
+        self, text, Py_ssize_t length, const uint32_t *characters, c.cm_seg_text *source
+    ) except -1:
+        PyUnicode_AsUCS4(text, <Py_UCS4 *>self.points, length, 0)
+        source[0] = c.cm_seg_text(characters, self.points, length)
         return 0
 
     def __dealloc__(self):
@@ -268,8 +277,7 @@ cdef class Tables:
         cdef Py_ssize_t length = text_length(text)
         cdef Workspace work = Workspace.__new__(Workspace)
         work.reserve(length, length, with_words)
-        PyUnicode_AsUCS4(text, <Py_UCS4 *>work.points, length, 0)
-        source[0] = c.cm_seg_text(self.model.characters, work.points, length)
+        work.read(text, length, self.model.characters, source)
         return work
 
     def forward(self, text):
@@ -289,6 +297,7 @@ cdef class Decoder:
 
     cdef Tables tables
     cdef Trie trie
+    cdef Workspace spare  # for short texts, whose decoding costs little more than allocation
 
     def __cinit__(self, Tables tables not None):
         self.tables, self.trie = tables, Trie.__new__(Trie)
@@ -332,25 +341,62 @@ cdef class Decoder:
         c.cm_seg_viterbi(words, source, lattice)
         return c.cm_seg_word_ends(lattice, ends)
 
-    def cut(self, text, bint punctuation, bint offsets, /):
-        """The words of a text, or with `offsets` each (word, start, end)."""
-        cdef c.cm_seg_text source
+    cdef Workspace short_workspace(self):
         cdef Workspace work
-        cdef Py_ssize_t count
+        with cython.critical_section(self):
+            work = self.spare
+            self.spare = None
+        if work is None:
+            work = Workspace.__new__(Workspace)
+            work.reserve(SHORT_TEXT, SHORT_TEXT, True)
+        return work
+
+    cdef Workspace run(self, text, c.cm_seg_text *source, Py_ssize_t *count):
+        """A workspace that holds the text and the ends of its `count` words."""
+        cdef Py_ssize_t length = text_length(text)
+        cdef Workspace work
         cdef Trie trie = self.borrow()
         cdef const c.cm_seg_dictionary *words = &trie.words
         try:
-            work = self.tables.load(text, words.used > 0, &source)
-            if source.length < SHORT_TEXT:
-                count = self.decode(words, &source, &work.lattice, work.ends)
+            if length < SHORT_TEXT:
+                work = self.short_workspace()
+                work.read(text, length, self.tables.model.characters, source)
+                count[0] = self.decode(words, source, &work.lattice, work.ends)
             else:
+                work = self.tables.load(text, words.used > 0, source)
                 with nogil:
-                    count = self.decode(words, &source, &work.lattice, work.ends)
+                    count[0] = self.decode(words, source, &work.lattice, work.ends)
         finally:
             self.give_back(trie)
+        return work
+
+    def cut(self, text, bint punctuation, bint offsets, /):
+        """The words of a text, or with `offsets` each (word, start, end)."""
+        cdef c.cm_seg_text source
+        cdef Py_ssize_t count
+        cdef Workspace work = self.run(text, &source, &count)
         if offsets:
-            return slice_tokens(text, work, count, punctuation)
-        return slice_words(text, work, 0, count, punctuation)
+            words = slice_tokens(text, work, count, punctuation)
+        else:
+            words = slice_words(text, work, 0, count, punctuation)
+        if source.length < SHORT_TEXT:
+            with cython.critical_section(self):
+                self.spare = work
+        return words
+
+    def join(self, separator, bint punctuation, text, /):
+        """The text's lines, with the separator between their words. See csrc/segment/join.h."""
+        cdef c.cm_seg_text source
+        cdef Py_ssize_t count, length, gap = text_length(separator)
+        cdef Workspace work = self.run(text, &source, &count)
+        size = (count + 1) * <object>gap + source.length + 1  # the separator itself comes first
+        cdef uint32_t[::1] memory = np.empty(size, np.uint32)
+        cdef uint32_t *output = &memory[gap]
+        cdef int order = -1 if PY_LITTLE_ENDIAN else 1
+        PyUnicode_AsUCS4(separator, <Py_UCS4 *>&memory[0], gap, 0)
+        with nogil:
+            length = c.cm_seg_join(&source, work.ends, count, &memory[0], gap, punctuation, output)
+        return PyUnicode_DecodeUTF32(<char *>output, 4 * length, b"surrogatepass", &order)
 
     def cut_many(self, tuple texts, bint punctuation):
         """The words of each text. All are decoded in one stretch without the GIL."""

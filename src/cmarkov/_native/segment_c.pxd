@@ -74,6 +74,13 @@ cdef extern from "segment/viterbi.h" nogil:
     ptrdiff_t cm_seg_best_split(cm_seg_lattice *)
 
 
+cdef extern from "segment/join.h" nogil:
+    ptrdiff_t cm_seg_join(
+        const cm_seg_text *, const ptrdiff_t *, ptrdiff_t, const uint32_t *, ptrdiff_t, int,
+        uint32_t *,
+    )
+
+
 cdef extern from "segment/perceptron.h" nogil:
     ctypedef struct cm_seg_examples:
         const int32_t *features

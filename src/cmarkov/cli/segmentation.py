@@ -7,7 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from itertools import filterfalse
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 from cmarkov.cli.streams import Subparsers, open_output, progress
@@ -155,28 +155,17 @@ def _load_segmenter(arguments: argparse.Namespace) -> "Segmenter":
 
 
 def _segment(arguments: argparse.Namespace) -> None:
-    from cmarkov.segment.streaming import read_pieces
+    from cmarkov.segment.streaming import joined_words, offset_rows
 
     segmenter = _load_segmenter(arguments)
-    punctuation, separator = not arguments.no_punctuation, arguments.separator
+    write = (
+        offset_rows if arguments.offsets else partial(joined_words, separator=arguments.separator)
+    )
     with open_output(arguments.output) as output:
         for file in _inputs(arguments, output.flush, shown=not output.isatty()):
-            line_started = False
-            for line, offset, text, ends_line in read_pieces(segmenter, file, arguments.encoding):
-                if arguments.offsets:
-                    output.writelines(
-                        f"{line}\t{offset + start}\t{offset + end}\t{word}\n"
-                        for word, start, end in segmenter.tokenize(text, punctuation=punctuation)
-                        if not word.isspace()
-                    )
-                    continue
-                words = filterfalse(str.isspace, segmenter.cut(text, punctuation=punctuation))
-                if joined := separator.join(words):
-                    output.write(separator + joined if line_started else joined)
-                    line_started = True
-                if ends_line:
-                    output.write("\n")
-                    line_started = False
+            output.writelines(
+                write(segmenter, file, arguments.encoding, punctuation=not arguments.no_punctuation)
+            )
 
 
 def _train(arguments: argparse.Namespace) -> None:

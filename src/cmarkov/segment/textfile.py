@@ -1,5 +1,6 @@
-"""Reads lines of text, and names the place where a file cannot be decoded."""
+"""Reads text, and names the place where a file cannot be decoded."""
 
+import codecs
 import io
 import os
 from collections.abc import Iterator
@@ -18,24 +19,48 @@ def name_of(source: Source) -> str:
     return str(getattr(source, "name", "the input"))
 
 
-def read_lines(source: Source, encoding: str, limit: int = -1) -> Iterator[tuple[int, str]]:
-    """Each line, with its number and its line end. A line over `limit` comes in pieces."""
+def read_blocks(source: Source, encoding: str, size: int = 1 << 16) -> Iterator[str]:
+    """The text of up to `size` bytes at a time, as soon as they come. Lines end in "\\n"."""
+    if isinstance(source, io.TextIOBase):
+        raise TypeError("give the file's path, or open it in binary mode")
+    try:
+        "".encode(encoding)  # unlike a look-up, this refuses codecs such as zlib
+    except LookupError:
+        raise ValueError(f"there is no text encoding called {encoding!r}") from None
+    decoder = codecs.getincrementaldecoder(encoding)()
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
     with ExitStack() as stack:
         if isinstance(source, str | os.PathLike):
             source = stack.enter_context(open(source, "rb"))
-        try:
-            file = io.TextIOWrapper(source, encoding, errors="surrogateescape")
-        except LookupError:
-            raise ValueError(f"there is no text encoding called {encoding!r}") from None
-        stack.callback(lambda: file.closed or file.detach())  # an open file stays its owner's
-        number = 1
-        try:
-            while line := file.readline(limit):
-                line.encode()  # fails on the surrogates that stand for undecodable bytes
-                yield number, line.lstrip("\ufeff")
-                number += line.endswith("\n")
-        except UnicodeError as error:
-            exact = isinstance(error, UnicodeEncodeError)
-            place = f"line {number}" if exact else f"line {number} or later"
-            message = f"{name_of(source)}, {place}: the text is not {encoding}; {_ADVICE}"
-            raise ValueError(message) from None
+        read, line, ended = getattr(source, "read1", source.read), 1, False
+        while not ended:
+            content = read(size)
+            ended = not content
+            try:
+                block = newlines.decode(decoder.decode(content, ended), ended)
+            except UnicodeError as error:
+                if isinstance(error, UnicodeDecodeError):
+                    before = error.object[: error.start].decode(encoding, "ignore")
+                    line += newlines.decode(before, True).count("\n")
+                message = f"{name_of(source)}, line {line}: the text is not {encoding}; {_ADVICE}"
+                raise ValueError(message) from None
+            line += block.count("\n")
+            yield block
+
+
+def read_lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
+    """Each line with its number, and without its end or a byte order mark."""
+    return enumerate((line.lstrip("\ufeff") for line in _split(read_blocks(source, encoding))), 1)
+
+
+def _split(blocks: Iterator[str]) -> Iterator[str]:
+    unfinished: list[str] = []
+    for block in blocks:
+        *lines, rest = block.split("\n")
+        if lines:
+            lines[0] = "".join([*unfinished, lines[0]])
+            unfinished = []
+            yield from lines
+        unfinished.append(rest)
+    if last := "".join(unfinished):
+        yield last
