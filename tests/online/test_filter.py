@@ -1,0 +1,45 @@
+"""The row-at-a-time filter on plain arrays."""
+
+import numpy as np
+import pytest
+from reference import CHAIN_KINDS, forward_backward, random_chain
+from scipy.sparse import csr_array
+
+from cmarkov.inference import densities
+from cmarkov.inference.engine import Model
+from cmarkov.inference.stream import Filter
+
+
+@pytest.mark.parametrize("kind", CHAIN_KINDS)
+@pytest.mark.parametrize("n_states", [1, 3, 19])
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_updates_match_log_space_recursions(isa, kind, n_states, form):
+    rng = np.random.default_rng(n_states)
+    start, transmat = random_chain(rng, n_states, kind)
+    logs = rng.normal(size=(30, n_states)) * rng.choice([1, 400], (30, 1))
+    expected = forward_backward(start, transmat, logs)
+    one, many = (Filter(Model(start, form(transmat), densities.given()), lag) for lag in (0, 4))
+    for t, row in enumerate(logs):
+        np.testing.assert_allclose(one.update(row), expected.filtered[t], 1e-9, 1e-300)
+        assert one.log_prob == pytest.approx(expected.running[t], rel=1e-12)
+    rows = np.vstack([many.update_many(logs[:7]), many.update_many(np.asfortranarray(logs[7:]))])
+    np.testing.assert_allclose(rows, expected.filtered, 1e-9, 1e-300)
+    assert (many.n_steps, many.log_prob) == (30, one.log_prob)
+
+
+def test_a_matrix_per_step(isa):
+    rng = np.random.default_rng(0)
+    start, matrices = rng.dirichlet(np.ones(5)), rng.dirichlet(np.ones(5), (12, 5))
+    table, symbols = rng.dirichlet(np.ones(3), 5), rng.integers(3, size=12)
+    expected = forward_backward(start, matrices[1:], np.log(table.T[symbols]))
+    stream = Filter(Model(start, None, densities.table(table)))
+    rows = [stream.update(symbols[0]), stream.update(symbols[1], matrices[1])]
+    with pytest.raises(ValueError, match="needs a transmat"):
+        stream.update(0)
+    with pytest.raises(ValueError, match=r"transmat\[0, 0\] is -"):
+        stream.update(0, -matrices[0])
+    with pytest.raises(ValueError, match="must have shape"):
+        stream.update(0, np.eye(4))
+    rows.extend(stream.update_many(symbols[2:], matrices[2:]))
+    np.testing.assert_allclose(rows, expected.filtered, 1e-12)
+    assert stream.log_prob == pytest.approx(expected.log_prob, rel=1e-13)
