@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing one part does not pay for the others.
 _HOMES = {
+    "CTMC": "ctmc",
+    "HiddenCTMC": "ctmc",
     "MarkovChain": "chain",
     "TransitionCounts": "chain",
     "markov_test": "chain",
@@ -21,6 +23,7 @@ _SUBMODULES = {
     "base",
     "capi",
     "chain",
+    "ctmc",
     "plot",
     "hmm",
     "segment",
@@ -37,6 +40,8 @@ if TYPE_CHECKING:
     from cmarkov.chain import TransitionCounts as TransitionCounts
     from cmarkov.chain import markov_test as markov_test
     from cmarkov.chain import select_order as select_order
+    from cmarkov.ctmc import CTMC as CTMC
+    from cmarkov.ctmc import HiddenCTMC as HiddenCTMC
     from cmarkov.io import load as load
     from cmarkov.io import save as save
     from cmarkov.segment import Segmenter as Segmenter

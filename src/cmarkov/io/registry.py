@@ -7,8 +7,10 @@ from typing import Any
 MODELS: dict[str, str] = {
     # One line a model, in alphabetical order.
     "CategoricalHMM": "cmarkov.hmm",
+    "CTMC": "cmarkov.ctmc",
     "GaussianHMM": "cmarkov.hmm",
     "GMMHMM": "cmarkov.hmm",
+    "HiddenCTMC": "cmarkov.ctmc",
     "MarkovChain": "cmarkov.chain",
     "MultinomialHMM": "cmarkov.hmm",
     "PoissonHMM": "cmarkov.hmm",

@@ -3,3 +3,7 @@
 from cmarkov.plot.chain import plot_distribution as plot_distribution
 from cmarkov.plot.chain import plot_stationary as plot_stationary
 from cmarkov.plot.chain import plot_transitions as plot_transitions
+from cmarkov.plot.ctmc import plot_remaining_life as plot_remaining_life
+from cmarkov.plot.ctmc import plot_stages as plot_stages
+from cmarkov.plot.ctmc import plot_survival as plot_survival
+from cmarkov.plot.ctmc import plot_transient as plot_transient

@@ -7,7 +7,7 @@ import numpy as np
 from cmarkov._native import ctmc as native
 from cmarkov._threads import map_chunks
 from cmarkov._typing import FloatArray
-from cmarkov.ctmc._generator import exit_rates
+from cmarkov.ctmc.generator import exit_rates
 
 # Above this, a product is worth handing to NumPy's BLAS.
 _MAX_KERNEL_STATES = 96

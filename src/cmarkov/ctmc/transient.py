@@ -1,7 +1,6 @@
 """Solves dπ/dt = πQ by the cheapest route: stepping a vector, squaring, or reaching the limit."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +8,11 @@ import numpy as np
 from cmarkov._native import ctmc as native
 from cmarkov._threads import map_chunks
 from cmarkov._typing import FloatArray, IntArray
-from cmarkov.ctmc._generator import Generator, as_dense, compressed_rows, exit_rates, is_sparse
-from cmarkov.ctmc._matrices import (
+from cmarkov.chain.graph import Matrix, is_sparse
+from cmarkov.chain.limits import check_result_size
+from cmarkov.ctmc.generator import as_dense, compressed_rows, exit_rates
+from cmarkov.ctmc.long_run import limit_distribution
+from cmarkov.ctmc.matrices import (
     MAX_DENSE_STATES,
     square_stochastic,
     squaring_seconds,
@@ -23,7 +25,6 @@ _PATIENCE = 0.5
 _MAX_WAIT_TO_SETTLE = 60.0
 _MAX_SECONDS = 1000.0
 
-_MAX_RESULT_BYTES = 16 * 2**30
 _MATRIX_BATCH_BYTES = 2**24
 _NEGLIGIBLE = 1e-280
 _CLOSE_IN_TOTAL = 1e-10
@@ -47,7 +48,7 @@ class Solution(NamedTuple):
 class Uniformizer:
     """A generator in the form that the kernel steps through."""
 
-    def __init__(self, generator: Generator) -> None:
+    def __init__(self, generator: Matrix) -> None:
         self.generator = generator
         self.n = n = int(generator.shape[0])
         self.rate = float(exit_rates(generator).max())
@@ -72,18 +73,12 @@ class Uniformizer:
     def step(self, start: FloatArray, times: FloatArray, out: Solution) -> None:
         native.uniformize(*self._arrays, start, times, *out)
 
-    def solve(
-        self,
-        start: FloatArray,
-        times: FloatArray,
-        find_limit: Callable[[FloatArray], FloatArray],
-        integrate: bool = False,
-    ) -> Solution:
-        """The solution at times in any order; `find_limit` gives it at infinity."""
-        _check_result_size(len(times), self.n)
+    def solve(self, start: FloatArray, times: FloatArray, integrate: bool = False) -> Solution:
+        """The solution at times in any order."""
+        check_result_size((len(times), self.n), "the distributions")
         if len(times) > 1 and not (times[1:] >= times[:-1]).all():
             ascending, place = np.unique(times, return_inverse=True)
-            return self.solve(start, ascending, find_limit, integrate).rows(place)
+            return self.solve(start, ascending, integrate).rows(place)
         out = Solution.empty(len(times), self.n, integrate)
         if not len(times):
             return out
@@ -94,13 +89,20 @@ class Uniformizer:
         elif stepping < _NOT_WORTH_PLANNING or self.rate * float(times[-1]) < 5000:
             self.step(start, times, out)
         else:
-            self._step_until_settled(start, times, find_limit(start), out)
+            try:
+                limit = limit_distribution(self.generator, start)
+            except ValueError:  # beyond the solvers, which only matters if stepping is too
+                if stepping > _MAX_SECONDS:
+                    raise
+                self.step(start, times, out)
+            else:
+                self._step_until_settled(start, times, limit, out)
         return out
 
     def matrices(self, times: FloatArray, n_jobs: int | None) -> FloatArray:
         """P(t) for each time: by squaring, or row by row where the generator is sparse enough."""
         n = self.n
-        _check_result_size(len(times) * n, n)
+        check_result_size((len(times), n, n), "P(t), of which transient() gives single rows,")
         if n <= 32 or not len(times):
             return transition_matrices(as_dense(self.generator), times, n_jobs)
         ascending, place = np.unique(times, return_inverse=True)
@@ -228,12 +230,3 @@ def _stretches_to_settle(before: float, after: float) -> float:
         return 0.0
     shrinkage = math.log(before / after) if before > after else 0.0
     return math.log(after / _CLOSE_IN_TOTAL) / shrinkage if shrinkage > 0 else math.inf
-
-
-def _check_result_size(rows: int, n: int) -> None:
-    if 8 * rows * n > _MAX_RESULT_BYTES:
-        raise ValueError(
-            f"the result would hold {rows:,} x {n:,} probabilities ({8 * rows * n / 2**30:,.0f} "
-            f"GiB; the limit is {_MAX_RESULT_BYTES // 2**30} GiB). Ask for fewer times at once, "
-            "or use transient() for the rows of P(t) you need"
-        )

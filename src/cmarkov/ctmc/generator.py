@@ -1,36 +1,32 @@
 """Generators, dense or sparse: their checks and their parts."""
 
-import sys
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from cmarkov._typing import ArrayLike, FloatArray, IntArray
+from cmarkov.chain.graph import Matrix, is_sparse
+from cmarkov.chain.labels import States
+from cmarkov.chain.limits import check_result_size
+from cmarkov.chain.matrix import read_only
 
-# A float64 array, or a scipy.sparse.csr_array without duplicates or stored zeros.
-Generator: TypeAlias = Any
-
+MAX_STATES = 10**8
 # Loose enough for rates that were stored as float32.
 _ROW_SUM_TOLERANCE = 1e-6
 
 
-def is_sparse(matrix: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(matrix))
-
-
-def as_dense(generator: Generator) -> FloatArray:
+def as_dense(generator: Matrix) -> FloatArray:
     dense: FloatArray = generator.toarray() if is_sparse(generator) else generator
     return dense
 
 
-def exit_rates(generator: Generator) -> FloatArray:
+def exit_rates(generator: Matrix) -> FloatArray:
     rates: FloatArray = np.abs(generator.diagonal())
     return rates
 
 
-def compressed_rows(generator: Generator) -> tuple[IntArray, IntArray, FloatArray]:
+def compressed_rows(generator: Matrix) -> tuple[IntArray, IntArray, FloatArray]:
     """The row starts, columns and values of the positive rates, as new arrays."""
     n = generator.shape[0]
     if is_sparse(generator):
@@ -42,7 +38,7 @@ def compressed_rows(generator: Generator) -> tuple[IntArray, IntArray, FloatArra
     return np.searchsorted(rows, np.arange(n + 1)), columns, generator[rows, columns]
 
 
-def with_diagonal(rates: Any) -> Generator:
+def with_diagonal(rates: Any) -> Matrix:
     """The generator with these off-diagonal rates, dense or sparse as they are."""
     if not is_sparse(rates):
         generator = np.array(rates, dtype=np.float64, order="C")
@@ -59,27 +55,33 @@ def with_diagonal(rates: Any) -> Generator:
     return csr_array(between - diagonal_matrix(between @ np.ones(rates.shape[0])))
 
 
-def as_square(matrix: Any, name: str) -> Generator:
+def as_square(matrix: Any, name: str) -> Matrix:
     """A square float64 array or csr_array, which may share memory with the input."""
-    if np.iscomplexobj(matrix):
-        raise ValueError(f"{name} must be real, not complex")
-    if is_sparse(matrix):
-        from scipy.sparse import csr_array
-
-        square: Any = csr_array(matrix, dtype=np.float64, copy=True)
-        square.check_format()
-        square.sum_duplicates()
-    else:
-        try:
-            square = np.asarray(matrix, dtype=np.float64)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{name} must be a square matrix of numbers: {error}") from None
+    try:
+        square: Any = matrix if is_sparse(matrix) else np.asarray(matrix)
+    except ValueError:
+        raise ValueError(f"the rows of {name} differ in length") from None
     if square.ndim != 2 or square.shape[0] != square.shape[1] or square.shape[0] == 0:
         raise ValueError(f"{name} must be square with at least one state, not {square.shape}")
-    return square
+    if square.dtype.kind not in "biufO":
+        raise ValueError(f"{name} must hold real numbers, not {square.dtype}")
+    if is_sparse(square):
+        from scipy.sparse import csr_array
+
+        if square.shape[0] > MAX_STATES:
+            raise ValueError(f"{name} has {square.shape[0]:,} rows; the limit is {MAX_STATES:,}")
+        square = csr_array(square, dtype=np.float64, copy=True)
+        square.check_format(full_check=True)
+        square.sum_duplicates()
+        return square
+    check_result_size(square.shape, f"{name}, unless it is sparse,")
+    try:
+        return square.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must hold real numbers ({error})") from None
 
 
-def checked_generator(square: Generator, labels: Sequence[Any], has_diagonal: bool) -> Generator:
+def checked_generator(square: Matrix, labels: Sequence[Any], has_diagonal: bool) -> Matrix:
     """A read-only copy whose diagonal is exactly minus the sum of the row's rates."""
     _check_rates(square, labels)
     with np.errstate(over="ignore"):
@@ -99,13 +101,10 @@ def checked_generator(square: Generator, labels: Sequence[Any], has_diagonal: bo
                 f"row {row} of the generator (state {labels[row]!r}) sums to {sums[row]:.6g}, "
                 f"not 0; {hint}"
             )
-    sparse = is_sparse(generator)
-    for array in (generator.data, generator.indices, generator.indptr) if sparse else (generator,):
-        array.flags.writeable = False
-    return generator
+    return read_only(generator)
 
 
-def _check_rates(square: Generator, labels: Sequence[Any]) -> None:
+def _check_rates(square: Matrix, labels: Sequence[Any]) -> None:
     n = square.shape[0]
     if is_sparse(square):
         values = square.data
@@ -139,3 +138,18 @@ def as_times(t: ArrayLike, name: str = "t") -> FloatArray:
         where = f"{name}[{place}]" if times.ndim else name
         raise ValueError(f"{where} is {times.flat[place]}; times must be finite and not negative")
     return times
+
+
+def frame_labels(matrix: Any) -> list[Any] | None:
+    """The states that a pandas frame names on both of its axes, if it does."""
+    if not hasattr(matrix, "loc") or not hasattr(matrix, "columns"):
+        return None
+    labels = list(matrix.index)
+    return labels if set(labels) == set(matrix.columns) else None
+
+
+def in_state_order(matrix: Any, states: States) -> Any:
+    """A frame that is labelled with these states, put in their order; anything else as it is."""
+    labels = list(states.labels) if hasattr(matrix, "loc") else []
+    named = frame_labels(matrix)
+    return matrix.loc[labels, labels] if named and set(named) == set(labels) else matrix

@@ -1,0 +1,58 @@
+"""The distinct waits between observations, so that each P(t) of a likelihood is computed once."""
+
+import numpy as np
+
+from cmarkov._native import ctmc as native
+from cmarkov._typing import FloatArray, IntArray
+from cmarkov.ctmc.transitions import Transitions
+
+MAX_FIT_STATES = 200
+
+
+def check_fit_states(n: int) -> None:
+    if n > MAX_FIT_STATES:
+        raise ValueError(
+            f"there are {n:,} states, and the limit for states seen only now and then is "
+            f"{MAX_FIT_STATES}; is the state a measurement?"
+        )
+
+
+def matrices_per_chunk(n: int) -> int:
+    """Enough to be worth a thread's while, and few enough to stay in the cache."""
+    return min(max(2**18 // (n * n), 8), 2**14)
+
+
+def distinct_intervals(
+    patterns: IntArray, gaps: FloatArray
+) -> tuple[IntArray, FloatArray, IntArray]:
+    """The distinct (covariate pattern, gap) pairs in ascending order, and each row's pair."""
+    times, of_row = np.unique(gaps, return_inverse=True)
+    if not patterns.any():
+        return np.zeros(len(times), np.int64), times, of_row
+    keys, of_row = np.unique(patterns * len(times) + of_row, return_inverse=True)
+    return keys // len(times), times[keys % len(times)], of_row
+
+
+class Intervals:
+    """Waits, grouped by covariate pattern: P(t) for each, and the way back to the rates."""
+
+    def __init__(self, transitions: Transitions, patterns: IntArray, times: FloatArray) -> None:
+        self._transitions, self._times = transitions, times
+        is_first = np.diff(patterns, prepend=-1) != 0
+        self._bounds = np.append(np.flatnonzero(is_first), len(times))
+        #: The patterns that occur, and the place among them of each interval's.
+        self.patterns, self.group = patterns[is_first], np.cumsum(is_first) - 1
+
+    def generators(self, rates: FloatArray) -> FloatArray:
+        return self._transitions.generators(rates[self.patterns])
+
+    def matrices(self, generators: FloatArray) -> FloatArray:
+        matrices = np.empty((len(self._times), *generators.shape[1:]))
+        native.transition_matrices(generators, self._bounds, self._times, matrices)
+        return matrices
+
+    def gradients(self, generators: FloatArray, by_matrix: FloatArray) -> FloatArray:
+        """The derivative by each entry of each generator, from that by each entry of each P(t)."""
+        gradients = np.empty_like(generators)
+        native.transition_gradient(generators, self._bounds, self._times, by_matrix, gradients)
+        return gradients

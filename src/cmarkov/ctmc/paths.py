@@ -1,0 +1,171 @@
+"""Paths on which every jump is seen: simulating them, and estimating the rates from them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from cmarkov._native import ctmc as native
+from cmarkov._typing import Array, FloatArray, IntArray, Random
+from cmarkov.chain.events import Events
+from cmarkov.chain.graph import Matrix
+from cmarkov.chain.labels import States
+from cmarkov.chain.limits import check_result_size
+from cmarkov.chain.times import as_duration, read_times
+from cmarkov.ctmc.covariates import Design, covariate_columns, read_design
+from cmarkov.ctmc.estimates import Estimates
+from cmarkov.ctmc.generator import compressed_rows, exit_rates
+from cmarkov.ctmc.history import History, read_codes, read_history
+from cmarkov.ctmc.rates import RateParameters
+from cmarkov.ctmc.transitions import MAX_DENSE_BY_DEFAULT, Transitions, read_transitions
+
+MAX_SAMPLE_ROWS = 200_000_000
+_LARGEST_BLOCK = 2**16
+_ROWS_BEFORE_FORECAST = 2**22
+_TOO_MANY_ROWS = (
+    f"the sample would have more than {MAX_SAMPLE_ROWS:,} rows; ask for a shorter duration or "
+    "fewer paths"
+)
+
+
+def draw_starts(distribution: FloatArray, n_paths: int, random: Random) -> IntArray:
+    if n_paths > MAX_SAMPLE_ROWS:
+        raise ValueError(_TOO_MANY_ROWS)
+    cumulative = distribution.cumsum()
+    return np.searchsorted(cumulative / cumulative[-1], random.random(n_paths), side="right")
+
+
+def simulate(
+    generator: Matrix, starts: IntArray, duration: float, random: Random
+) -> tuple[Array, Array, Array]:
+    """The path, time and state of each row."""
+    simulation = native.Simulation(*compressed_rows(generator), starts, duration)
+    blocks: list[tuple[Array, Array, Array]] = []
+    size, total = 128, 0
+    while not simulation.finished:
+        size = min(2 * size, _LARGEST_BLOCK)
+        paths, times, states = np.empty(size, np.int64), np.empty(size), np.empty(size, np.int64)
+        waits, choices = random.standard_exponential(size), random.random(size)
+        rows = simulation.run(waits, choices, paths, times, states)
+        blocks.append((paths[:rows], times[:rows], states[:rows]))
+        total += rows
+        if total > _ROWS_BEFORE_FORECAST and not simulation.finished:
+            _check_progress(generator, total, (paths[-1] + times[-1] / duration) / len(starts))
+    paths, times, states = map(np.concatenate, zip(*blocks, strict=True))
+    return paths, times, states
+
+
+def _check_progress(generator: Matrix, rows: int, share_done: float) -> None:
+    """Refuse early when the pace so far leads far past the limit, unless absorption may end it."""
+    hopeless = rows > 4 * MAX_SAMPLE_ROWS * share_done and exit_rates(generator).all()
+    if hopeless or rows > MAX_SAMPLE_ROWS:
+        raise ValueError(_TOO_MANY_ROWS)
+
+
+def fit_paths(
+    events: Events, states: States, allowed: Any, covariates: Any, until: Any, unit: Any
+) -> Estimates:
+    n = len(states)
+    codes = read_codes(events, states, [])
+    history = read_history(events, states, codes, unit)
+    if until is not None:
+        history = _followed_until(history, codes, until, unit)
+    if not history.gaps.any():
+        raise ValueError("no id is observed at two different times, so no rate can be estimated")
+    jumped = history.before != history.after
+    keys = (history.before * n + history.after)[jumped]
+    if n * n <= max(len(keys), 2**16):
+        counts = np.bincount(keys, minlength=n * n)
+        seen, counts = np.flatnonzero(counts), counts[counts > 0]
+    else:
+        seen, counts = np.unique(keys, return_counts=True)
+    transitions = Transitions.from_keys(n, seen)
+    if allowed is not None:
+        transitions = read_transitions(allowed, states)
+        if not np.isin(seen, transitions.keys).all():
+            wrong = jumped & ~np.isin(history.before * n + history.after, transitions.keys)
+            history.refuse(wrong, "is not an allowed transition")
+    jumps = np.zeros(transitions.size)
+    jumps[np.searchsorted(transitions.keys, seen)] = counts
+    exposure = np.bincount(history.before, history.gaps, n).astype(np.float64)
+    if covariate_columns(covariates):
+        return _fit_with_covariates(history, transitions, covariates, jumps, exposure)
+
+    at_risk = exposure[transitions.sources]
+    observed = at_risk > 0
+    at_risk[~observed] = np.inf
+    rates = jumps / at_risk
+    design = Design.plain(transitions.size)
+    return Estimates(
+        float(jumps[jumps > 0] @ (np.log(rates[jumps > 0]) - 1)),
+        transitions.size,
+        len(events.ids),
+        len(codes),
+        True,
+        transitions,
+        np.sqrt(rates),
+        design.terms,
+        design.means,
+        design.acts_on,
+        np.empty(0),
+        # The log-likelihood in the root u is 2 N log u - T u², whose curvature halves at N = 0.
+        np.where(jumps > 0, 0.25, 0.5) / at_risk,
+        observed,
+        n > MAX_DENSE_BY_DEFAULT,
+    )
+
+
+def _followed_until(history: History, codes: IntArray, until: Any, unit: Any) -> History:
+    """Adds, for each id, the stay from its last row to the end of observation."""
+    events = history.events
+    last = events.offsets[1:] - 1
+    try:
+        end = read_times(np.array([until]), "until")
+    except ValueError:
+        end = np.array([None])
+    kinds = [
+        dtype.kind.replace("i", "f").replace("u", "f") for dtype in (end.dtype, events.stamps.dtype)
+    ]
+    if kinds[0] != kinds[1]:
+        raise ValueError(f"until must be a time like those in the table, not {until!r}")
+    late = events.stamps[last] > end
+    if late.any():
+        raise ValueError(f"{events.place(int(last[late.argmax()]))} is later than until={until!r}")
+    stays = end - events.stamps[last]
+    if events.is_dated:
+        stays = stays / as_duration(unit, "the time unit")
+    added = last, last, codes[last], codes[last], stays.astype(np.float64)
+    pairs: Iterable[Any] = map(np.concatenate, zip(history[2:], added, strict=True))
+    return History(events, history.states, *pairs)
+
+
+def _fit_with_covariates(
+    history: History,
+    transitions: Transitions,
+    covariates: Any,
+    jumps: FloatArray,
+    exposure: FloatArray,
+) -> Estimates:
+    """A Poisson regression of each transition's count on the time at risk of it."""
+    events, n, m = history.events, transitions.n, transitions.size
+    history = history.only(np.isin(history.before, transitions.sources))
+    if not len(history.gaps):
+        raise ValueError("no id is seen in a state it could leave, so covariates have no effect")
+    design, pattern = read_design(covariates, events, history.starts, history.states, transitions)
+    guess = (jumps + 0.1) / (exposure[transitions.sources] + history.gaps.mean())
+    parameters = RateParameters(transitions, design, guess, exposure)
+    groups = len(design.patterns)
+    check_result_size((groups, max(n, m)), "the rates of every covariate pattern")
+    stays = np.bincount(pattern * n + history.before, history.gaps, groups * n).reshape(groups, n)
+    at_risk = stays[:, transitions.sources]
+    jumped = history.before != history.after
+    which = np.searchsorted(transitions.keys, (history.before * n + history.after)[jumped])
+    cells, counts = np.unique(pattern[jumped] * m + which, return_counts=True)
+
+    def likelihood(rates: FloatArray) -> tuple[float, FloatArray]:
+        of_jumps, by_rate = rates.take(cells), np.negative(at_risk, order="C")
+        by_rate.ravel()[cells] += counts / of_jumps
+        return float(counts @ np.log(of_jumps) - (rates * at_risk).sum()), by_rate
+
+    optimum = parameters.maximize(likelihood, 1000)
+    return parameters.estimates(optimum, len(events.ids), len(events.codes), snap_to_zero=True)

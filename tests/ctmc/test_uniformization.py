@@ -1,0 +1,231 @@
+"""P(t), transient solutions and occupancies, entry by entry against mpmath and closed forms."""
+
+import math
+import signal
+
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import linalg, sparse, stats
+
+from cmarkov import CTMC
+from cmarkov._native import ctmc as native
+from cmarkov.ctmc.transient import Solution, Uniformizer
+
+NEGLIGIBLE = 1e-280
+
+
+@st.composite
+def rate_matrices(draw, orders):
+    n = draw(st.integers(2, 6))
+    rate = st.just(0.0) | st.floats(-orders, orders).map(lambda exponent: 10.0**exponent)
+    return np.reshape(draw(st.lists(rate, min_size=n * n, max_size=n * n)), (n, n))
+
+
+def exact_generator(rates):
+    n = len(rates)
+    generator = mpmath.matrix((np.asarray(rates) * (1 - np.eye(n))).tolist())
+    for i in range(n):
+        generator[i, i] = -sum(generator[i, :])
+    return generator
+
+
+def exact_matrix(rates, t):
+    """Enough digits that mpmath's absolute error leaves 1e-280 relatively accurate."""
+    with mpmath.workdps(330):
+        return np.array(mpmath.expm(exact_generator(rates) * t).tolist(), float)
+
+
+def exact_occupancy(rates, t):
+    n = len(rates)
+    with mpmath.workdps(120):
+        block = mpmath.zeros(2 * n)
+        block[:n, :n], block[:n, n:] = exact_generator(rates), mpmath.eye(n)
+        return np.array(mpmath.expm(block * t)[:n, n:].tolist(), float)
+
+
+def stepped(chain, start, times):
+    """Always by the stepping kernel, whatever the planner would choose."""
+    out = Solution.empty(len(times), chain.n_states, integrate=True)
+    Uniformizer(chain.generator).step(np.array(start, float), np.array(times, float), out)
+    return out
+
+
+def birth_death(n, up, down):
+    return sparse.diags([np.full(n - 1, up), np.full(n - 1, down)], [1, -1], dtype=float).tocsr()
+
+
+@settings(max_examples=30)
+@given(rates=rate_matrices(9), exponent=st.floats(-6, 14))
+def test_stiff_transition_matrices_match_mpmath_entry_by_entry(isa, rates, exponent):
+    t, chain = 10.0**exponent, CTMC.from_rates(rates)
+    exact = exact_matrix(rates, t)
+    found = chain.transition_matrix(t)
+    assert found.min() >= 0
+    assert_allclose(found, exact, rtol=1e-12, atol=NEGLIGIBLE)
+    for form in (chain, CTMC(sparse.csr_array(chain.generator))):
+        assert_allclose(form.transient(0, t), exact[0], rtol=1e-12, atol=NEGLIGIBLE)
+
+
+@settings(max_examples=15)
+@given(rates=rate_matrices(2), exponent=st.floats(-8, 1.5), as_sparse=st.booleans())
+def test_stepping_matches_mpmath_within_the_stated_bound(isa, rates, exponent, as_sparse):
+    t, chain = 10.0**exponent, CTMC.from_rates(sparse.csr_array(rates) if as_sparse else rates)
+    bound = 1e-15 * (abs(chain.generator).max() * t + 300)
+    found = stepped(chain, np.eye(len(rates))[0], [t / 3, t])
+    assert_allclose(found.distributions[1], exact_matrix(rates, t)[0], bound, NEGLIGIBLE)
+    assert_allclose(found.occupancies[1], exact_occupancy(rates, t)[0], bound, 1e-90)
+
+
+@settings(max_examples=15)
+@given(rates=rate_matrices(7), exponent=st.floats(-3, 12))
+def test_stiff_occupancies_match_mpmath(rates, exponent):
+    t = 10.0**exponent
+    found = CTMC.from_rates(rates).occupancy(0, [t, 0, t / 1000])
+    assert_allclose(found[0], exact_occupancy(rates, t)[0], rtol=1e-12, atol=1e-80)
+    assert not found[1].any()
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 5, 7, 9, 13, 16, 17, 33, 70, 101])
+@pytest.mark.parametrize("density", [0.15, 1])
+def test_every_size_and_layout_agrees_with_scipy(isa, n, density):
+    random = np.random.default_rng(n)
+    chain = CTMC.from_rates(random.random((n, n)) * (random.random((n, n)) < density))
+    times, start = np.array([0, 0.01, 0.4, 3]), random.dirichlet(np.ones(n))
+    exact = np.array([linalg.expm(chain.generator * t) for t in times])
+    assert_allclose(chain.transition_matrix(times), exact, atol=1e-13)
+    assert_allclose(chain.transition_matrix(3), exact[-1], atol=1e-13)
+    for form in (chain, CTMC(sparse.csr_array(chain.generator))):
+        assert_allclose(stepped(form, start, times).distributions, start @ exact, atol=1e-13)
+
+
+@pytest.mark.parametrize("n", [30, 60, 150, 600])
+@pytest.mark.parametrize("t", [0.01, 2.5, 300])
+def test_a_pure_birth_chain_is_poisson_far_into_both_tails(isa, n, t):
+    exact = stats.poisson.pmf(np.arange(n - 1), t)
+    for rates in (birth_death(n, 1, 0), birth_death(n, 1, 0).toarray()):
+        chain = CTMC.from_rates(rates)
+        assert_allclose(chain.transient(0, t)[:-1], exact, rtol=1e-11, atol=NEGLIGIBLE)
+        if n < 600:
+            assert_allclose(chain.transition_matrix(t)[0, :-1], exact, rtol=1e-11, atol=NEGLIGIBLE)
+
+
+def test_rows_of_a_large_sparse_matrix_come_in_the_order_of_the_times():
+    found = CTMC.from_rates(birth_death(700, 1, 0)).transition_matrix([2, 0.5, 2])
+    for matrix, t in zip(found, [2, 0.5, 2], strict=True):
+        assert_allclose(matrix[40, 40:-1], stats.poisson.pmf(range(659), t), 1e-11, NEGLIGIBLE)
+
+
+def test_twenty_births_in_a_moment():
+    found = CTMC.from_rates(birth_death(30, 1, 0).toarray()).transition_matrix(0.01)
+    assert found[0, 20] == pytest.approx(math.exp(-0.01) * 0.01**20 / math.factorial(20), 1e-13, 0)
+
+
+@pytest.mark.parametrize("t", [1e16, 1e100, 1.7e308])
+def test_a_huge_horizon_gives_the_stationary_rows(t):
+    chain = CTMC([[-3, 2, 1], [1, -2, 1], [4, 1, -5]])
+    assert_allclose(chain.transition_matrix(t), np.tile([9, 11, 4], (3, 1)) / 24, rtol=1e-14)
+    assert_allclose(chain.occupancy(0, t) / t, np.array([9, 11, 4]) / 24, rtol=1e-13)
+    large = CTMC.from_rates(np.random.default_rng(0).random((110, 110)))
+    assert_allclose(large.transition_matrix(t)[7], large.stationary(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("times", [np.linspace(10, 10.1, 11), np.linspace(10.1, 10, 11)])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_late_times_close_together_in_any_order(times, form):
+    found = CTMC(form([[-30.0, 30], [10, -10]])).transient([1, 0], times)
+    assert_allclose(found, np.tile([0.25, 0.75], (11, 1)), rtol=1e-13)
+
+
+def test_results_follow_the_order_and_shape_of_the_times():
+    chain = CTMC.from_rates(birth_death(300, 1, 2))
+    times = np.array([[5, 0], [1, 5]])
+    for method in (chain.transient, chain.occupancy):
+        found = method(0, times)
+        assert found.shape == (2, 2, 300)
+        assert_allclose(found.reshape(4, -1), [method(0, t) for t in times.flat], 1e-12, NEGLIGIBLE)
+    assert chain.transient(0, []).shape == (0, 300)
+    assert chain.transition_matrix([]).shape == (0, 300, 300)
+
+
+def test_a_chain_that_never_moves():
+    for generator in (np.zeros((3, 3)), sparse.csr_array((3, 3))):
+        chain = CTMC(generator)
+        assert_array_equal(chain.transition_matrix(1e300), np.eye(3))
+        assert_allclose(chain.occupancy(1, [0, 2, 1e300]), [[0, 0, 0], [0, 2, 0], [0, 1e300, 0]])
+
+
+def test_a_large_sparse_chain_stops_once_it_has_settled():
+    chain = CTMC.from_rates(birth_death(50_000, 1, 2))
+    geometric = 0.5 ** np.arange(1, 50_001)
+    early, late = chain.transient(0, [3, 1e18])
+    assert_allclose(early, chain.transient(0, 3), rtol=1e-12, atol=NEGLIGIBLE)
+    assert_allclose(late, geometric, rtol=1e-10, atol=NEGLIGIBLE)
+    assert_allclose(chain.occupancy(0, 1e18)[:50] / 1e18, geometric[:50], rtol=1e-10)
+
+
+def leaking(n, leak):
+    """A quickly mixing queue, and a last state that every other enters at the rate `leak`."""
+    return CTMC.from_rates(
+        sparse.bmat([[birth_death(n, 1, 2), np.full((n, 1), leak)], [None, [[0.0]]]]).tocsr()
+    )
+
+
+def test_a_slow_leak_is_not_mistaken_for_a_steady_state():
+    assert leaking(400, 1e-18).transient(0, 1e18)[-1] == pytest.approx(-math.expm1(-1), rel=1e-11)
+    with pytest.raises(ValueError, match="too slow to settle"):
+        leaking(6000, 1e-18).transient(0, 1e18)
+
+
+def test_absurd_requests_are_refused():
+    n = 100_000
+    ring = CTMC.from_rates(sparse.csr_array((np.ones(n), (range(n), np.arange(1, n + 1) % n))))
+    with pytest.raises(ValueError, match=r"1e\+18 uniformization steps over 100,000 states"):
+        ring.transient(0, 1e18)
+    with pytest.raises(ValueError, match="transient"):
+        ring.transition_matrix(1)
+    with pytest.raises(ValueError, match="the limit is"):
+        ring.transient(0, np.arange(10**5))
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+def test_a_signal_handler_interrupts_stepping_with_its_own_exception():
+    def expire(*_):
+        raise TimeoutError
+
+    chain, previous = (
+        CTMC.from_rates(birth_death(1000, 1, 1)),
+        signal.signal(signal.SIGALRM, expire),
+    )
+    try:
+        with pytest.raises(TimeoutError):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            stepped(chain, np.eye(1000)[0], [1e9])
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+def test_the_thread_count_changes_no_bit():
+    random = np.random.default_rng(0)
+    chain, times = CTMC.from_rates(random.random((12, 12))), random.exponential(size=6000)
+    assert_array_equal(chain.transition_matrix(times, 1), chain.transition_matrix(times, 3))
+
+
+@pytest.mark.parametrize("n", [2, 3, 5, 9, 14])
+@pytest.mark.parametrize("scale", [0.01, 1, 300])
+def test_the_gradient_matches_the_frechet_derivative(isa, n, scale):
+    random = np.random.default_rng(n)
+    generator = CTMC.from_rates(random.random((n, n)) * (random.random((n, n)) < 0.6)).generator
+    times, weights = scale * random.random(3), random.normal(size=(3, n, n))
+    found = np.empty((1, n, n))
+    native.transition_gradient(generator[None], np.array([0, 3]), times, weights, found)
+    by_entry = sum(
+        t * linalg.expm_frechet(generator.T * t, weight)[1]
+        for t, weight in zip(times, weights, strict=True)
+    )
+    exact = by_entry - by_entry.diagonal()[:, None]
+    assert_allclose(found[0], exact, atol=1e-11 * abs(by_entry).max())
