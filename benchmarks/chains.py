@@ -144,10 +144,12 @@ def stationary_sparse(name, matrix, with_peer=True):
     compare(name, lambda: MarkovChain(matrix).stationary(), peers, roughly)
 
 
-def hitting_time(name, n):
+def hitting_time(name, n, clusters=1):
     from deeptime.markov.tools.analysis import mfpt
 
-    matrix = random_matrix(n)
+    cluster = np.arange(n) % clusters
+    matrix = random_matrix(n) * np.where(cluster[:, None] == cluster, 1, 1e-3)
+    matrix /= matrix.sum(axis=1, keepdims=True)
     peers = {"deeptime": lambda: mfpt(matrix, 0)}
     compare(name, lambda: MarkovChain(matrix).hitting_time(0), peers, close)
 
@@ -169,6 +171,8 @@ ROWS = {
     "stationary, 300 × 300 grid": lambda name: stationary_sparse(name, grid(300)),
     "stationary, web of 10⁵ states": lambda name: stationary_sparse(name, web(10**5), False),
     "hitting time, 1,000 dense states": lambda name: hitting_time(name, 1000),
+    "hitting time, 1,000 states in 7 clusters": lambda name: hitting_time(name, 1000, 7),
+    "hitting time, 130 dense states": lambda name: hitting_time(name, 130),
     "hitting time, 5 dense states": lambda name: hitting_time(name, 5),
 }
 

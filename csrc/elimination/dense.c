@@ -26,6 +26,8 @@ cm_wide cm_balance(const double *weights, const int32_t *sources, ptrdiff_t coun
         }
     }
     if (sum == 0) return (cm_wide){0.0, 0.0};
+    /* Most results are already in the range that the rest would bring them to. */
+    if (sum / pivot >= 2 && sum / pivot < 0x1p255) return (cm_wide){sum / pivot, exponent};
     int above, below;
     double ratio = frexp(sum, &above) / frexp(pivot, &below);
     exponent += above - below;

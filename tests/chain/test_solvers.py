@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from cmarkov.chain import solvers
 from cmarkov.chain.graph import communicating_classes, periods
-from cmarkov.chain.solvers import frontal
+from cmarkov.chain.solvers import dense, frontal, mixing
 
 layouts = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 
@@ -167,3 +167,27 @@ def test_classes_and_periods(layout):
         solvers.stationary_distribution(matrix, "abcdefg")
     each = sp.csr_array(solvers.stationary_distributions(matrix)).toarray()
     assert_allclose(each, [[0, 1 / 3, 1 / 3, 1 / 3, 0, 0, 0], [0, 0, 0, 0, 0, 0, 1]])
+
+
+@pytest.mark.parametrize("kind", ["plain", "sticky", "generator", "clusters", "rare", "trap"])
+def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind):
+    rng, n = np.random.default_rng(0), mixing.MIN_STATES + 1
+    matrix, inside = rng.dirichlet(np.ones(n), n), np.arange(n) > 0
+    if kind == "clusters":
+        matrix[:100, 100:] *= 1e-4
+        matrix[100:, :100] *= 1e-4
+    elif kind == "rare":
+        matrix[:, 0] *= 1e-12
+    elif kind == "trap":
+        matrix[5] = np.eye(n)[5]
+    elif kind == "sticky":
+        matrix += np.diag(rng.uniform(0, 2, n))
+    matrix /= matrix.sum(axis=1, keepdims=True)
+    if kind == "generator":
+        matrix = (matrix - np.eye(n)) * rng.uniform(1e3, 2e3, (n, 1))
+    found = mixing.passage_times(matrix, inside)
+    if kind in ("clusters", "rare", "trap"):
+        assert found is None
+    else:
+        assert_allclose(found, dense.passage_times(matrix, inside), rtol=mixing.TOLERANCE)
+        assert (solvers.hitting_times(matrix, ~inside)[1:] == found).all()

@@ -20,7 +20,7 @@ from cmarkov.chain.graph import (
     reachable,
 )
 from cmarkov.chain.limits import check_result_size
-from cmarkov.chain.solvers.dense import passage_times
+from cmarkov.chain.solvers import dense, mixing
 from cmarkov.chain.solvers.routes import accumulate, balance, is_filled
 
 __all__ = [
@@ -79,9 +79,12 @@ def stationary_distributions(matrix: Matrix) -> Matrix:
 def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
     times = np.zeros(targets.size)
-    if is_filled(matrix) and (found := passage_times(matrix, others := ~targets)) is not None:
-        times[others] = found
-        return times
+    if is_filled(matrix):
+        others = ~targets
+        found = mixing.passage_times(matrix, others) if others.size >= mixing.MIN_STATES else None
+        if found is not None or (found := dense.passage_times(matrix, others)) is not None:
+            times[others] = found
+            return times
     weights = off_diagonal(matrix)
     if not _all_step_into(weights, targets):
         edges = edges_of(weights)

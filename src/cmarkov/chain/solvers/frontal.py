@@ -15,7 +15,7 @@ from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.graph import Matrix, entry_rows
 from cmarkov.chain.solvers import dense
 
-LEAF = 64
+LEAF = 80
 MAX_FRONT = 16_000
 MAX_STORED = 1 << 29
 _MAX_HUBS = 256
@@ -40,11 +40,8 @@ class Plan:
         flops = stored = 0.0
         for group, size in enumerate(sizes.tolist()):
             first, last = self._bounds[group : group + 2]
-            own = slice(*self._entry_bounds[group : group + 2])
-            later = np.maximum(self._rows[own], self._columns[own])
-            touched = np.concatenate([np.arange(first, last), later, *inherited.pop(group, ())])
-            touched.sort()
-            states = touched[np.concatenate([[True], touched[1:] != touched[:-1]])]
+            start, stop = self._entry_bounds[group : group + 2]
+            states = self._assembler.states(first, last, start, stop, inherited.pop(group, ()))
             self._fronts.append(states)
             if states.size > size:
                 inherited[int(self._group_of[states[size]])].append(states[size:])
@@ -61,30 +58,28 @@ class Plan:
         rows, columns = place[entry_rows(self._weights)], place[self._weights.indices]
         owners = self._group_of[np.minimum(rows, columns)]
         by_owner = np.argsort(owners.astype(np.min_scalar_type(len(self._bounds))), kind="stable")
-        self._rows, self._columns = rows[by_owner], columns[by_owner]
-        self._values = self._weights.data[by_owner]
+        entries = rows[by_owner], columns[by_owner], self._weights.data[by_owner]
+        self._assembler = elimination.Assembler(place.size, *entries)
         counts = np.bincount(owners, minlength=len(self._bounds))
         self._entry_bounds: list[int] = np.r_[0, np.cumsum(counts)].tolist()
 
     def _eliminate(self, rewards: FloatArray) -> Iterator[tuple[FloatArray, int]]:
         """Each eliminated front, and how many states it removed."""
-        place = np.empty(self._order.size, np.int64)
+        sides = rewards.shape[1]
         remains: defaultdict[int, list[tuple[IntArray, FloatArray]]] = defaultdict(list)
         for group, states in enumerate(self._fronts):
             first, last = self._bounds[group : group + 2]
-            own, size, n = slice(*self._entry_bounds[group : group + 2]), last - first, states.size
-            place[states] = np.arange(n)
-            front = np.zeros((n, n + rewards.shape[1]))
-            front[place[self._rows[own]], place[self._columns[own]]] = self._values[own]
-            front[:size, n:] = rewards[first:last]
-            for boundary, block in remains.pop(group, ()):
-                elimination.add_block(block, place[boundary], front)
+            (start, stop), size = self._entry_bounds[group : group + 2], last - first
+            front = self._assembler.assemble(states, start, stop, sides, remains.pop(group, ()))
+            if sides:
+                front[:size, -sides:] += rewards[first:last]
             try:
                 dense.eliminate(front, size)
             except dense.Trapped as error:
                 raise dense.Trapped(int(self._order[first + error.state])) from None
-            front[size:, size:] += front[size:, :size] @ front[:size, size:]
-            remains[int(self._group_of[states[size]])].append((states[size:], front[size:, size:]))
+            block = front[size:, :size] @ front[:size, size:]
+            block += front[size:, size:]
+            remains[int(self._group_of[states[size]])].append((states[size:], block))
             yield front, size
 
     def _restore(self, ordered: FloatArray) -> FloatArray:
@@ -99,9 +94,9 @@ class Plan:
         mass = np.zeros((self._order.size, 2))
         mass[-1] = dense.UNIT_MASS
         for states in reversed(self._fronts):
-            local = mass[states]
+            local, size = mass.take(states, axis=0), len(columns[-1])
             elimination.spread_mass(columns.pop(), local)
-            mass[states] = local
+            mass[states[0] : states[0] + size] = local[:size]
         return self._restore(mass)
 
     def accumulate(self, rewards: FloatArray) -> FloatArray:
@@ -109,9 +104,9 @@ class Plan:
         rows = [front[:size].copy() for front, size in self._eliminate(rewards[self._order])]
         values = np.zeros(rewards.shape)
         for states in reversed(self._fronts):
-            local = values[states]
+            local, size = values.take(states, axis=0), len(rows[-1])
             dense.collect(rows.pop(), local)
-            values[states] = local
+            values[states[0] : states[0] + size] = local[:size]
         return self._restore(values)
 
 

@@ -25,6 +25,9 @@ def balance(weights: Matrix) -> FloatArray:
         peeling.spread_mass(mass)
     else:
         mass = _balance_core(weights)
+    if not mass[:, 1].any() and 1e-200 < totals.min() <= totals.max() < 1e200:
+        shares: FloatArray = mass[:, 0] / totals
+        return np.divide(shares, shares.sum(), out=shares)
     (top, above), (bottom, below) = np.frexp(mass[:, 0]), np.frexp(totals)
     exponent = mass[:, 1] + (above - below)
     exponent -= exponent[top > 0].max()
@@ -84,21 +87,19 @@ def _normalise(weights: Matrix) -> tuple[Matrix, FloatArray]:
 
 
 def _peel(weights: Matrix) -> tuple[Peeling, Matrix, IntArray]:
-    """The record of what was peeled, the matrix that remains, and its states."""
+    """The record of what was peeled, what remains of the matrix (overwritten), and its states."""
     from scipy.sparse import csr_array
 
     n = weights.shape[0]
-    rows, columns = (
-        entry_rows(weights).astype(np.int32, copy=False),
-        weights.indices.astype(np.int32),
-    )
-    values = weights.data.copy()
+    rows = entry_rows(weights).astype(np.int32, copy=False)
+    columns, values = weights.indices.astype(np.int32, copy=False), weights.data
     peeling = Peeling(n, rows, columns, values)
     remains = np.ones(n, bool)
     remains[peeling.removed] = False
     kept = np.flatnonzero(remains)
     if kept.size < n:
-        place, left = np.cumsum(remains, dtype=np.int32) - 1, slice(peeling.edges)
+        place, left = np.empty(n, np.int32), slice(peeling.edges)
+        place[kept] = np.arange(kept.size)
         entries = values[left], (place[rows[left]], place[columns[left]])
         weights = csr_array(entries, shape=(kept.size, kept.size))
         weights.eliminate_zeros()
