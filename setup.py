@@ -9,13 +9,15 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.modified import newer_group
 
 LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
-INCLUDE_DIRS = ["csrc", "csrc/include"]
-HEADERS = sorted(glob("csrc/**/*.h", recursive=True))
+INCLUDE_DIRS = ["csrc", "src/cmarkov/include"]
+HEADERS = sorted(glob("csrc/**/*.h", recursive=True) + glob("src/cmarkov/include/*.h"))
 SHARED_UTILITY = "cmarkov._native._cyutility"
 
 GCC_FLAGS = ["-std=c11", "-O2", "-g0", "-ffp-contract=off", "-fvisibility=hidden"]
+GCC_FLAGS += ["-Werror=incompatible-pointer-types"]
 GCC_TARGET_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mfma"]}
 MSVC_FLAGS = ["/std:c11", "/fp:precise", "/utf-8"]
 MSVC_TARGET_FLAGS = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
@@ -49,9 +51,13 @@ class BuildKernels(build_ext):
             # Whole-program optimisation would let AVX code leak into baseline functions.
             tuning = ["/GL-"] if msvc else ["-O3"]
             tuning += (MSVC_TARGET_FLAGS if msvc else GCC_TARGET_FLAGS).get(isa, [])
+            folder = os.path.join(self.build_temp, isa)
+            objects = self.compiler.object_filenames([source], output_dir=folder)
+            if not self.force and not newer_group([source, "setup.py", *HEADERS], objects[0]):
+                return objects
             return self.compiler.compile(
                 [source],
-                output_dir=os.path.join(self.build_temp, isa),
+                output_dir=folder,
                 macros=[(f"CM_TARGET_{isa.upper()}", None)],
                 include_dirs=INCLUDE_DIRS,
                 extra_postargs=flags + tuning,

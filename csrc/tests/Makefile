@@ -18,7 +18,7 @@ OUT := $(BUILD)/$(NAME)
 MACHINE := $(shell $(CC) -dumpmachine)
 ISAS := scalar $(if $(filter x86_64%,$(MACHINE)),avx2 avx512) \
 	$(if $(filter aarch64% arm64%,$(MACHINE)),neon)
-FLAGS := -std=c11 -ffp-contract=off -Wall -Wextra -Wvla -Werror -I.. -I../include \
+FLAGS := -std=c11 -ffp-contract=off -Wall -Wextra -Wvla -Werror -I.. \
 	$(OPTIMISE) $(CFLAGS)
 FLAGS_scalar := -DCM_TARGET_SCALAR
 FLAGS_neon := -DCM_TARGET_NEON
@@ -54,8 +54,9 @@ endef
 $(foreach kind,plain $(ISAS),$(eval $(call compile_for,$(kind))))
 -include $(OBJECTS:.o=.d) $(TESTS:%=$(OUT)/plain/tests/%.d)
 
-# Without forced inlining and unrolling, the same code compiles several times faster.
-QUICK := OPTIMISE="-O1 -DCM_COMPILE_QUICKLY"
+# Without forced inlining and unrolling, the same code compiles several times faster. GCC then
+# cannot see that loops over a fixed number of streams run at least once. `QUICK=` optimises fully.
+QUICK := OPTIMISE="-O1 -DCM_COMPILE_QUICKLY -Wno-maybe-uninitialized -Wno-unknown-warning-option"
 SANITIZE := -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
 sanitize:
@@ -70,10 +71,10 @@ neon:
 ON_CPU = CM_EXPECTED_ISA=$(2) $(MAKE) NAME=old-cpus $(QUICK) TESTS="$(3)" \
 	RUN="qemu-x86_64 -cpu $(1),check=off"
 old-cpus:
-	$(call ON_CPU,Opteron_G1,scalar,$(TESTS))
-	$(call ON_CPU,Opteron_G5,scalar,test_simd)
-	$(call ON_CPU,Haswell$(COMMA)-xsave,scalar,test_simd)
-	$(call ON_CPU,Haswell,avx2,test_simd)
+	+$(call ON_CPU,Opteron_G1,scalar,$(TESTS))
+	+$(call ON_CPU,Opteron_G5,scalar,test_simd)
+	+$(call ON_CPU,Haswell$(COMMA)-xsave,scalar,test_simd)
+	+$(call ON_CPU,Haswell,avx2,test_simd)
 COMMA := ,
 
 clang:

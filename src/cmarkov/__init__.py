@@ -17,6 +17,7 @@ _HOMES = {
     "Segmenter": "segment",
     "load": "io",
     "save": "io",
+    "get_include": "_config",
     "show_config": "_config",
 }
 _SUBMODULES = {
@@ -35,6 +36,7 @@ _SUBMODULES = {
 
 if TYPE_CHECKING:
     from cmarkov._alias import install_as_hmmlearn as install_as_hmmlearn
+    from cmarkov._config import get_include as get_include
     from cmarkov._config import show_config as show_config
     from cmarkov.chain import MarkovChain as MarkovChain
     from cmarkov.chain import TransitionCounts as TransitionCounts

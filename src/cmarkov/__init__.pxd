@@ -1,0 +1,1 @@
+# Lets Cython resolve `from cmarkov cimport capi`.
