@@ -15,6 +15,8 @@ _HOMES = {
     "select_order": "chain",
     "install_as_hmmlearn": "_alias",
     "Segmenter": "segment",
+    "Vocabulary": "training",
+    "select_n_components": "training",
     "load": "io",
     "save": "io",
     "get_include": "_config",
@@ -30,6 +32,7 @@ _SUBMODULES = {
     "segment",
     "inference",
     "stats",
+    "training",
     "utils",
     "vhmm",
 }
@@ -47,6 +50,8 @@ if TYPE_CHECKING:
     from cmarkov.io import load as load
     from cmarkov.io import save as save
     from cmarkov.segment import Segmenter as Segmenter
+    from cmarkov.training import Vocabulary as Vocabulary
+    from cmarkov.training import select_n_components as select_n_components
 
 
 def __getattr__(name: str) -> Any:

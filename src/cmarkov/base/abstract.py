@@ -1,6 +1,7 @@
 """The public methods that every HMM estimator has."""
 
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -88,6 +89,36 @@ class _AbstractHMM(Fitting):
             n_rows=len(table),
             progress=progress,
         )
+        return self
+
+    def fit_labeled(
+        self,
+        X: ArrayLike,
+        states: Any,
+        lengths: ArrayLike | None = None,
+        smoothing: float | Iterable[float] | Literal["auto"] = 0.5,
+        *,
+        validation: tuple[Any, ...] | None = None,
+        sample_weight: ArrayLike | None = None,
+        progress: bool = False,
+    ) -> Self:
+        """Fit to rows whose states are known: by counting if all are, else by EM that obeys them.
+
+        Zeros that you set in ``startprob_``, ``transmat_`` or ``endprob_`` stay forbidden. After
+        an error the model is as it was.
+
+        Args:
+            states: a number for each row, or a name, which ``state_names_`` then keeps. -1, None
+                and NaN mean unlabelled.
+            smoothing: added to the count of each start, transition and symbol that is allowed.
+                It is kept as ``smoothing_``, and later EM from these parameters adds it too.
+                Give a list, or "auto", to take the value that ``validation`` is likeliest under.
+            validation: ``(X, states, lengths)``, in which ``states`` may be None.
+            sample_weight, progress: as in `fit`.
+        """
+        from cmarkov.training.labeled import fit_labeled
+
+        fit_labeled(self, X, states, lengths, smoothing, validation, sample_weight, progress)
         return self
 
     def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cmarkov._checks import is_sparse
 from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
-from cmarkov.base import transitions
+from cmarkov.base import smoothing, transitions
 from cmarkov.base.abstract import _AbstractHMM
 from cmarkov.emissions import dirichlet
 
@@ -139,7 +139,7 @@ class BaseHMM(_AbstractHMM):
             self._store(updated, self.params)
 
     def _compute_lower_bound(self, curr_logprob: float) -> float:
-        objective = curr_logprob + self._emission_log_prior()
+        objective = curr_logprob + self._emission_log_prior() + smoothing.log_prior(self)
         if "s" in self.params:
             extra = self._start_pseudocounts()
             objective += dirichlet.log_density(self._fitted("startprob_"), extra, keep_zeros=True)

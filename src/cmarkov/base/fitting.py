@@ -8,6 +8,7 @@ import numpy as np
 from cmarkov._checks import as_table
 from cmarkov._threads import thread_count
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
+from cmarkov.base import smoothing
 from cmarkov.base.estimator import Monitored, as_random, check_integer
 from cmarkov.base.expectations import Expectations
 from cmarkov.base.hooks import Hooks, is_overridden
@@ -65,6 +66,10 @@ class Fitting(Hooks):
         vars(self).pop("feature_names_in_", None)
         if columns is not None:
             self.feature_names_in_ = columns
+        if set(self.params) <= set(self.init_params):  # nothing of the last fit is kept
+            for name in ("smoothing_", "smoothing_scores_", "allowed_"):
+                vars(self).pop(name, None)
+        vars(self).pop("stepwise_", None)
         self._before_init(X)
         self._init(X, lengths)
         self._check()
@@ -187,6 +192,8 @@ class Fitting(Hooks):
 
     def _maximize(self, stats: Expectations) -> None:
         """The M-step. It assigns new arrays and changes none in place."""
+        if amount := getattr(self, "smoothing_", 0):
+            stats = smoothing.added(self, stats, amount)
         if is_overridden(self._do_mstep):
             stats = self._with_raw_sums(Expectations(stats))
         self._do_mstep(stats)

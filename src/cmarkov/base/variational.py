@@ -7,7 +7,7 @@ import numpy as np
 from cmarkov import _hmmc
 from cmarkov._kl_divergence import kl_dirichlet
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
-from cmarkov.base import transitions
+from cmarkov.base import smoothing, transitions
 from cmarkov.base.abstract import _AbstractHMM
 from cmarkov.base.hooks import is_overridden
 from cmarkov.emissions.parameters import check_shape, positive, spread_over
@@ -150,6 +150,7 @@ class VariationalBaseHMM(_AbstractHMM):
             self._set_dirichlet("transmat", self.transmat_prior_ + stats["trans"])
 
     def _compute_lower_bound(self, curr_logprob: float) -> float:
+        curr_logprob += smoothing.log_prior(self)
         return curr_logprob - sum(
             kl_dirichlet(getattr(self, f"{name}_posterior_"), getattr(self, f"{name}_prior_"))
             for name in self._dirichlet_shapes()

@@ -18,6 +18,7 @@ MODELS: dict[str, str] = {
     "TransitionCounts": "cmarkov.chain",
     "VariationalCategoricalHMM": "cmarkov.vhmm",
     "VariationalGaussianHMM": "cmarkov.vhmm",
+    "Vocabulary": "cmarkov.training",
 }
 
 

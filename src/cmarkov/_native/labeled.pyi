@@ -1,0 +1,21 @@
+from cmarkov._typing import FloatArray, IntArray
+
+def count_chain(
+    states: IntArray,
+    lengths: IntArray,
+    weights: FloatArray,
+    starts: FloatArray,
+    transitions: FloatArray,
+) -> int: ...
+def count_symbols(
+    states: IntArray, rows: FloatArray, weights: FloatArray, counts: FloatArray
+) -> None: ...
+def sum_rows(
+    states: IntArray,
+    rows: FloatArray,
+    weights: FloatArray,
+    occupancy: FloatArray,
+    centers: FloatArray,
+    first: FloatArray,
+    second: FloatArray,
+) -> int: ...

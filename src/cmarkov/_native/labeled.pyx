@@ -1,0 +1,116 @@
+"""Sums over rows whose states are known. State -1 is unknown. Empty weights mean 1 for all."""
+
+from libc.stdint cimport int64_t
+
+from cmarkov._native.status cimport require
+
+
+def count_chain(const int64_t[::1] states, const int64_t[::1] lengths, const double[::1] weights,
+                double[::1] starts, double[:, ::1] transitions):
+    """Add first states, and pairs unless ``transitions`` is empty; return the unknown rows.
+
+    Returns -1 at a state that is out of range.
+    """
+    cdef Py_ssize_t n_states = starts.shape[0], sequence, row, first = 0, end, unknown = 0
+    cdef bint weighted = weights.shape[0] > 0, pairs = transitions.shape[0] > 0
+    cdef int64_t state, previous
+    cdef double weight = 1
+    require(not weighted or weights.shape[0] == lengths.shape[0])
+    require(not pairs or transitions.shape[0] == transitions.shape[1] == n_states)
+    with nogil:
+        for sequence in range(lengths.shape[0]):
+            end = first + lengths[sequence]
+            if not first <= end <= states.shape[0]:
+                unknown = -1
+                break
+            if weighted:
+                weight = weights[sequence]
+            previous = -1
+            for row in range(first, end):
+                state = states[row]
+                if <size_t>state >= <size_t>n_states:
+                    if state != -1:
+                        unknown = -1
+                        break
+                    unknown += 1
+                elif previous >= 0:
+                    if pairs:
+                        transitions[previous, state] += weight
+                elif row == first:
+                    starts[state] += weight
+                previous = state
+            if unknown < 0:
+                break
+            first = end
+    return unknown
+
+
+def count_symbols(const int64_t[::1] states, const double[:, ::1] rows, const double[::1] weights,
+                  double[:, ::1] counts):
+    """Add each row's symbol to its state's counts. Missing symbols are left out."""
+    cdef Py_ssize_t row
+    cdef bint weighted = weights.shape[0] > 0
+    cdef double symbol, n_symbols = counts.shape[1]
+    cdef int64_t state
+    require(rows.shape[0] == states.shape[0] and rows.shape[1] == 1)
+    require(not weighted or weights.shape[0] == states.shape[0])
+    with nogil:
+        for row in range(states.shape[0]):
+            state, symbol = states[row], rows[row, 0]
+            if <size_t>state < <size_t>counts.shape[0] and 0 <= symbol < n_symbols:
+                counts[state, <Py_ssize_t>symbol] += weights[row] if weighted else 1
+
+
+def sum_rows(const int64_t[::1] states, const double[:, ::1] rows, const double[::1] weights,
+             double[::1] occupancy, double[:, ::1] centers, double[:, ::1] first,
+             double[:, ::1] second):
+    """Add up the finite rows of each state, and return how many rows are not finite.
+
+    ``second`` is empty, and the sums are about the given centers. Or it has a square for each
+    feature, or a flat matrix of which the lower triangle is filled, and each state's first row
+    becomes its center, so that an offset in the data costs no digits.
+    """
+    cdef Py_ssize_t width = rows.shape[1], n_states = occupancy.shape[0], row, i, j, skipped = 0
+    cdef bint weighted = weights.shape[0] > 0, squares = second.shape[0] > 0
+    cdef bint matrices = squares and second.shape[1] != width
+    cdef double weight = 1, spoiled, deviation
+    cdef const double *values
+    cdef double *center
+    cdef double *sums
+    cdef double *products = NULL
+    cdef int64_t state
+    require(rows.shape[0] == states.shape[0] and width > 0)
+    require(not weighted or weights.shape[0] == states.shape[0])
+    require(centers.shape[0] == first.shape[0] == n_states)
+    require(centers.shape[1] == first.shape[1] == width)
+    require(not squares or second.shape[0] == n_states)
+    require(not matrices or second.shape[1] == width * width)
+    with nogil:
+        for row in range(states.shape[0]):
+            state = states[row]
+            if <size_t>state >= <size_t>n_states:
+                continue
+            values, center, sums = &rows[row, 0], &centers[state, 0], &first[state, 0]
+            spoiled = 0
+            for i in range(width):
+                spoiled += values[i] * 0
+            if spoiled != 0:
+                skipped += 1
+                continue
+            if weighted:
+                weight = weights[row]
+            if squares:
+                products = &second[state, 0]
+                if occupancy[state] == 0:
+                    for i in range(width):
+                        center[i] = values[i]
+            occupancy[state] += weight
+            for i in range(width):
+                deviation = weight * (values[i] - center[i])
+                sums[i] += deviation
+                if matrices:
+                    for j in range(i + 1):
+                        products[i * width + j] += deviation * (values[j] - center[j])
+                elif squares:
+                    products[i] += deviation * (values[i] - center[i])
+    return skipped

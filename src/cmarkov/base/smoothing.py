@@ -1,0 +1,71 @@
+"""Additive smoothing, which every M-step applies while the model has a ``smoothing_``.
+
+It is added to each start, transition and table entry that is not zero, on top of any prior. A
+Poisson rate is only kept above that many events in all the rows, so ordinary rates are untouched.
+"""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from cmarkov._checks import is_sparse
+from cmarkov.base.expectations import Expectations
+from cmarkov.emissions import Moments, Poisson
+from cmarkov.emissions.categorical import ProbabilityTable
+
+
+def checked(smoothing: Any) -> float:
+    if not isinstance(smoothing, numbers.Real) or not 0 <= float(smoothing) <= 1e100:
+        raise ValueError(f"smoothing must be a finite number of at least 0, not {smoothing!r}")
+    return float(smoothing)
+
+
+def support(probabilities: Any) -> Any:
+    """1.0 where an array or sparse matrix is positive, and 0.0 elsewhere."""
+    return (probabilities > 0).astype(np.float64)
+
+
+def added(model: Any, stats: Expectations, amount: float) -> Expectations:
+    """The statistics with ``amount`` more of everything that the model allows."""
+    amount = checked(amount)
+    allowed = support(model._fitted("transmat_"))
+    if is_sparse(allowed) and not is_sparse(stats["trans"]):
+        allowed = allowed.toarray()
+    result = Expectations(stats)
+    result["start"] = stats["start"] + amount * support(model._fitted("startprob_"))
+    result["trans"] = stats["trans"] + amount * allowed
+    emissions, moments = model._emissions(), stats.get("moments")
+    if isinstance(emissions, ProbabilityTable) and moments is not None:
+        extra = amount * support(emissions.probabilities)
+    elif isinstance(emissions, Poisson) and moments is not None:
+        least = amount * support(emissions.rates) / moments.occupancy.sum()
+        extra = np.maximum(least * moments.weights - moments.first, 0.0)
+    else:
+        return result
+    result["moments"] = Moments(moments.occupancy, moments.observed, moments.first + extra)
+    if "obs" in stats:
+        result["obs"] = stats["obs"] + extra
+    return result
+
+
+def log_prior(model: Any) -> float:
+    """What the smoothing adds to the objective that EM climbs."""
+    amount = getattr(model, "smoothing_", 0.0)
+    if not amount:
+        return 0.0
+    names = ["startprob", "transmat"]
+    if isinstance(model._emissions(), ProbabilityTable):
+        names.append("emissionprob")
+    return checked(amount) * sum(_log_sum(model, name) for name in names if name[0] in model.params)
+
+
+def _log_sum(model: Any, name: str) -> float:
+    posterior = getattr(model, f"{name}_posterior_", None)
+    if posterior is not None:
+        from cmarkov.base.variational import expected_log
+
+        return float(expected_log(posterior).sum())
+    values = model._fitted(f"{name}_")
+    values = values.tocsr().data if is_sparse(values) else values
+    return float(np.log(values[values > 0]).sum())

@@ -1,0 +1,6 @@
+"""Ways to train an HMM besides plain EM, and to prepare its data."""
+
+from cmarkov.training.selection import ComponentSelection, select_n_components
+from cmarkov.training.vocabulary import Vocabulary
+
+__all__ = ["ComponentSelection", "Vocabulary", "select_n_components"]

@@ -1,0 +1,103 @@
+"""Changes to an estimator's attributes that hold for EM and variational models alike."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cmarkov._checks import is_sparse
+from cmarkov._typing import FloatArray, IntArray
+from cmarkov.base import VariationalBaseHMM
+from cmarkov.base.hooks import is_overridden
+from cmarkov.base.smoothing import support
+
+#: The attributes behind each letter of ``params``, of which a model has some.
+PARAMETERS = {
+    "s": ("startprob_", "startprob_posterior_", "startprob_subnorm_"),
+    "t": ("transmat_", "transmat_posterior_", "transmat_subnorm_"),
+    "e": ("emissionprob_", "emissionprob_posterior_", "emissionprob_log_subnorm_"),
+    "m": ("means_", "means_posterior_", "beta_posterior_"),
+    "c": ("covars_", "_covars_", "dof_posterior_", "scale_posterior_"),
+    "w": ("weights_",),
+    "l": ("lambdas_",),
+}
+_SHARED_IF_TIED = ("_covars_", "dof_", "scale_")
+
+
+@contextlib.contextmanager
+def overriding(model: Any, **values: Any) -> Iterator[None]:
+    """Give the model these attributes for a while."""
+    before = {name: vars(model)[name] for name in values if name in vars(model)}
+    try:
+        vars(model).update(values)
+        yield
+    finally:
+        for name in values.keys() - before.keys():
+            vars(model).pop(name, None)
+        vars(model).update(before)
+
+
+@contextlib.contextmanager
+def all_or_nothing(model: Any) -> Iterator[None]:
+    """Put every attribute back after an error or Ctrl-C. Arrays must not be changed in place."""
+    before = dict(vars(model))
+    try:
+        yield
+    except BaseException:
+        model.__dict__ = before
+        raise
+
+
+def has_custom_steps(model: Any) -> bool:
+    """Whether a subclass has a hand in the E-step or the M-step."""
+    hooks = (*model._ESTEP_HOOKS, "_do_estep", "_do_mstep")
+    return any(is_overridden(getattr(model, name)) for name in hooks)
+
+
+def is_kept(model: Any, letter: str) -> bool:
+    """Whether a fit starts from the values that this parameter has now."""
+    is_set = any(name in vars(model) for name in PARAMETERS[letter])
+    return is_set and letter not in model.init_params
+
+
+def rows_scaled(matrix: Any, factors: FloatArray) -> Any:
+    """A dense or sparse matrix with each row multiplied by its factor."""
+    if not is_sparse(matrix):
+        return matrix * factors[..., None]
+    scaled = matrix.tocsr().astype(np.float64)
+    scaled.data *= factors.repeat(np.diff(scaled.indptr))
+    return scaled
+
+
+def row_sums(matrix: Any) -> FloatArray:
+    return np.asarray(matrix.sum(axis=-1)).reshape(matrix.shape[:-1])
+
+
+def set_rows(model: Any, name: str, weights: Any) -> None:
+    """Set a parameter to the normalised rows. A Dirichlet posterior keeps its confidence."""
+    probabilities = rows_scaled(weights, np.asarray(1 / row_sums(weights)))
+    if isinstance(model, VariationalBaseHMM):
+        confidence = row_sums(model._fitted(f"{name}posterior_"))
+        model._set_dirichlet(name[:-1], rows_scaled(probabilities, confidence))
+    else:
+        setattr(model, name, probabilities)
+
+
+def make_uniform(model: Any, name: str) -> None:
+    """Give equal probability to everything that is allowed."""
+    set_rows(model, name, support(model._fitted(name)))
+
+
+def reordered(name: str, values: Any, order: IntArray) -> Any:
+    """A parameter whose state ``i`` is the old state ``order[i]``."""
+    values = values.tocsr() if is_sparse(values) else np.asarray(values)
+    return values[order][:, order] if name.startswith("transmat") else values[order]
+
+
+def reorder(model: Any, names: Iterable[str], order: IntArray) -> None:
+    """Reorder those of the attributes that the model has for each state."""
+    tied = getattr(model, "covariance_type", None) == "tied"
+    for name in names:
+        if vars(model).get(name) is not None and not (tied and name.startswith(_SHARED_IF_TIED)):
+            vars(model)[name] = reordered(name, vars(model)[name], order)

@@ -1,0 +1,114 @@
+"""The sufficient statistics of labelled rows, which need no forward-backward pass."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cmarkov._checks import as_doubles, is_sparse, require
+from cmarkov._native import labeled
+from cmarkov._typing import Array, FloatArray, IntArray
+from cmarkov.base.expectations import Expectations
+from cmarkov.chain.sequences import first_positions
+from cmarkov.emissions import Categorical, Emissions, Gaussian, Moments
+from cmarkov.emissions.categorical import check_counts
+from cmarkov.inference.errors import ImpossibleSequenceError
+
+_BLOCK_VALUES = 2**16
+_UNWEIGHTED, _UNUSED = np.empty(0), np.empty((0, 0))
+
+
+class Labeled(NamedTuple):
+    """Sequences with a state for each row, or -1, and perhaps a weight for each sequence."""
+
+    table: Array
+    states: IntArray
+    lengths: IntArray
+    weights: FloatArray | None
+
+    def row_weights(self) -> FloatArray:
+        return _UNWEIGHTED if self.weights is None else self.weights.repeat(self.lengths)
+
+    def pairs(self) -> IntArray:
+        """The labelled rows that follow a labelled row of their own sequence."""
+        known = self.states >= 0
+        follows = np.concatenate([[False], known[1:] & known[:-1]])
+        follows[first_positions(self.lengths)] = False
+        return np.flatnonzero(follows)
+
+
+def count_chain(data: Labeled, n_states: int, sparse: bool) -> tuple[Expectations, bool]:
+    """The counts of first states and transitions, and whether every row has a label."""
+    starts = np.zeros(n_states)
+    transitions: Any = _UNUSED if sparse else np.zeros((n_states, n_states))
+    weights = _UNWEIGHTED if data.weights is None else data.weights
+    unknown = labeled.count_chain(data.states, data.lengths, weights, starts, transitions)
+    if unknown < 0:
+        rule = f"must be a state from 0 to {n_states - 1}, or -1 if unlabelled"
+        require((data.states >= -1) & (data.states < n_states), data.states, "states", rule)
+    if sparse:
+        from scipy.sparse import csr_array
+
+        rows = data.pairs()
+        seen = np.ones(len(rows)) if data.weights is None else data.row_weights()[rows]
+        places = data.states[rows - 1], data.states[rows]
+        transitions = csr_array((seen, places), shape=(n_states, n_states))
+    return Expectations(nobs=starts.sum(), start=starts, trans=transitions), not unknown
+
+
+def count_emissions(data: Labeled, emissions: Emissions) -> tuple[Moments, bool]:
+    """Each state's sums, a mixture's as if it were one Gaussian, and whether they are complete.
+
+    They are not if a row with a missing feature was left out.
+    """
+    n_states, width = emissions.n_states, emissions.n_features
+    occupancy, (centers, first) = np.zeros(n_states), np.zeros((2, n_states, width))
+    second = _UNUSED
+    if isinstance(emissions, Gaussian):
+        second = np.zeros((n_states, emissions.spread[0].size))
+    elif not isinstance(emissions, Categorical):
+        check_counts(data.table, "counts")
+    weights, skipped = data.row_weights(), 0
+    step = max(1, _BLOCK_VALUES // data.table.shape[1])
+    for start in range(0, len(data.table), step):
+        part = slice(start, start + step)
+        block = data.states[part], as_doubles(data.table[part], "X"), weights[part]
+        if isinstance(emissions, Categorical):
+            labeled.count_symbols(*block, first)
+        else:
+            skipped += labeled.sum_rows(*block, occupancy, centers, first, second)
+    if isinstance(emissions, Categorical):
+        occupancy = first.sum(axis=1)
+    if not isinstance(emissions, Gaussian):
+        return Moments(occupancy, None, first), not skipped
+    if emissions.spread.ndim == 3:
+        lower = second.reshape(n_states, width, width)
+        second = lower + np.tril(lower, -1).transpose(0, 2, 1)
+    return Moments(occupancy, None, first, second, centers), not skipped
+
+
+def check_allowed(data: Labeled, counts: Expectations, chain: tuple[Any, Any, Any]) -> None:
+    """Raise ImpossibleSequenceError where the labels take a step of probability zero."""
+    startprob, transmat, endprob = chain
+    states, ends = data.states, np.cumsum(data.lengths)
+
+    def refuse(rows: IntArray, forbidden: Array, cause: str) -> None:
+        for row in rows[forbidden & (states[rows] >= 0)][:1]:
+            sequence = int(ends.searchsorted(row, "right"))
+            step = int(row - ends[sequence] + data.lengths[sequence])
+            cause = cause.format(before=states[row - 1], state=states[row])
+            raise ImpossibleSequenceError(sequence, step, f"its labels {cause}")
+
+    if counts["start"][startprob == 0].any():
+        rows = first_positions(data.lengths)
+        refuse(rows, startprob[states[rows]] == 0, "start in {state}, which startprob_ forbids")
+    if is_sparse(transmat):
+        broken = ((counts["trans"] > 0) > (transmat > 0)).nnz
+    else:
+        broken = counts["trans"][transmat == 0].any()
+    if broken:
+        rows = data.pairs()
+        chances = np.asarray(transmat[states[rows - 1], states[rows]]).ravel()
+        refuse(rows, chances == 0, "go from {before} to {state}, which transmat_ forbids")
+    if endprob is not None:
+        rows = ends[data.lengths > 0] - 1
+        refuse(rows, endprob[states[rows]] == 0, "end in {state}, which endprob_ forbids")

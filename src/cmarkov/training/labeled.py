@@ -1,0 +1,229 @@
+"""Fits to sequences whose states are known, in every row or in some."""
+
+import copy
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from cmarkov._checks import as_integers, as_lengths, is_sparse
+from cmarkov._typing import Array, IntArray
+from cmarkov.base import VariationalBaseHMM, smoothing, training, transitions
+from cmarkov.base.expectations import Expectations
+from cmarkov.base.fitting import total
+from cmarkov.chain.labels import encode_labels, preview
+from cmarkov.emissions import Categorical
+from cmarkov.emissions.categorical import ProbabilityTable
+from cmarkov.emissions.parameters import check_shape
+from cmarkov.inference import engine
+from cmarkov.training import attributes, counting, seeding
+from cmarkov.training.counting import Labeled
+from cmarkov.training.vocabulary import Vocabulary
+
+#: What ``smoothing="auto"`` chooses from.
+SMOOTHING_GRID = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 1.0, 3.0, 10.0)
+_CHAIN = {"s": "startprob_", "t": "transmat_"}
+
+
+def fit_labeled(
+    model: Any,
+    X: Any,
+    states: Any,
+    lengths: Any,
+    amount: Any,
+    validation: Any,
+    sample_weight: Any,
+    progress: bool,
+) -> None:
+    candidates = _candidates(amount, validation)
+    with attributes.all_or_nothing(model):
+        table, sizes, weights = model._training_data(X, lengths, sample_weight)
+        labels = _state_numbers(model, states, len(model._table(X)))
+        if len(labels) != len(table):
+            labels = labels[np.repeat(weights > 0, as_lengths(lengths, len(labels)))]
+        data, columns = Labeled(table, labels, sizes, weights), model._training_columns(X)
+        vars(model).pop("smoothing_scores_", None)
+        if validation is None:
+            _Fit(model, data, columns, candidates[0]).run(progress)
+            return
+        best = None
+        scores: dict[float, float] = {}
+        for candidate in candidates:
+            arguments = {id(value): value for value in model.get_params(deep=False).values()}
+            twin = copy.deepcopy(model, arguments)
+            _Fit(twin, data, columns, candidate).run(progress)
+            score = _validation_score(twin, *validation)
+            if score > max(scores.values(), default=-np.inf):
+                best = twin
+            scores[candidate] = score
+        if best is None:
+            raise ValueError("the validation data are impossible whatever the smoothing")
+        vars(model.monitor_).update(vars(best.monitor_))
+        model.__dict__ = {**vars(best), "monitor_": model.monitor_, "smoothing_scores_": scores}
+
+
+def _candidates(amount: Any, validation: Any) -> list[float]:
+    if isinstance(amount, str) and amount == "auto":
+        amount = SMOOTHING_GRID
+    several = isinstance(amount, Iterable) and not isinstance(amount, str)
+    candidates = [smoothing.checked(each) for each in (amount if several else [amount])]
+    if several != (validation is not None) or not candidates:
+        raise ValueError(
+            "to choose the smoothing, pass both validation=(X, states, lengths) and "
+            "smoothing='auto' or a list of values; otherwise pass one number"
+        )
+    if several and not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
+        raise ValueError("validation must be (X, states) or (X, states, lengths)")
+    return candidates
+
+
+def _validation_score(model: Any, X: Any, states: Any, lengths: Any = None) -> float:
+    try:
+        problem = model._problem(X, lengths)
+        labels = None if states is None else _state_numbers(model, states, len(problem[1]))
+        return total(engine.score(*problem, labels=labels, n_jobs=model.n_jobs))
+    except ValueError as error:
+        raise ValueError(f"in the validation data, {error}") from None
+
+
+def _state_numbers(model: Any, states: Any, n_rows: int) -> IntArray:
+    """Numbers as they are, and names through ``state_names_``, which they create if need be."""
+    if getattr(states, "ndim", 1) == 2 and states.shape[1] == 1:
+        states = np.asanyarray(states)[:, 0]
+    if getattr(states, "ndim", 1) != 1 or not hasattr(states, "__len__"):
+        raise ValueError("states must be one column, with a state for each row of X")
+    if len(states) != n_rows:
+        raise ValueError(f"states has {len(states):,} entries, but X has {n_rows:,} rows")
+    if type(states) is np.ndarray and states.dtype.kind in "iub":
+        return as_integers(states, "states")
+    labels, codes = encode_labels(states)
+    names = [label for label in labels if not isinstance(label, numbers.Real)]
+    if not names:
+        return as_integers(np.array([*labels, -1])[codes], "states")
+    if "state_names_" not in vars(model):
+        if len(names) != model.n_components:
+            raise ValueError(
+                f"states holds {len(names)} names ({preview(names)}), but n_components is "
+                f"{model.n_components}; to list them all, set state_names_ to a Vocabulary"
+            )
+        model.state_names_ = Vocabulary(names)
+    known = model.state_names_
+    known = known if isinstance(known, Vocabulary) else Vocabulary(known)
+    positions = [-1 if label == -1 else known.index(label, "state") for label in labels]
+    return np.array([*positions, -1])[codes]
+
+
+def _allowed(model: Any) -> dict[str, Any]:
+    """For the start and the transitions, if some are forbidden or sparse, which are allowed."""
+    # Without smoothing, a fit leaves zeros that only mean "not seen".
+    unsmoothed = "converged_" in vars(model) and not getattr(model, "smoothing_", 0)
+    found = {}
+    for letter, name in _CHAIN.items():
+        if getattr(model, name, None) is None:
+            continue
+        values = model._fitted(name)
+        if unsmoothed and letter in model.init_params:
+            pattern = abs(values.tocsr()) if is_sparse(values) else None
+            if pattern is not None:
+                pattern.data[:] = 1.0
+            values = dict(getattr(model, "allowed_", {})).get(name, pattern)
+        if values is None or (not is_sparse(values) and np.all(values > 0)):
+            continue
+        if isinstance(model, VariationalBaseHMM):
+            raise ValueError(f"a variational model cannot forbid anything, but {name} has zeros")
+        check_shape(name, values, (model.n_components,) * (1 + (letter == "t")))
+        found[name] = smoothing.support(values)
+        if not attributes.row_sums(found[name]).all():
+            raise ValueError(f"{name} has a row that allows no state")
+    return found
+
+
+class _Fit:
+    """One fit with one amount of smoothing."""
+
+    def __init__(self, model: Any, data: Labeled, columns: Array | None, amount: float) -> None:
+        self.model, self.data, self.columns, self.amount = model, data, columns, amount
+        self.allowed = _allowed(model)
+        self.fresh = {
+            letter for letter in attributes.PARAMETERS if not attributes.is_kept(model, letter)
+        }
+        sparse = is_sparse(self.allowed.get("transmat_"))
+        if not sparse and model.n_components > transitions.MAX_DENSE_STATES:
+            raise ValueError(
+                f"{model.n_components:,} states need a sparse transmat_; set one first"
+            )
+        self.chain_counts, self.fully_labelled = counting.count_chain(
+            data, model.n_components, sparse
+        )
+        self.custom = attributes.has_custom_steps(model)
+
+    def run(self, progress: bool) -> None:
+        model, data = self.model, self.data
+        if self.fully_labelled and not self.custom and not hasattr(model, "n_mix"):
+            before = dict(vars(model))
+            if self._solve():
+                return
+            model.__dict__ = before
+        training.train(
+            model,
+            start=self._seed,
+            estep=lambda model: model._expect(data.table, data.lengths, data.states, data.weights),
+            n_rows=len(data.table),
+            progress=progress,
+        )
+
+    def _initialize(self, model: Any) -> None:
+        """As `fit` starts, but from a chain that is uniform on what is allowed."""
+        letters = set(model.init_params)
+        if not isinstance(model, VariationalBaseHMM):
+            for letter in self.fresh & _CHAIN.keys():
+                anything = (model.n_components,) * (1 + (letter == "t"))
+                allowed = self.allowed.get(_CHAIN[letter])
+                attributes.set_rows(
+                    model, _CHAIN[letter], np.ones(anything) if allowed is None else allowed
+                )
+            letters -= _CHAIN.keys()
+        with attributes.overriding(model, init_params="".join(letters)):
+            model._start(self.data.table, self.data.lengths, self.columns)
+        model.smoothing_ = self.amount
+        vars(model).pop("allowed_", None)
+        if self.allowed and not self.amount:
+            model.allowed_ = self.allowed
+        counting.check_allowed(self.data, self.chain_counts, model._chain())
+
+    def _counts(self, model: Any) -> tuple[Expectations, bool]:
+        """The statistics of the labelled rows, and whether no such row was left out."""
+        emissions = model._emissions()
+        width = 1 if isinstance(emissions, Categorical) else emissions.n_features
+        if width != self.data.table.shape[1]:
+            raise ValueError(
+                f"X has {self.data.table.shape[1]} features, but the model has {width}"
+            )
+        moments, complete = counting.count_emissions(self.data, emissions)
+        return Expectations(self.chain_counts, moments=moments), complete
+
+    def _solve(self) -> bool:
+        """Estimate from the counts alone. False if the data need EM after all."""
+        model = self.model
+        # The starting values are about to be replaced, so take the quickest, and always the same.
+        with attributes.overriding(model, random_state=0, _restart=1):
+            self._initialize(model)
+        counts, complete = self._counts(model)
+        emissions = model._emissions()
+        if isinstance(emissions, ProbabilityTable):
+            complete &= not counts["moments"].first[emissions.probabilities == 0].any()
+            if "e" in self.fresh:
+                attributes.make_uniform(model, "emissionprob_")
+        if complete:
+            model._maximize(counts)
+            model._check()
+            model.monitor_._reset()
+            model.converged_ = True
+        return complete
+
+    def _seed(self, model: Any) -> None:
+        self._initialize(model)
+        if (emissions := model._emissions()) is not None:
+            letters = self.fresh & {"s", "t", *emissions.n_parameters()} & set(model.params)
+            seeding.seed(model, self.data, self._counts(model)[0], letters)

@@ -1,0 +1,169 @@
+"""Numbers for symbols and state names."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+
+from cmarkov._checks import as_integers, require
+from cmarkov._typing import Array, IntArray
+from cmarkov.base.estimator import check_integer
+from cmarkov.chain.labels import MISSING, States, encode_labels, preview
+from cmarkov.chain.sequences import Sequences, read_sequences
+
+UNKNOWN = "<unk>"
+
+
+class Vocabulary:
+    """Hashable labels, such as words or state names, numbered from 0 in the order given.
+
+    ``unknown`` is the label that stands for all those not listed; it is put first unless it is
+    listed itself. Without one, any other label is an error. A vocabulary never changes.
+    """
+
+    def __init__(self, labels: Iterable[Hashable], unknown: Hashable | None = None) -> None:
+        if labels is None:
+            raise ValueError("labels must be a list, not None")
+        self._states = States(labels)
+        if unknown is not None and unknown not in self._states:
+            self._states = States([unknown, *self._states.labels])
+        self._unknown = None if unknown is None else self._states.index(unknown)
+
+    @classmethod
+    def from_sequences(
+        cls,
+        sequences: Any,
+        *,
+        max_size: int | None = None,
+        min_count: int = 1,
+        unknown: Hashable | None = UNKNOWN,
+    ) -> Self:
+        """The labels in many sequences or in one: ``unknown``, then the most frequent first.
+
+        ``max_size`` includes the unknown label. Labels that are equally frequent are sorted, so
+        the order of the data does not matter. With ``min_count=2``, words seen once become
+        unknown, from which a model learns how new words behave.
+        """
+        check_integer("min_count", min_count, 1)
+        labels, codes = _read(sequences).encode()
+        counts = np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
+        ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
+        kept = [labels[at] for at in ranked.tolist() if unknown is None or labels[at] != unknown]
+        if max_size is not None:
+            kept = kept[: check_integer("max_size", max_size, 1) - (unknown is not None)]
+        return cls(kept, unknown)
+
+    @property
+    def labels(self) -> list[Any]:
+        """The label of each number."""
+        return list(self._states.labels)
+
+    @property
+    def unknown(self) -> Any:
+        """The label that stands for all others, or None."""
+        return None if self._unknown is None else self._states.labels[self._unknown]
+
+    def index(self, label: Hashable, what: str = "label") -> int:
+        """The number of a label that is listed. Any other raises ValueError."""
+        position = self._states.find(label)
+        if position is None:
+            known = preview(self._states.labels)
+            raise ValueError(f"unknown {what} {label!r:.80}; the vocabulary has {known}")
+        return position
+
+    def encode(self, sequence: Any) -> Array:
+        """The numbers of a list, column or string of labels.
+
+        None and NaN are missing values. They become NaN, which makes the result float.
+        """
+        if getattr(sequence, "ndim", 1) == 2 and sequence.shape[1] == 1:
+            sequence = np.asanyarray(sequence)[:, 0]
+        if not isinstance(sequence, Iterable) or getattr(sequence, "ndim", 1) != 1:
+            raise ValueError("encode takes one sequence of labels; for many, use encode_many")
+        sequence = sequence if hasattr(sequence, "__len__") else list(sequence)
+        if isinstance(sequence, list):
+            return self._encode_list(sequence)
+        return self._renumber(*encode_labels(sequence))
+
+    def encode_many(self, sequences: Any) -> tuple[Array, IntArray]:
+        """Many sequences as ``X, lengths``."""
+        parts, lengths = _read(sequences)
+        return self.encode(parts[0] if len(parts) == 1 else np.concatenate(parts)), lengths
+
+    def decode(self, numbers: Any) -> list[Any]:
+        """The labels of a sequence of numbers, such as the states that `predict` returns."""
+        column = np.asarray(numbers)
+        column = as_integers(column[:, 0] if column.shape[1:] == (1,) else column, "numbers")
+        rule = f"must be from 0 to {len(self) - 1}"
+        require((column >= 0) & (column < len(self)), column, "numbers", rule)
+        return list(self._objects[column].tolist())
+
+    def _encode_list(self, labels: list[Any]) -> Array:
+        # Looking each label up is quicker than finding the distinct ones first.
+        try:
+            found = map(self._states._positions.get, labels, repeat(MISSING))
+            numbers: Array = np.fromiter(found, np.int64, len(labels))
+        except TypeError as error:
+            raise ValueError(
+                f"labels must be hashable ({error}); for many sequences, use encode_many"
+            ) from None
+        others = np.flatnonzero(numbers == MISSING)
+        if others.size:
+            rest = self._renumber(*encode_labels([labels[at] for at in others.tolist()]), others)
+            numbers = numbers.astype(rest.dtype, copy=False)
+            numbers[others] = rest
+        return numbers
+
+    def _renumber(self, labels: list[Any], codes: IntArray, rows: IntArray | None = None) -> Array:
+        numbers = [self._states._positions.get(label, self._unknown) for label in labels]
+        if None in numbers:
+            at = int(np.argmax(np.array([*(each is None for each in numbers), False])[codes]))
+            self.index(labels[codes[at]], f"label at position {at if rows is None else rows[at]}:")
+        if codes.size and codes.min() == MISSING:
+            return np.array([*numbers, np.nan])[codes]
+        return np.array(numbers, np.int64)[codes]
+
+    @cached_property
+    def _objects(self) -> Array:
+        return np.fromiter(self._states.labels, object, len(self))
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._states.labels)
+
+    def __getitem__(self, number: int) -> Any:
+        return self._states.labels[number]
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._states
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self._to_state() == other._to_state()
+
+    def __hash__(self) -> int:
+        return hash((*self, self._unknown))
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary: {preview(self._states.labels)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.labels, self.unknown)
+
+    def _to_state(self) -> dict[str, Any]:
+        return {"labels": self.labels, "unknown": self.unknown}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(state["labels"], state["unknown"])
+
+
+def _read(sequences: Any) -> Sequences:
+    """A list of strings is one sequence of words, never many sequences of characters."""
+    if isinstance(sequences, Iterator):
+        sequences = list(sequences)
+    words = isinstance(sequences, list | tuple) and sequences and isinstance(sequences[0], str)
+    return read_sequences([sequences] if words else sequences)
