@@ -231,3 +231,41 @@ def test_msnbc_clickstream(data_dir):
     mean = chain.startprob @ chain.hitting_time("exit")
     assert mean == pytest.approx(np.mean([*map(len, visits)]), rel=1e-12)
     assert cmarkov.markov_test(visits).p_value < 1e-6
+
+
+@given(st.lists(st.lists(st.sampled_from(["a", "b", "cd", None]), max_size=6)), st.integers(1, 3))
+def test_chunks_of_one_sequence_lose_nothing_at_the_seams(chunks, order):
+    whole = [label for chunk in chunks for label in chunk]
+    found = TransitionCounts.from_chunks(iter(chunks), order)
+    runs = (tuple(whole[t : t + n]) for n in range(2, order + 2) for t in range(len(whole) - n + 1))
+    assert found.to_dict() == Counter(run for run in runs if None not in run)
+    assert found.starts.tolist() == [whole[:1] == [state] for state in found.states]
+
+
+@pytest.mark.parametrize("column", [np.array, pd.Series, pl.Series, pa.array])
+def test_chunks_may_be_columns(column):
+    found = TransitionCounts.from_chunks([column([3, 1]), column([2]), column([1, 2])])
+    assert found.to_dict() == {(3, 1): 1, (1, 2): 2, (2, 1): 1}
+
+
+@pytest.mark.parametrize("unit", ["D", "s", "us", "ns"])
+@pytest.mark.parametrize(("max_gap", "transitions"), [("400 y", 2), ("100000 y", 2), ("36 h", 1)])
+def test_a_long_gap_does_not_overflow(unit, max_gap, transitions):
+    table = {"t": np.array(["2020-01-01", "2020-01-02", "2020-01-04"], f"M8[{unit}]"), "s": "abc"}
+    counts = TransitionCounts.from_events(table, time="t", state="s", max_gap=max_gap)
+    assert counts.n_transitions == transitions
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["1", "10", " 2"],
+        ["0.5", "1e1", "2"],
+        ["20231231", "20240102", "20240101"],
+        [str(1701011200 * 10**9 + offset) for offset in (0, 2, 1)],
+        np.array([2**62, 2**62 + 2, 2**62 + 1], object),
+    ],
+)
+def test_times_as_text_or_objects_keep_their_order(times):
+    counts = TransitionCounts.from_events({"t": times, "s": list("acb")}, time="t", state="s")
+    assert counts.to_dict() == {("a", "b"): 1, ("b", "c"): 1}

@@ -249,3 +249,15 @@ def test_a_bad_entry_is_found_in_any_column(column, value):
     matrix[3, column] = value
     with pytest.raises(ValueError, match="row 3"):
         MarkovChain(matrix)
+
+
+def test_the_states_cannot_be_reordered():
+    chain = MarkovChain(P, ["c", "b", "a"])
+    with pytest.raises(TypeError, match="read-only"):
+        chain.states.sort()
+    assert pickle.loads(pickle.dumps(chain.states)) == chain.states == ["c", "b", "a"]
+
+
+def test_an_absurd_range_of_states_is_refused():
+    with pytest.raises(ValueError, match="the limit is"):
+        MarkovChain(P).hitting_time(range(10**12))

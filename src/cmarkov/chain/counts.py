@@ -1,13 +1,13 @@
 """How often each short run of states occurs: all that a fit needs from the data."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from cmarkov._typing import Array, IntArray
 from cmarkov.chain.events import read_events
-from cmarkov.chain.labels import MISSING, States, encode_integers, sort_order
+from cmarkov.chain.labels import MISSING, States, encode_integers, plain_labels, sort_order
 from cmarkov.chain.limits import MAX_ORDER, whole_number
 from cmarkov.chain.pairs import count_integers
 from cmarkov.chain.sequences import Sequences, first_positions, read_sequences
@@ -30,8 +30,8 @@ class TransitionCounts:
     """Transition counts that add up, for data that comes in pieces.
 
     The counts of separate pieces can be joined with ``+`` or ``sum``, whatever labels each saw,
-    as long as no sequence is split between them. `MarkovChain.from_counts` then gives exactly
-    the chain that one fit to all the data would.
+    as long as no sequence is split between them (for that, see `from_chunks`).
+    `MarkovChain.from_counts` then gives exactly the chain that one fit to all the data would.
 
     ``states`` lists the labels, ``starts`` how often each began a sequence, and ``runs[k]`` the
     runs of k + 2 states.
@@ -62,6 +62,29 @@ class TransitionCounts:
             return cls((seen + low).tolist(), starts[seen], [runs])
         labels, codes = data.encode()
         return cls._from_codes(labels, codes, first_positions(data.lengths), order, end)
+
+    @classmethod
+    def from_chunks(cls, chunks: Iterable[Any], order: int = 1) -> Self:
+        """Count one long sequence that arrives in consecutive chunks, holding one at a time."""
+
+        def count(labels: Any, sign: int = 1) -> Self:
+            found = cls.from_sequences(Sequences([labels], np.array([len(labels)])), order)
+            runs = [Runs(keys, sign * counts) for keys, counts in found.runs]
+            return cls(found.states, sign * found.starts, runs)
+
+        order = whole_number(order, "order", 1, MAX_ORDER)
+        tail: list[Any] = []
+        total = count(tail)
+        for index, chunk in enumerate(chunks):
+            if not hasattr(chunk, "__getitem__") or getattr(chunk, "ndim", 1) != 1:
+                raise ValueError(f"chunk {index} must be a list, a string or a 1-D array of labels")
+            head = plain_labels(chunk[:order])
+            # What the joined ends hold beyond each end alone is the runs across the seam.
+            pieces = [total, count(chunk), count(tail + head), count(tail, -1), count(head, -1)]
+            labels = dict.fromkeys(label for piece in pieces for label in piece.states)
+            total = cls._merge(pieces, _sorted([*labels]))
+            tail = (tail + plain_labels(chunk[-order:]))[-order:]
+        return total
 
     @classmethod
     def from_events(

@@ -47,6 +47,9 @@ class Events:
         """Whether each row comes more than ``max_gap`` after the id's previous one."""
         if self.is_dated:
             max_gap = as_duration(max_gap, "with dated times, max_gap")
+            # The comparison is made in the finer unit, where a long duration would overflow.
+            finer = np.result_type(self.stamps[:0] - self.stamps[:0], max_gap.dtype)
+            max_gap = min(max_gap, np.array(2**63 - 1).astype(finer).astype(max_gap.dtype)[()])
         elif isinstance(max_gap, np.timedelta64) or not (
             isinstance(max_gap, numbers.Real) and float(max_gap) > 0
         ):

@@ -6,17 +6,31 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import count, islice
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._native.chain import number_labels
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
+from cmarkov.chain.limits import check_result_size
 
 MISSING = -1
 _BLOCK = 1 << 14
 _PLAIN = frozenset({str, int})
+
+
+class ReadOnlyList(list[Any]):
+    """Labels that a model hands out without copying. Sorting them would mislabel its results."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("a model's states are read-only; change a copy, list(model.states)")
+
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+    __delitem__ = __iadd__ = __imul__ = __setitem__ = _refuse
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return list, (list(self),)
 
 
 class States:
@@ -131,6 +145,8 @@ def plain_labels(labels: Iterable[Any]) -> list[Any]:
     """A list in which NumPy numbers and strings have become Python's."""
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "biufSU":
         return list(labels.tolist())
+    if isinstance(labels, range):
+        check_result_size((len(labels),), "the list of labels")
     found = labels.to_pylist() if hasattr(labels, "to_pylist") else list(labels)
     if _PLAIN.issuperset(map(type, found)):
         return list(found)

@@ -14,7 +14,7 @@ from cmarkov.chain import graph, powers, score, simulate, solvers
 from cmarkov.chain.counts import TransitionCounts
 from cmarkov.chain.estimate import Estimate
 from cmarkov.chain.graph import Matrix
-from cmarkov.chain.labels import MISSING, States, plain_labels
+from cmarkov.chain.labels import MISSING, ReadOnlyList, States, plain_labels
 from cmarkov.chain.limits import check_result_size, whole_number
 from cmarkov.chain.matrix import check_transmat, read_only
 from cmarkov.chain.sequences import first_positions, read_sequences
@@ -143,7 +143,7 @@ class MarkovChain:
 
     @property
     def states(self) -> list[Any]:
-        """The labels."""
+        """The labels; read-only."""
         return self._labels
 
     @property
@@ -371,7 +371,7 @@ class MarkovChain:
 
     @cached_property
     def _labels(self) -> list[Any]:
-        return list(self._states.labels)
+        return ReadOnlyList(self._states.labels)
 
     @cached_property
     def _matrix(self) -> Matrix:

@@ -2,6 +2,8 @@
 
 import datetime
 import numbers
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -68,17 +70,17 @@ def _parse(values: Array, column: Any) -> Array:
             "convert the column first"
         )
         raise ValueError(f"row {row}: {distinct[codes[row]]!r:.60} in column {column!r} {problem}")
-    dtype = {"a number": np.float64, "a duration": "m8[us]"}.get(expected or "", "M8[us]")
-    return np.array([value for _, value in parsed], dtype)[codes]  # type: ignore[call-overload,no-any-return]
+    dtype = {"a number": "f8", "a duration": "m8[us]"}.get(expected or "", "M8[us]")
+    found = [value for _, value in parsed]
+    # Floats would round nanoseconds since 1970, and so make ties.
+    exact = all(type(value) is int and abs(value) < 2**63 for value in found)
+    return np.asarray(np.array(found, "i8" if exact else dtype)[codes])
 
 
 def _parse_one(value: Any) -> tuple[str | None, Any]:
     """What kind of time this is, and its value."""
     if isinstance(value, str):
-        try:
-            value = datetime.datetime.fromisoformat(value.strip())
-        except ValueError:
-            return None, None
+        value = _read_text(value.strip())
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return "a duration", value
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
@@ -88,3 +90,14 @@ def _parse_one(value: Any) -> tuple[str | None, Any]:
     if isinstance(value, numbers.Number) and not isinstance(value, bool | complex):
         return "a number", value
     return None, None
+
+
+def _read_text(text: str) -> Any:
+    """Digits are a number, but for a date such as 20240131. Unreadable text gives None."""
+    date = datetime.datetime.fromisoformat
+    is_date = ":" in text or (len(text) == 8 and text.startswith(("19", "20")))
+    readers: list[Callable[[str], Any]] = [date, int, float] if is_date else [int, float, date]
+    for reader in readers:
+        with suppress(ValueError):
+            return reader(text)
+    return None

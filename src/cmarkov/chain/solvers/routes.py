@@ -27,7 +27,8 @@ def balance(weights: Matrix) -> FloatArray:
         mass = _balance_core(weights)
     if not mass[:, 1].any() and 1e-200 < totals.min() <= totals.max() < 1e200:
         shares: FloatArray = mass[:, 0] / totals
-        return np.divide(shares, shares.sum(), out=shares)
+        shares /= shares.sum()
+        return shares
     (top, above), (bottom, below) = np.frexp(mass[:, 0]), np.frexp(totals)
     exponent = mass[:, 1] + (above - below)
     exponent -= exponent[top > 0].max()
