@@ -11,6 +11,7 @@ _HOMES = {
     "HiddenCTMC": "ctmc",
     "MarkovChain": "chain",
     "TransitionCounts": "chain",
+    "diagnose_hmm": "diagnostics",
     "markov_test": "chain",
     "select_order": "chain",
     "install_as_hmmlearn": "_alias",
@@ -27,6 +28,7 @@ _SUBMODULES = {
     "capi",
     "chain",
     "ctmc",
+    "diagnostics",
     "plot",
     "hmm",
     "segment",
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
     from cmarkov.chain import select_order as select_order
     from cmarkov.ctmc import CTMC as CTMC
     from cmarkov.ctmc import HiddenCTMC as HiddenCTMC
+    from cmarkov.diagnostics import diagnose_hmm as diagnose_hmm
     from cmarkov.io import load as load
     from cmarkov.io import save as save
     from cmarkov.segment import Segmenter as Segmenter

@@ -1,0 +1,152 @@
+"""Runs every check on a model."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cmarkov._typing import ArrayLike, BoolArray, IntArray
+from cmarkov.base import _AbstractHMM
+from cmarkov.base.monitor import is_descent
+from cmarkov.diagnostics.advice import Advice, Names, counted, sentence
+from cmarkov.diagnostics.dependence import Dependence
+from cmarkov.diagnostics.evidence import gather
+from cmarkov.diagnostics.report import Report
+from cmarkov.diagnostics.residuals import SIZE, residuals
+from cmarkov.diagnostics.states import check_dead, check_dominant, check_twins
+from cmarkov.diagnostics.symbols import check_coverage, concentration
+from cmarkov.diagnostics.transitions import check_chaotic, check_rigid
+from cmarkov.diagnostics.variances import check_variances
+from cmarkov.emissions import Gaussian
+from cmarkov.emissions.categorical import ProbabilityTable
+from cmarkov.inference import densities
+
+# A gain in log-likelihood too small to change any conclusion, whatever ``tol`` asked for.
+_NEGLIGIBLE_GAIN = 0.01
+
+
+def diagnose_hmm(
+    model: _AbstractHMM,
+    X: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    state_names: Iterable[Any] | None = None,
+    symbol_names: Iterable[Any] | None = None,
+) -> Report:
+    """Measure how a fitted HMM uses its states on these data, and advise on what is wrong.
+
+    The model is not changed, and the same input always gives the same report.
+
+    Args:
+        model: any estimator of `cmarkov.hmm` or `cmarkov.vhmm`, or a subclass of their bases.
+        X, lengths: the training data, or new data to check the model against.
+        state_names: one label per state.
+        symbol_names: one label per symbol, or per feature if the model has no symbols.
+    """
+    if not isinstance(model, _AbstractHMM):
+        raise TypeError(f"diagnose_hmm needs a cmarkov HMM, not {type(model).__name__}")
+    n_jobs = model.n_jobs
+    problem = model._problem(X, lengths)
+    emissions = None if problem[0].density.family == densities.GIVEN else model._emissions()
+    table = emissions.probabilities if isinstance(emissions, ProbabilityTable) else None
+    states = Names("state", checked_names("state_names", state_names, model.n_components))
+    if symbol_names is None and problem[0].density.family != densities.TABLE:
+        symbol_names = getattr(model, "feature_names_in_", None)
+    if emissions is not None:
+        symbol_names = checked_names("symbol_names", symbol_names, emissions.n_features)
+    columns = Names("feature" if table is None else "symbol", symbol_names)
+    evidence = gather(*problem, n_jobs)
+
+    advice = [*_check_possible(evidence.impossible), *_check_convergence(model)]
+    if table is not None:
+        advice += check_coverage(evidence, table, columns, None)
+    if isinstance(emissions, Gaussian):
+        advice += check_variances(evidence, emissions, states, columns)
+    advice += check_dead(evidence, states)
+    advice += check_dominant(evidence, _named(advice, "dead_state", model.n_components), states)
+    advice += check_twins(evidence, states, n_jobs)
+    advice += check_rigid(evidence, states)
+    advice += check_chaotic(evidence, _named(advice, "twin_states", model.n_components), states)
+
+    correlations = pairs = np.empty(0)
+    residual_name = ""
+    if (series := residuals(evidence, states, columns, n_jobs)) is not None:
+        dependence = Dependence(series)
+        advice += dependence.advice()
+        worst = dependence.worst_series
+        correlations = dependence.correlogram.correlations[worst]
+        pairs = dependence.correlogram.pairs[worst]
+        residual_name = series.names[worst] + " (size)" * (series.kinds[worst] == SIZE)
+
+    sparsity = perplexity = top_symbols = None
+    if table is not None:
+        sparsity, perplexity, likeliest = concentration(table)
+        labels = columns.labels or range(table.shape[1])
+        top_symbols = [[str(labels[symbol]) for symbol in top] for top in likeliest.tolist()]
+    entropy, n_successors = evidence.rows.entropy(), evidence.rows.total()
+    with np.errstate(divide="ignore", over="ignore"):
+        mean_stay = 1 / evidence.rows.leaving()
+    return Report(
+        model=type(model).__name__,
+        n_steps=len(evidence.data),
+        n_sequences=int(np.count_nonzero(evidence.lengths)),
+        log_likelihood=evidence.log_likelihood,
+        state_names=list(map(str, states.labels or range(model.n_components))),
+        occupancy=evidence.occupancy,
+        mean_stay=mean_stay,
+        n_successors=n_successors,
+        row_entropy=entropy,
+        relative_row_entropy=np.minimum(entropy / np.log2(np.maximum(n_successors, 2)), 1.0),
+        emission_sparsity=sparsity,
+        emission_perplexity=perplexity,
+        top_symbols=top_symbols,
+        residual_autocorrelation=correlations,
+        residual_pairs=pairs,
+        residual_name=residual_name,
+        advice=advice,
+    )
+
+
+def checked_names(argument: str, names: Iterable[Any] | None, count: int) -> list[Any] | None:
+    labels = None if names is None else list(names)
+    if labels is not None and len(labels) != count:
+        raise ValueError(f"{argument} has {len(labels):,} labels, but the model needs {count:,}")
+    return labels
+
+
+def _named(advice: list[Advice], kind: str, n_states: int) -> BoolArray:
+    named = np.zeros(n_states, bool)
+    named[[state for item in advice if item.kind == kind for state in item.states]] = True
+    return named
+
+
+def _check_possible(impossible: IntArray) -> Iterator[Advice]:
+    if len(impossible):
+        yield Advice(
+            f"{sentence(Names('sequence')(impossible))} cannot come from this model, and this "
+            "report leaves them out: a zero among the start, transition, end or emission "
+            "probabilities rules out every path. predict names the first impossible step. Correct "
+            "the data, or replace the zero with a small probability.",
+            "impossible_sequence",
+        )
+
+
+def _check_convergence(model: _AbstractHMM) -> Iterator[Advice]:
+    history = list(getattr(model.monitor_, "history", ()))
+    if getattr(model, "converged_", True) or not history:
+        return
+    if len(history) == 1:
+        cause, remedy = "", "Raise n_iter."
+    elif is_descent(history[-2], history[-1], _NEGLIGIBLE_GAIN):
+        cause = f", and its objective fell by {history[-2] - history[-1]:,.3g} in the last"
+        remedy = "EM should never descend: check any overridden M-step, or start elsewhere."
+    elif (gain := history[-1] - history[-2]) >= _NEGLIGIBLE_GAIN:
+        cause = f", still gaining {gain:,.2f} in log-likelihood in the last"
+        remedy = "Raise n_iter and refit before you act on any other advice."
+    else:
+        return
+    yield Advice(
+        f"The fit did not converge: it stopped after {counted(len(history), 'iteration')}{cause}. "
+        f"{remedy}",
+        "not_converged",
+    )
