@@ -1,8 +1,10 @@
-/* Checks the segmenter's hash table, and its decoder against the enumeration of every path. */
+/* Checks the segmenter's hash table, its decoder against the enumeration of every path, and the
+ * whole way from text to words on seeded noise, in buffers of exactly the promised sizes. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "segment/join.h"
 #include "segment/viterbi.h"
 #include "status.h"
 
@@ -77,7 +79,111 @@ static void check_decoder(void) {
     cm_seg_close_lattice(&lattice);
 }
 
+/* Characters of every kind, and all that the scanner looks for by name. */
+static const uint32_t *const alphabets[] = {
+    [CM_SEG_HAN] = U"\u5B66\u5929\u5E74\U00020BB7",
+    [CM_SEG_HAN_DIGIT] = U"\u4E00\u3007\u25CB",
+    [CM_SEG_DIGIT] = U"15",
+    [CM_SEG_LETTER] = U"wW",
+    [CM_SEG_MARK] = U"\u0301\u200D\u20E3\U000E0061",
+    [CM_SEG_SIGN] = U"+\U0001F1E8\U0010FFFF",
+    [CM_SEG_PUNCTUATION] = U".,:/-%@()\u00B7\u2014",
+    [CM_SEG_SPACE] = U" \n",
+};
+
+static void *allocate(ptrdiff_t count, size_t size) {
+    void *memory = calloc((size_t)count + !count, size);
+    if (!memory) exit(2);
+    return memory;
+}
+
+static ptrdiff_t length_of(const uint32_t *string) {
+    ptrdiff_t length = 0;
+    while (string[length]) length++;
+    return length;
+}
+
+static cm_seg_model random_model(void) {
+    enum { SYMBOLS = 16 };
+    static uint32_t characters[CM_SEG_CODES];
+    static uint16_t symbol_of[CM_SEG_CODES];
+    static cm_seg_unigram unigrams[SYMBOLS];
+    static uint8_t groups[SYMBOLS], pilot;
+    static cm_seg_row zeros[4];
+    static uint64_t slot[CM_SEG_TRIGRAM_WORDS];
+    for (int kind = 0; kind <= CM_SEG_SPACE; kind++)
+        for (const uint32_t *point = alphabets[kind]; *point; point++)
+            if (*point < CM_SEG_CODES)
+                characters[*point] = (uint32_t)kind << CM_SEG_KIND_SHIFT | *point;
+    for (int code = 1; code < CM_SEG_CODES; code++)
+        symbol_of[code] = (uint16_t)(1 + draw(SYMBOLS - 1));
+    for (int symbol = 0; symbol < SYMBOLS; symbol++)
+        for (int s = 0; s < CM_SEG_STATES; s++)
+            unigrams[symbol].here.of[s] = (int16_t)-draw(CM_SEG_MAX_WEIGHT);
+    cm_seg_table bigrams = {slot, &pilot, 1, 1, 0, CM_SEG_BIGRAM_WORDS};
+    cm_seg_table trigrams = {slot, &pilot, 1, 1, 0, CM_SEG_TRIGRAM_WORDS};
+    return (cm_seg_model){characters, symbol_of, unigrams, groups, zeros, zeros, bigrams, trigrams};
+}
+
+static uint32_t *noise(ptrdiff_t length) {
+    uint32_t *points = allocate(length, sizeof *points);
+    for (ptrdiff_t i = 0; i < length;) {
+        const uint32_t *alphabet = alphabets[draw(CM_SEG_SPACE + 1)];
+        const char *opening = draw(40) ? "" : draw(2) ? "www." : "w://";
+        while (*opening && i < length) points[i++] = (uint32_t)*opening++;
+        for (int run = 1 + draw(2) * draw(5); run && i < length; run--)
+            points[i++] = alphabet[draw((int)length_of(alphabet))];
+    }
+    return points;
+}
+
+static void add_words_of(const cm_seg_text *text, cm_seg_dictionary *dictionary) {
+    const int32_t values[] = {CM_SEG_KEEP, 900, 0, -1, -3};
+    for (int count = text->length ? draw(30) : 0; count; count--) {
+        int start = draw((int)text->length);
+        ptrdiff_t length = 1 + draw(draw(9) ? 5 : CM_SEG_MAX_WORD);
+        if (length > text->length - start) length = text->length - start;
+        cm_seg_text word = {text->characters, text->points + start, length};
+        expect(cm_seg_set_word(&word, values[draw(5)], dictionary) == CM_OK, "a word was refused");
+    }
+}
+
+static void check_noise(const cm_seg_model *model) {
+    ptrdiff_t length = draw(draw(8) ? 30 : 700);
+    uint32_t *points = noise(length);
+    cm_seg_text text = {model->characters, points, length};
+    cm_seg_dictionary *dictionary = allocate(1, sizeof *dictionary);
+    add_words_of(&text, dictionary);
+    cm_seg_lattice lattice;
+    if (cm_seg_open_lattice(length, dictionary->used > 0, &lattice) != CM_OK) exit(2);
+    cm_seg_fill_lattice(model, &text, &lattice);
+    expect(isfinite(cm_seg_forward(&lattice)), "the total is not finite");
+    cm_seg_viterbi(dictionary, &text, &lattice);
+    ptrdiff_t *ends = allocate(length, sizeof *ends), start = 0;
+    ptrdiff_t words = cm_seg_word_ends(&lattice, ends);
+    for (ptrdiff_t i = 0; i < words; i++) {
+        ptrdiff_t end = ends[i] < 0 ? ~ends[i] : ends[i];
+        expect(end > start, "a word is empty");
+        start = end;
+    }
+    expect(start == length, "the words do not cover the text");
+
+    uint32_t *joined = allocate(length + words, sizeof *joined);
+    ptrdiff_t written = cm_seg_join(&text, ends, words, U" ", 1, 1, joined), read = 0;
+    for (ptrdiff_t i = 0; i < length; i++) {
+        while (read < written && joined[read] == ' ') read++;
+        if (points[i] != ' ') expect(read < written && joined[read++] == points[i], "text is lost");
+    }
+    cm_seg_close_lattice(&lattice);
+    cm_seg_free_dictionary(dictionary);
+    free(dictionary), free(points), free(ends), free(joined);
+}
+
 int main(void) {
+    const char *asked = getenv("CMARKOV_FUZZ_ROUNDS");
+    long rounds = asked ? atol(asked) : 150;
+    cm_seg_model model = random_model();
+    for (long trial = 0; trial < 20 * rounds; trial++) check_noise(&model);
     check_table();
     for (int trial = 0; trial < 200; trial++) check_decoder();
     return failures != 0;
