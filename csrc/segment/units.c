@@ -72,13 +72,22 @@ static ptrdiff_t url_end(const cm_seg_text *text, ptrdiff_t i) {
     }
 }
 
+/* Whether an e-mail address's @ follows character i, within the 64 characters allowed before it. */
+static int leads_to_host(const cm_seg_text *text, ptrdiff_t i) {
+    ptrdiff_t limit = i + 64;
+    while (i < limit && (is_alphanumeric(kind_at(text, i)) || is_among(code_at(text, i), "+-_.")))
+        i++;
+    return code_at(text, i) == '@' && is_alphanumeric(kind_at(text, i + 1));
+}
+
 /* The end of a run of letters and digits, with the hyphens, dots and the like inside it. */
 static ptrdiff_t word_end(const cm_seg_text *text, ptrdiff_t i) {
     for (;; i++) {
         int kind = kind_at(text, i);
         if (is_alphanumeric(kind) || kind == CM_SEG_MARK) continue;
         uint32_t code = code_at(text, i);
-        int connects = is_among(code, "-_.'@&") || code == APOSTROPHE;
+        int connects = is_among(code, "-_.'@&") || code == APOSTROPHE ||
+                       (code == '+' && leads_to_host(text, i));
         if (!connects || !is_alphanumeric(kind_at(text, i + 1))) return i;
     }
 }
@@ -92,11 +101,24 @@ static int spells(const cm_seg_text *text, ptrdiff_t i, const char *lower_case) 
     return 1;
 }
 
+/* Whether the word [start, end) is a host's name with a path after it. Only the commonest domains
+ * count, since Node.js/React is two words. */
+static int opens_path(const cm_seg_text *text, ptrdiff_t start, ptrdiff_t end) {
+    static const char *const domains[] = {".cn/", ".com/", ".edu/", ".gov/", ".hk/",
+                                          ".io/", ".net/", ".org/", ".tw/"};
+    if (point_at(text, end) != '/') return 0;
+    for (size_t i = 0; i < sizeof domains / sizeof *domains; i++) {
+        ptrdiff_t dot = end + 1 - (ptrdiff_t)strlen(domains[i]);
+        if (dot > start && spells(text, dot, domains[i])) return 1;
+    }
+    return 0;
+}
+
 /* Each scan_ function emits what starts at `start` and returns where it ends. */
 static ptrdiff_t scan_word(scanner *scan, ptrdiff_t start, ptrdiff_t first_letter) {
     const cm_seg_text *text = scan->text;
     ptrdiff_t end = word_end(text, first_letter);
-    if (spells(text, end, "://") || spells(text, start, "www.")) {
+    if (spells(text, end, "://") || spells(text, start, "www.") || opens_path(text, start, end)) {
         emit(scan, start, describe(CM_SEG_SIGN, CM_SEG_URL));
         return url_end(text, end);
     }
@@ -122,7 +144,9 @@ static ptrdiff_t scan_number(scanner *scan, ptrdiff_t start, ptrdiff_t first_dig
         end = skip_kind(text, end + 1, CM_SEG_DIGIT);
         code = CM_SEG_DECIMAL;
     }
-    if (kind_at(text, end) == CM_SEG_LETTER || code_at(text, end) == '@')
+    /* A number can open a word, an e-mail address or a host's name, as in 163.com. */
+    if (kind_at(text, end) == CM_SEG_LETTER || code_at(text, end) == '@' ||
+        spells(text, end, ".com") || spells(text, end, ".cn"))
         return scan_word(scan, start, end);
     if (code_at(text, end) == '%' || code_at(text, end) == PER_MILLE) {
         end++;

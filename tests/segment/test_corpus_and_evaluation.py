@@ -34,6 +34,11 @@ def test_every_format_reads_alike(text, start, newline, encoding):
     assert list(read_corpus(file, encoding=encoding)) == SENTENCES
 
 
+def test_penn_treebank_tags():
+    (sentence,) = read_corpus(io.BytesIO("上海_NR 1/2_CD a_b_NN 。_PU".encode()))
+    assert (sentence, sentence.tags) == (["上海", "1/2", "a_b", "。"], ["NR", "CD", "NN", "PU"])
+
+
 def test_tags_are_kept():
     assert next(read_corpus(io.BytesIO(TAGGED.encode()))).tags == ["n", "n", "v", "m", "w"]
 
@@ -47,8 +52,11 @@ def test_tags_are_kept():
         (b"", {"format": "xml"}, "format must be"),
         ((TAGGED + "没有 标记/n").encode(), {}, "line 3: '没有' is not word/POS"),
         (conllu(SENTENCES).replace("\t", " ").encode(), {}, "line 2: a CoNLL-U row"),
+        ("我们/今天/学习/数学\n".encode(), {}, "no spaces between its words"),
+        ("我们今天学习数学。\n".encode(), {}, "no spaces between its words"),
+        ("我\tB\n们\tE\n\n好\tS\n".encode(), {}, "column of character tags"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_bad_corpora(content, options, message):
     with pytest.raises(ValueError, match=message):

@@ -193,3 +193,16 @@ def test_a_default_tag(seg):
 def test_bad_words(seg, entry):
     with pytest.raises(ValueError, match="must be"):
         seg.add_word(*entry)
+
+
+@pytest.mark.parametrize(
+    "line", ["云计算 n 5", "云计算 5 名词", "云计算 5 n extra", "云计算\t术语"]
+)
+def test_stray_fields_do_not_become_part_of_the_word(seg, line):
+    with pytest.raises(ValueError, match=r"line 1: the fields are word, frequency"):
+        seg.load_dictionary(io.BytesIO(line.encode()))
+
+
+def test_a_phrase_that_looks_like_fields_takes_both(seg):
+    seg.load_dictionary(io.BytesIO("维生素 c 5 n\n第 5 大道 3 ns".encode()))
+    assert [entry.word for entry in seg.dictionary] == ["维生素 c", "第 5 大道"]

@@ -79,20 +79,39 @@ def test_fuzzed_text_and_dictionaries():
         exercise(seg, rng)
 
 
-def test_fuzzed_files():
+def noisy_file(rng, longest):
+    content = bytearray(noise(rng, longest).encode())
+    if content and rng.random() < 0.2:
+        content[rng.randrange(len(content))] = rng.randrange(256)
+    return io.BytesIO(content)
+
+
+def test_fuzzed_corpora():
     rng, accepted = random.Random(7), 0
     for _ in range(ROUNDS):
-        content = bytearray(noise(rng, 80).encode())
-        if content and rng.random() < 0.2:
-            content[rng.randrange(len(content))] = rng.randrange(256)
-        with contextlib.suppress(ValueError):
-            format = rng.choice(["auto", "auto", "auto", "words", "tagged", "conllu"])
-            sentences = list(read_corpus(io.BytesIO(content), format))
+        format = rng.choice(["auto", "auto", "words", "words", "tagged", "conllu"])
+        try:
+            sentences = list(read_corpus(noisy_file(rng, 80), format))
             seg = Segmenter.train(sentences, rng.randint(1, 3))
-            assert 0 <= seg.evaluate(sentences).f1 <= 1
-            seg.load_dictionary(io.BytesIO(content))
-            exercise(seg, rng)
-            accepted += 1
+        except ValueError:
+            continue
+        assert 0 <= seg.evaluate(sentences).f1 <= 1
+        exercise(seg, rng)
+        accepted += 1
+    assert accepted > ROUNDS // 5
+
+
+def test_fuzzed_dictionary_files():
+    rng, accepted = random.Random(9), 0
+    for _ in range(ROUNDS):
+        seg = Segmenter()
+        try:
+            seg.load_dictionary(noisy_file(rng, 30), encoding=rng.choice(["utf-8"] * 3 + ["gbk"]))
+        except ValueError:
+            assert not seg.dictionary
+            continue
+        exercise(seg, rng)
+        accepted += 1
     assert accepted > ROUNDS // 5
 
 
@@ -137,7 +156,7 @@ def test_the_largest_weights_do_not_overflow(corpus):
     assert Segmenter._from_state(state).cut(text) == list(text)
 
 
-@pytest.mark.parametrize("piece", ["学", "一", "1,", "1.", "a-", "-", "\u200d", "(", "a://"])
+@pytest.mark.parametrize("piece", ["学", "一", "1,", "1.", "a-", "a+", "-", "\u200d", "(", "a://"])
 def test_repetitive_text_takes_one_pass(seg, piece):
     """Quadratic work on a million characters would not finish."""
     seg.add_word(piece * 20, 5)

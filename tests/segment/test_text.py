@@ -38,6 +38,8 @@ TRICKY = (
         "1998/年/-/2000/年",
         "10:30/出发",
         "联系/li.ming@example.com/。",
+        "联系/li+news@example.com/或/a/+/b",
+        "访问/163.com/。",
         "你好/👨‍👩‍👧‍👦/👍🏽/🇨🇳/🇯🇵/❤️/1️⃣/#️⃣/世界",
         "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f/好",
         "他/说/：/“/好/”/——/是/……",
@@ -53,12 +55,17 @@ def test_known_cuts(seg, words):
     [
         "https://example.com/a/b?q=1&r=%20#top",
         "www.example.com/path",
+        "t.cn/a?b=1",
         "HTTP://example.com:8080/wiki/Python_(language)",
     ],
 )
 @pytest.mark.parametrize("after", ["。", "了解", ".", ")", ""])
 def test_urls_stay_whole(seg, url, after):
     assert seg.cut(f"访问{url}{after}") == ["访问", url, *filter(None, [after])]
+
+
+def test_a_slash_between_words_is_no_url(seg):
+    assert seg.cut("Node.js/React") == ["Node.js", "/", "React"]
 
 
 def test_a_variation_selector_stays_with_its_character(seg):

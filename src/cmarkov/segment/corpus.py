@@ -9,6 +9,9 @@ from cmarkov.segment.textfile import Source, name_of, read_lines
 _SAMPLE_LINES = 200
 # People's Daily files bracket compounds, as in "[中央/n 电视台/n]nt", and number their lines.
 _TAGGED_WORD = r"(?:\[(?!/))?(.+)/([A-Za-z][A-Za-z0-9_-]{0,11})(?:\][a-z]*)?"
+_PENN_WORD = r"(.+)_([A-Z]{1,5})"
+_TAG_COLUMN = r"\s*[^\x00-\x7f]+\s+[BMESIO](-\w+)?\s*"
+_LONGEST_USUAL_WORD = 8
 _LINE_NUMBER = r"\d{8}-\d\d-\d{3}-\d{3}"
 _CONLLU_ROW = r"\d+([-.]\d+)?\t[^\t]+\t"
 
@@ -33,12 +36,12 @@ def read_corpus(
     lines = dropwhile(lambda line: not line[1].strip(), read_lines(source, encoding))
     if format == "auto":
         sample = list(islice(lines, _SAMPLE_LINES))
-        format = _recognise([line for _, line in sample if line.strip()])
+        format = _recognise([line for _, line in sample if line.strip()], name_of(source))
         return _READERS[format](chain(sample, lines), name_of(source))
     return _READERS[format](lines, name_of(source))
 
 
-def _recognise(lines: list[str]) -> str:
+def _recognise(lines: list[str], name: str) -> str:
     # Counting numbered rows, not columns, lets a damaged CoNLL-U file be reported as one.
     rows = [line for line in lines if not line.lstrip().startswith("#")]
     tabbed = sum(bool(re.match(_CONLLU_ROW, row)) and row.count("\t") == 9 for row in rows)
@@ -46,8 +49,21 @@ def _recognise(lines: list[str]) -> str:
     if 2 * max(tabbed, numbered) > len(rows) or (len(lines) >= _SAMPLE_LINES // 2 and not rows):
         return "conllu"
     words = [word for line in lines for word in line.split(maxsplit=50)[:50]]
-    tagged = sum(bool(re.fullmatch(_TAGGED_WORD, word)) for word in words)
-    return "tagged" if 2 * tagged > len(words) else "words"
+    if 2 * sum(bool(_match_tagged(word)) for word in words) > len(words):
+        return "tagged"
+    # Read as words, these would train a useless model without complaint.
+    unspaced = sum(len(word) > _LONGEST_USUAL_WORD and not word.isascii() for word in words)
+    if 2 * unspaced > len(words):
+        problem = "has no spaces between its words"
+    elif 2 * sum(bool(re.fullmatch(_TAG_COLUMN, line)) for line in lines) > len(lines):
+        problem = "has a column of character tags, not a sentence on each line"
+    else:
+        return "words"
+    raise ValueError(f"{name} {problem}; to read it anyway, give the format as words")
+
+
+def _match_tagged(token: str) -> re.Match[str] | None:
+    return re.fullmatch(_TAGGED_WORD, token) or re.fullmatch(_PENN_WORD, token)
 
 
 def _read_words(lines: Lines, name: str) -> Iterator[Sentence]:
@@ -65,7 +81,7 @@ def _read_tagged(lines: Lines, name: str) -> Iterator[Sentence]:
     for number, line in lines:
         pairs = []
         for token in line.split():
-            if not (match := parse(token)):
+            if not (match := parse(token) or _match_tagged(token)):
                 raise ValueError(f"{name}, line {number}: {token!r:.40} is not word/POS")
             pairs.append((match[1], match[2]))
         if pairs and re.fullmatch(_LINE_NUMBER, pairs[0][0]):

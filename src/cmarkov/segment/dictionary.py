@@ -15,6 +15,10 @@ _TAG = r"[A-Za-z][A-Za-z0-9_-]*"
 _SHORT_TAG = r"[a-z]{1,2}|eng|nrt|nrfg"
 _OTHER_SEPARATOR = r'[^\x00-\x7f]"?\s*[,;|，]\s*"?(?:\d+|[a-z]*)"?(?:[,;|，]|$)|^".*"$'
 
+# What is left of the word when the fields come in another order, or there are more of them.
+_TAG_BEFORE_FREQUENCY = r"[^\x00-\x7f]\s+[a-z]{1,4}$"
+_FIELDS_AFTER_FREQUENCY = rf"[^\x00-\x7f]\s+{_NUMBER}\s"
+
 
 class Entry(NamedTuple):
     """A dictionary word. See `Segmenter.add_word`."""
@@ -77,6 +81,13 @@ def _parse(line: str) -> Entry:
         except ValueError:
             raise ValueError(f"the frequency {last!r:.40} is not a plain number") from None
     entry = checked_entry(word, frequency, tag)
-    if not word.isalpha() and re.search(_OTHER_SEPARATOR, word):
-        raise ValueError("write word, frequency and tag with spaces or tabs between, unquoted")
+    if not word.isalpha():
+        if re.search(_OTHER_SEPARATOR, word):
+            raise ValueError("write word, frequency and tag with spaces or tabs between, unquoted")
+        stray = _FIELDS_AFTER_FREQUENCY if frequency is None else _TAG_BEFORE_FREQUENCY
+        if "\t" in word or (not (frequency is not None and tag) and re.search(stray, word)):
+            raise ValueError(
+                "the fields are word, frequency and a tag in Latin letters, in that order; "
+                f"if {word!r:.40} is one word, give it both"
+            )
     return entry
