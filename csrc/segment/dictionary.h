@@ -45,10 +45,14 @@ static inline uint64_t cm_seg_branch_key(uint32_t node, uint32_t character) {
     return (uint64_t)node << 32 | cm_seg_code(character);
 }
 
+static inline size_t cm_seg_home(const cm_seg_dictionary *dictionary, uint64_t key) {
+    uint64_t mixed = key * 0x9E3779B97F4A7C15u;
+    return (size_t)((mixed ^ mixed >> 32) * 0xBF58476D1CE4E5B9u >> 32) & (dictionary->capacity - 1);
+}
+
 /* The slot that holds this key, or the free one where it would go. */
 static inline cm_seg_branch *cm_seg_find_branch(const cm_seg_dictionary *dictionary, uint64_t key) {
-    uint64_t mixed = key * 0x9E3779B97F4A7C15u;
-    for (size_t i = (size_t)((mixed ^ mixed >> 32) * 0xBF58476D1CE4E5B9u >> 32);; i++) {
+    for (size_t i = cm_seg_home(dictionary, key);; i++) {
         cm_seg_branch *branch = &dictionary->branches[i & (dictionary->capacity - 1)];
         if (!branch->node || branch->key == key) return branch;
     }

@@ -8,6 +8,8 @@
 /* Outweighs anything the model can say about one unit and its neighbours. */
 #define KEEP_BONUS ((int64_t)1 << 20)
 
+enum { BLOCK = 64, CACHED_BRANCHES = 1 << 14, FETCHED_DEPTH = 4 };
+
 /* States, by their two tags. */
 enum { MM = 0, ME = 1, BM = 4, BE = 5, SS = 7 };
 
@@ -123,6 +125,31 @@ static void offer_words(const cm_seg_dictionary *dictionary, const cm_seg_text *
     }
 }
 
+/* Walks a few characters down the trie from many units at once, so that the cache misses overlap.
+ */
+static void fetch_branches(const cm_seg_dictionary *dictionary, const cm_seg_text *text,
+                           const cm_seg_lattice *lattice, const ptrdiff_t *openers,
+                           ptrdiff_t count) {
+    ptrdiff_t next[BLOCK];
+    uint64_t keys[BLOCK];
+    for (ptrdiff_t n = 0; n < count; n++) {
+        keys[n] = cm_seg_branch_key(0, cm_seg_character(text, lattice->starts[openers[n]]));
+        next[n] = lattice->starts[openers[n]] + 1;
+        CM_SEG_PREFETCH(dictionary->branches + cm_seg_home(dictionary, keys[n]));
+    }
+    for (int depth = 1; depth < FETCHED_DEPTH; depth++) {
+        ptrdiff_t left = 0;
+        for (ptrdiff_t n = 0; n < count; n++) {
+            uint32_t node = cm_seg_find_branch(dictionary, keys[n])->node;
+            if (!node || next[n] == text->length) continue;
+            keys[left] = cm_seg_branch_key(node, cm_seg_character(text, next[n]));
+            CM_SEG_PREFETCH(dictionary->branches + cm_seg_home(dictionary, keys[left]));
+            next[left++] = next[n] + 1;
+        }
+        count = left;
+    }
+}
+
 static int previous_state(const cm_seg_lattice *lattice, ptrdiff_t i, int state) {
     return (lattice->choices[i] >> state & 1) << 2 | state >> 1;
 }
@@ -148,9 +175,17 @@ static int64_t decode_with_words(const cm_seg_dictionary *dictionary, const cm_s
     frontier front = {START, 0};
     memset(lattice->arrivals, 0, 2 * (size_t)lattice->count * sizeof *lattice->arrivals);
     memset(lattice->path, 0, (size_t)lattice->count);
-    for (ptrdiff_t i = 0; i < lattice->count - 2; i++)
-        if (cm_seg_may_start_word(dictionary, text, lattice->starts[i]))
-            offer_words(dictionary, text, i, &front, lattice);
+    for (ptrdiff_t first = 0; first < lattice->count - 2; first += BLOCK) {
+        ptrdiff_t openers[BLOCK], count = 0;
+        for (ptrdiff_t i = first; i < first + BLOCK && i < lattice->count - 2; i++) {
+            openers[count] = i;
+            count += cm_seg_may_start_word(dictionary, text, lattice->starts[i]);
+        }
+        if (dictionary->used > CACHED_BRANCHES)
+            fetch_branches(dictionary, text, lattice, openers, count);
+        for (ptrdiff_t n = 0; n < count; n++)
+            offer_words(dictionary, text, openers[n], &front, lattice);
+    }
     catch_up(lattice->count, &front, lattice);
     int state = best_state(front.best);
     int64_t weight = front.best[state];

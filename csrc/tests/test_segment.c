@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "segment/join.h"
+#include "segment/merge.h"
 #include "segment/viterbi.h"
 #include "status.h"
 
@@ -159,6 +160,11 @@ static void check_noise(const cm_seg_model *model) {
     cm_seg_fill_lattice(model, &text, &lattice);
     expect(isfinite(cm_seg_forward(&lattice)), "the total is not finite");
     cm_seg_viterbi(dictionary, &text, &lattice);
+    cm_seg_dictionary *lexicon = allocate(1, sizeof *lexicon);
+    expect(cm_seg_add_mergeable(&text, lexicon) == CM_OK, "the lexicon was refused");
+    if (draw(2)) cm_seg_merge_singles(lexicon, dictionary, &text, &lattice);
+    cm_seg_free_dictionary(lexicon);
+    free(lexicon);
     ptrdiff_t *ends = allocate(length, sizeof *ends), start = 0;
     ptrdiff_t words = cm_seg_word_ends(&lattice, ends);
     for (ptrdiff_t i = 0; i < words; i++) {

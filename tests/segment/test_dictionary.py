@@ -1,6 +1,7 @@
 import io
 import itertools
 import random
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -109,6 +110,29 @@ def test_merging_single_characters():
     assert seg.cut_many(["很，好", "很好"], punctuation=False) == [["很", "好"], ["很好"]]
     seg.add_word("很好", 0)
     assert seg.cut("我很好") == ["我", "很", "好"]
+
+
+def test_merging_takes_the_longest_known_word_from_the_left():
+    rng, letters = random.Random(4), "甲乙丙丁"
+    known = {"".join(rng.choices(letters, k=rng.randint(2, 9))) for _ in range(60)}
+    seg = Segmenter.from_word_frequencies(dict.fromkeys(known, 1e-3) | dict.fromkeys(letters, 1e6))
+    seg.add_word(banned := min(known, key=lambda word: (len(word), word)), 0)
+    texts = ["".join(rng.choices([*letters, "，", *sorted(known)], k=6)) for _ in range(200)]
+    assert seg.cut_many(texts) == [list(text) for text in texts]
+    words = sorted((word for word in known - {banned} if len(word) <= 8), key=len, reverse=True)
+    seg.merge_singles = True
+    assert seg.cut_many(texts) == [re.findall("|".join([*words, "."]), text) for text in texts]
+    seg.merge_singles = False
+    assert seg.cut(texts[0]) == list(texts[0])
+
+
+def test_a_large_dictionary_acts_like_the_words_that_occur(seg):
+    small, texts = Segmenter(), ["我们今天学习数学" * 30, "今天", "天学"]
+    for segmenter in seg, small:
+        segmenter.add_word("天学"), segmenter.add_word("数学我们", 9)
+    others = (f"今{chr(0x6000 + i // 200)}{chr(0x7000 + i % 200)} 3\n" for i in range(20_000))
+    seg.load_dictionary(io.BytesIO("".join(others).encode()))
+    assert seg.cut_many(texts) == small.cut_many(texts) != Segmenter().cut_many(texts)
 
 
 def test_the_cache_never_shows(seg, tmp_path):

@@ -18,6 +18,9 @@ cdef extern from "Python.h":
     PyObject *PyUnicode_Substring(object, Py_ssize_t, Py_ssize_t) except NULL
     list PyList_New(Py_ssize_t)
     int PyList_SetItem(object, Py_ssize_t, PyObject *) except -1
+    PyObject *PyTuple_New(Py_ssize_t) except NULL
+    int PyTuple_SetItem(PyObject *, Py_ssize_t, PyObject *) except -1
+    PyObject *Py_NewRef(object)
     bint PyUnicode_Check(object)
     str PyUnicode_DecodeUTF32(const char *, Py_ssize_t, const char *, int *)
     const bint PY_LITTLE_ENDIAN
@@ -123,6 +126,18 @@ cdef class Trie:
         c.cm_seg_free_dictionary(&self.words)
 
 
+def mergeable_words(const uint32_t[::1] characters, lines):
+    """A trie for `Decoder.merge_with`, from one word a line."""
+    cdef Py_ssize_t length = text_length(lines)
+    require(characters.shape[0] == c.CM_SEG_CODES)
+    cdef uint32_t[::1] points = np.empty(length + 1, np.uint32)
+    PyUnicode_AsUCS4(lines, <Py_UCS4 *>&points[0], length, 0)
+    cdef c.cm_seg_text source = c.cm_seg_text(&characters[0], &points[0], length)
+    cdef Trie trie = Trie.__new__(Trie)
+    check_status(c.cm_seg_add_mergeable(&source, &trie.words))
+    return trie
+
+
 @cython.final
 cdef class Workspace:
     """Room to decode texts of `total` characters in all, one after another."""
@@ -167,15 +182,19 @@ cdef inline PyObject *slice_word(
     return single_characters[point]
 
 
-cdef list slice_words(text, Workspace work, Py_ssize_t first, Py_ssize_t count, bint punctuation):
-    """The words of the text that starts at character `first` of the workspace."""
-    cdef const ptrdiff_t *ends = work.ends + first
-    cdef Py_ssize_t i, end, start = 0, kept = count
+cdef Py_ssize_t count_kept(const ptrdiff_t *ends, Py_ssize_t count, bint punctuation) noexcept:
+    cdef Py_ssize_t i, kept = count
     if not punctuation:
         for i in range(count):
             kept -= ends[i] < 0
-    cdef list words = PyList_New(kept)
-    kept = 0
+    return kept
+
+
+cdef list slice_words(text, Workspace work, Py_ssize_t first, Py_ssize_t count, bint punctuation):
+    """The words of the text that starts at character `first` of the workspace."""
+    cdef const ptrdiff_t *ends = work.ends + first
+    cdef Py_ssize_t i, end, start = 0, kept = 0
+    cdef list words = PyList_New(count_kept(ends, count, punctuation))
     for i in range(count):
         end = ~ends[i] if ends[i] < 0 else ends[i]
         if punctuation or ends[i] >= 0:
@@ -187,14 +206,22 @@ cdef list slice_words(text, Workspace work, Py_ssize_t first, Py_ssize_t count, 
 
 cdef list slice_tokens(text, Workspace work, Py_ssize_t count, bint punctuation):
     cdef const ptrdiff_t *ends = work.ends
-    cdef list tokens = []
-    cdef Py_ssize_t i
-    start = 0
-    for i, word in enumerate(slice_words(text, work, 0, count, True)):
-        end = <object>(~ends[i] if ends[i] < 0 else ends[i])
+    cdef list tokens = PyList_New(count_kept(ends, count, punctuation))
+    cdef Py_ssize_t i, end, start = 0, kept = 0
+    cdef PyObject *token
+    boxed_start = 0
+    for i in range(count):
+        end = ~ends[i] if ends[i] < 0 else ends[i]
+        boxed_end = <object>end
         if punctuation or ends[i] >= 0:
-            tokens.append((word, start, end))
+            token = PyTuple_New(3)
+            PyList_SetItem(tokens, kept, token)  # each SetItem takes over a reference
+            PyTuple_SetItem(token, 0, slice_word(text, work.points, start, end))
+            PyTuple_SetItem(token, 1, Py_NewRef(boxed_start))
+            PyTuple_SetItem(token, 2, Py_NewRef(boxed_end))
+            kept += 1
         start = end
+        boxed_start = boxed_end
     return tokens
 
 
@@ -297,10 +324,19 @@ cdef class Decoder:
 
     cdef Tables tables
     cdef Trie trie
+    cdef Trie lexicon  # kept once given, since a decoding may be reading it
+    cdef const c.cm_seg_dictionary *mergeable
     cdef Workspace spare  # for short texts, whose decoding costs little more than allocation
 
     def __cinit__(self, Tables tables not None):
         self.tables, self.trie = tables, Trie.__new__(Trie)
+
+    def merge_with(self, Trie lexicon):
+        """Merge single characters into the words of the model's lexicon, or with None stop."""
+        with cython.critical_section(self):
+            if self.lexicon is None:
+                self.lexicon = lexicon
+            self.mergeable = NULL if lexicon is None else &self.lexicon.words
 
     def set_word(self, word, int64_t value):
         """Give a word a value of csrc/segment/dictionary.h.
@@ -309,8 +345,11 @@ cdef class Decoder:
         Any negative value splits the word at the best place.
         """
         cdef c.cm_seg_text source
-        cdef Workspace work = self.tables.load(word, False, &source)
+        cdef Py_ssize_t length = text_length(word)
+        require(length < SHORT_TEXT)
+        cdef Workspace work = self.short_workspace()
         cdef Trie trie
+        work.read(word, length, self.tables.model.characters, &source)
         if value != 0 and value != c.CM_SEG_KEEP:
             c.cm_seg_fill_lattice(&self.tables.model, &source, &work.lattice)
             if value < 0:
@@ -323,6 +362,7 @@ cdef class Decoder:
                 check_status(c.cm_seg_copy_dictionary(&self.trie.words, &trie.words))
                 self.trie = trie
             check_status(c.cm_seg_set_word(&source, <int32_t>value, &self.trie.words))
+            self.spare = work
 
     cdef Trie borrow(self):
         with cython.critical_section(self):
@@ -337,8 +377,11 @@ cdef class Decoder:
         self, const c.cm_seg_dictionary *words, const c.cm_seg_text *source,
         c.cm_seg_lattice *lattice, ptrdiff_t *ends,
     ) noexcept nogil:
+        cdef const c.cm_seg_dictionary *mergeable = self.mergeable
         c.cm_seg_fill_lattice(&self.tables.model, source, lattice)
         c.cm_seg_viterbi(words, source, lattice)
+        if mergeable != NULL:
+            c.cm_seg_merge_singles(mergeable, words, source, lattice)
         return c.cm_seg_word_ends(lattice, ends)
 
     cdef Workspace short_workspace(self):

@@ -81,6 +81,13 @@ cdef extern from "segment/join.h" nogil:
     )
 
 
+cdef extern from "segment/merge.h" nogil:
+    int cm_seg_add_mergeable(const cm_seg_text *, cm_seg_dictionary *)
+    void cm_seg_merge_singles(
+        const cm_seg_dictionary *, const cm_seg_dictionary *, const cm_seg_text *, cm_seg_lattice *
+    )
+
+
 cdef extern from "segment/perceptron.h" nogil:
     ctypedef struct cm_seg_examples:
         const int32_t *features

@@ -55,13 +55,11 @@ class Characters:
         table |= np.repeat(self.run_kinds.astype(np.uint32) << KIND_SHIFT, self.run_lengths)
         return table
 
-    @cached_property
-    def _folding(self) -> dict[int, int]:
-        return dict(zip(self.originals.tolist(), self.folded.tolist(), strict=True))
-
     def fold(self, text: str) -> str:
         """The text in simplified characters of standard width."""
-        return text.translate(self._folding)
+        points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+        folded = np.where(points < CODES, self.table.take(points, mode="clip") & CODE_MASK, points)
+        return folded.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
     def kind(self, character: str) -> int:
         """The character's `Kind`."""

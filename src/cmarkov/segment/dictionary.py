@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from numbers import Real
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from cmarkov.segment.textfile import Source, name_of, read_lines
 
 _NUMBER = r"[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?"
 _TAG = r"[A-Za-z][A-Za-z0-9_-]*"
+# Nearly every line is like this, and needs none of the checks in _parse.
+_USUAL_LINE = rf"([\u4e00-\u9fff]{{1,{MAX_WORD}}})(?:[ \t]([0-9]{{1,15}}))?(?:[ \t]([a-z]+))?"
 # After a Latin word and no frequency, a longer field is more likely the phrase's last word.
 _SHORT_TAG = r"[a-z]{1,2}|eng|nrt|nrfg"
 _OTHER_SEPARATOR = r'[^\x00-\x7f]"?\s*[,;|，]\s*"?(?:\d+|[a-z]*)"?(?:[,;|，]|$)|^".*"$'
@@ -44,6 +47,7 @@ def checked_entry(word: object, frequency: object = None, tag: object = None) ->
     return Entry(word, float(frequency), tag)
 
 
+@lru_cache(1 << 12)
 def decoder_value(frequency: float | None) -> int:
     """What `Decoder.set_word` takes for a word of this frequency."""
     if frequency is None:
@@ -58,8 +62,12 @@ def is_proper_noun(tag: str | None) -> bool:
 
 def read_dictionary(source: Source, encoding: str = "utf-8") -> Iterator[Entry]:
     """The entries of a file whose lines are ``word [frequency] [tag]``."""
+    is_usual = re.compile(_USUAL_LINE).fullmatch
     for number, line in read_lines(source, encoding):
-        if line := line.strip():
+        if usual := is_usual(line):
+            word, frequency, tag = usual.groups()
+            yield Entry(word, float(frequency) if frequency else None, tag)
+        elif line := line.strip():
             try:
                 yield _parse(line)
             except ValueError as error:

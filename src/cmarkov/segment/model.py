@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._native.segment import CODES, GROUPS, LANE_BITS, MAX_WEIGHT, NAT, Tables
+from cmarkov._native.segment import (
+    CODES,
+    GROUPS,
+    LANE_BITS,
+    MAX_WEIGHT,
+    NAT,
+    Tables,
+    Trie,
+    mergeable_words,
+)
 from cmarkov._typing import Array, FloatArray
 from cmarkov.segment.characters import BOUNDARY, UNKNOWN, characters
 
@@ -97,6 +106,13 @@ class Model:
     @cached_property
     def lexicon(self) -> frozenset[str]:
         """The words seen in training."""
+        return frozenset(self._lexicon_lines().split("\n"))
+
+    @cached_property
+    def mergeable(self) -> Trie:
+        return mergeable_words(characters().table, self._lexicon_lines())
+
+    def _lexicon_lines(self) -> str:
         stream = zlib.decompressobj()
         try:
             text = stream.decompress(self.packed_lexicon.tobytes(), MAX_LEXICON_BYTES)
@@ -104,11 +120,7 @@ class Model:
             raise ValueError("the segmenter's word list is corrupt") from error
         if not stream.eof:
             raise ValueError("the segmenter's word list is corrupt or oversized")
-        return frozenset(text.decode("utf-8", "surrogatepass").split("\n"))
-
-    @cached_property
-    def folded_lexicon(self) -> frozenset[str]:
-        return frozenset(characters().fold("\n".join(self.lexicon)).split("\n"))
+        return text.decode("utf-8", "surrogatepass")
 
     def _tables(self, *layers: Weights) -> Tables:
         def summed(name: str) -> Array:

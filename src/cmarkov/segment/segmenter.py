@@ -26,12 +26,13 @@ from cmarkov.segment.dictionary import (
     read_dictionary,
 )
 from cmarkov.segment.evaluation import Evaluation
-from cmarkov.segment.merging import Token, merge_singles
 from cmarkov.segment.model import FirstOrder, Model, checked_first_order
 from cmarkov.segment.textfile import Source
 
 if TYPE_CHECKING:
     from cmarkov.hmm import CategoricalHMM
+
+Token = tuple[str, int, int]
 
 BUNDLED_FILE = os.path.join(DATA_FOLDER, "bundled.cmarkov")
 MAX_CACHED_LENGTH = 1000
@@ -113,7 +114,7 @@ class Segmenter:
     ) -> list[list[str]]:
         """`cut` for each text, on several threads if there is enough work."""
         batches = list(_batches(texts))
-        if self._cache_size or self._merge_singles:
+        if self._cache_size:
             return [self._cut(text, punctuation, False) for batch in batches for text in batch]
         results = map_chunks(
             lambda batch: self._decoder.cut_many(batch, punctuation), batches, n_jobs
@@ -145,8 +146,10 @@ class Segmenter:
 
         `tag` goes to the words that have none: "nz" suits a list of proper nouns.
         """
-        entries = read_dictionary(source, encoding)
-        self._add([checked_entry(word, count, own or tag) for word, count, own in entries])
+        entries = list(read_dictionary(source, encoding))
+        if tag is not None:
+            entries = [checked_entry(word, count, own or tag) for word, count, own in entries]
+        self._add(entries)
 
     def remove_word(self, word: str) -> bool:
         """Take a word out of the dictionary, leaving it to the model. Tells if it was there."""
@@ -158,12 +161,13 @@ class Segmenter:
         return entry is not None
 
     def _add(self, entries: list[Entry]) -> None:
-        fold = characters().fold
+        folded_words = characters().fold("\n".join([entry.word for entry in entries])).split("\n")
+        set_word = self._decoder.set_word
         with self._lock:
             try:
-                for entry in entries:
-                    self._decoder.set_word(entry.word, decoder_value(entry.frequency))
-                    self._entries[fold(entry.word)] = entry
+                for folded, entry in zip(folded_words, entries, strict=False):
+                    set_word(entry.word, decoder_value(entry.frequency))
+                    self._entries[folded] = entry
             finally:
                 self._refresh()
 
@@ -233,14 +237,13 @@ class Segmenter:
     @merge_singles.setter
     def merge_singles(self, merge: bool) -> None:
         with self._lock:
+            self._decoder.merge_with(self._model.mergeable if merge else None)
             self._merge_singles = bool(merge)
             self._refresh()
 
     def _refresh(self) -> None:
         """Rebuild the way from text to words. Calls under way fill only the discarded cache."""
         cut: Callable[[str, bool, bool], list[Any]] = self._decoder.cut
-        if self._merge_singles:
-            cut = partial(_cut_and_merge, self._decoder, self._model, self._entries)
         if self._cache_size:
             cut = partial(_cut_from_cache, cut, lru_cache(self._cache_size)(cut))
         self._cut = cut
@@ -331,22 +334,6 @@ def _batches(texts: Iterable[str]) -> Iterator[tuple[str, ...]]:
             yield tuple(batch)
             batch, size = [], 0
     yield tuple(batch)
-
-
-def _cut_and_merge(
-    decoder: Decoder,
-    model: Model,
-    entries: dict[str, Entry],
-    text: str,
-    punctuation: bool,
-    offsets: bool,
-) -> list[Any]:
-    def is_word(folded: str) -> bool:
-        entry = entries.get(folded)
-        return folded in model.folded_lexicon if entry is None else entry.frequency != 0
-
-    tokens = merge_singles(decoder.cut(text, punctuation, True), is_word)
-    return tokens if offsets else [word for word, _, _ in tokens]
 
 
 def _cut_from_cache(

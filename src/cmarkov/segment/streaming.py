@@ -5,8 +5,7 @@ from functools import partial
 
 from cmarkov._threads import map_chunks
 from cmarkov.segment.characters import Kind, characters
-from cmarkov.segment.merging import Token
-from cmarkov.segment.segmenter import Segmenter
+from cmarkov.segment.segmenter import Segmenter, Token
 from cmarkov.segment.textfile import Source, read_blocks
 
 PIECE = 1 << 18
@@ -19,10 +18,7 @@ def joined_words(
     segmenter: Segmenter, source: Source, encoding: str, separator: str, punctuation: bool
 ) -> Iterator[str]:
     """The file's text with `separator` between words, and no white space but its line ends."""
-    if segmenter.merge_singles:
-        join = partial(_join_tokens, segmenter, separator, punctuation)
-    else:
-        join = partial(segmenter._decoder.join, separator, punctuation)
+    join = partial(segmenter._decoder.join, separator, punctuation)
     line_started = False
     for piece in read_pieces(segmenter, source, encoding):
         if joined := "".join(map_chunks(join, list(_chunks(piece)), None)):
@@ -81,13 +77,6 @@ def _visible_tokens(segmenter: Segmenter, line: str, punctuation: bool) -> list[
 
 def _is_blank(word: str) -> bool:
     return all(characters().kind(character) == Kind.SPACE for character in word)
-
-
-def _join_tokens(segmenter: Segmenter, separator: str, punctuation: bool, text: str) -> str:
-    return "\n".join(
-        separator.join([word for word, _, _ in _visible_tokens(segmenter, line, punctuation)])
-        for line in text.split("\n")
-    )
 
 
 def _settled_length(segmenter: Segmenter, text: str) -> int:
