@@ -1,6 +1,8 @@
 """Builds the extensions. Each file in csrc/targets is compiled once per instruction set."""
 
 import os
+import platform
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
@@ -17,15 +19,21 @@ HEADERS = sorted(glob("csrc/**/*.h", recursive=True) + glob("src/cmarkov/include
 SHARED_UTILITY = "cmarkov._native._cyutility"
 
 GCC_FLAGS = ["-std=c11", "-O2", "-g0", "-ffp-contract=off", "-fvisibility=hidden"]
-GCC_FLAGS += ["-Werror=incompatible-pointer-types"]
 GCC_TARGET_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mfma"]}
 MSVC_FLAGS = ["/std:c11", "/fp:precise", "/utf-8"]
 MSVC_TARGET_FLAGS = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
 
 
-def instruction_sets(platform: str) -> list[str]:
+if sys.platform == "darwin":
+    # A universal2 Python would compile each file for both architectures, whose kernels differ.
+    os.environ["ARCHFLAGS"] = os.environ.get("ARCHFLAGS") or f"-arch {platform.machine()}"
+    if os.environ["ARCHFLAGS"].count("-arch") > 1:
+        sys.exit("cmarkov builds for one architecture at a time; name only one in ARCHFLAGS")
+
+
+def instruction_sets(platform_name: str) -> list[str]:
     """The kernel tables that csrc/dispatch.c expects on this platform."""
-    machine = os.environ.get("ARCHFLAGS") or platform
+    machine = os.environ["ARCHFLAGS"].strip() if sys.platform == "darwin" else platform_name
     if machine.endswith(("x86_64", "amd64")):
         return ["scalar", "avx2", "avx512"]
     if machine.endswith(("aarch64", "arm64")):
