@@ -59,11 +59,17 @@ def kl_wishart_distribution(
     dof_q: ArrayLike, scale_q: ArrayLike, dof_p: ArrayLike, scale_p: ArrayLike
 ) -> float:
     """Between Wishart distributions of precisions, given their inverse scale matrices."""
+    dof_q, scale_q, dof_p, scale_p = _floats(dof_q, scale_q, dof_p, scale_p)
+    return wishart_divergence(dof_q, dof_p, scale_q.shape[-1], *_mismatch(scale_q, scale_p))
+
+
+def wishart_divergence(
+    dof_q: FloatArray, dof_p: FloatArray, width: int, excess: FloatArray, log_ratio: FloatArray
+) -> float:
+    """The same, given trace(R) - D and log det R for R = scale_q^-1 scale_p."""
     from scipy.special import digamma, gammaln
 
-    dof_q, scale_q, dof_p, scale_p = _floats(dof_q, scale_q, dof_p, scale_p)
-    steps = np.arange(scale_q.shape[-1])
+    steps = np.arange(width)
     half_q, half_p = (dof_q[..., None] - steps) / 2, (dof_p[..., None] - steps) / 2
     shapes = (half_q - half_p) * digamma(half_q) + gammaln(half_p) - gammaln(half_q)
-    excess, log_ratio = _mismatch(scale_q, scale_p)
     return float(shapes.sum() + 0.5 * (dof_q * excess - dof_p * log_ratio).sum())

@@ -9,7 +9,7 @@ from cmarkov._checks import as_lengths, as_table, check_distributions
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Seed
 from cmarkov._utils import split_X_lengths as split
 from cmarkov.base import saving, training, transitions
-from cmarkov.base.estimator import as_random, check_integer
+from cmarkov.base.estimator import as_random, borrowed_random, check_integer
 from cmarkov.base.fitting import DECODER_ALGORITHMS as DECODER_ALGORITHMS
 from cmarkov.base.fitting import Fitting, total
 from cmarkov.base.hooks import is_overridden
@@ -197,7 +197,8 @@ class _AbstractHMM(Fitting):
         emitter = None if emissions is None else emissions.emitter()
         width = 1 if emitter is None or emitter.parameters is None else emitter.parameters.shape[1]
         n_rows = check_integer("n_samples", n_samples, 0, MAX_SAMPLE_VALUES // width)
-        random = as_random(self.random_state if random_state is None else random_state)
+        seed = self.random_state if random_state is None else random_state
+        random = as_random(seed) if emitter is None else borrowed_random(seed)
         if currstate is None:
             state = sampling.Successors.of(startprob[None]).draw(0, random)
         else:

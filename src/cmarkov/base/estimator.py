@@ -1,5 +1,6 @@
 """Constructor arguments, and scikit-learn's protocol for them without scikit-learn."""
 
+import _thread
 import functools
 import numbers
 import sys
@@ -71,6 +72,20 @@ def as_random(seed: Seed) -> Random:
         "random_state must be None, an integer from 0 to 2**32 - 1, a RandomState or a "
         f"Generator, not {seed!r}"
     )
+
+
+_borrowed = _thread._local()
+
+
+def borrowed_random(seed: Seed) -> Random:
+    """As `as_random`, but only until this thread's next call: reseeding is far quicker."""
+    if type(seed) is not int or not 0 <= seed < 2**32:
+        return as_random(seed)
+    if not hasattr(_borrowed, "random"):
+        _borrowed.random = np.random.RandomState()
+    random: np.random.RandomState = _borrowed.random
+    random.seed(seed)
+    return random
 
 
 def check_integer(name: str, value: Any, least: int, most: float = np.inf) -> int:

@@ -9,7 +9,7 @@ from cmarkov._checks import as_table
 from cmarkov._threads import thread_count
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import smoothing
-from cmarkov.base.estimator import Monitored, as_random, check_integer
+from cmarkov.base.estimator import Monitored, borrowed_random, check_integer
 from cmarkov.base.expectations import Expectations
 from cmarkov.base.hooks import Hooks, is_overridden
 from cmarkov.base.monitor import ConvergenceMonitor, log_warning
@@ -81,7 +81,7 @@ class Fitting(Hooks):
         """Set the parameters that ``init_params`` names or that are missing."""
         X = self._table(X)
         self._check_and_set_n_features(X)
-        self._init_parameters(X, lengths, as_random(self.random_state))
+        self._init_parameters(X, lengths, borrowed_random(self.random_state))
         try:
             sizes = self._get_n_fit_scalars_per_param() or {}
         except NotImplementedError:

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from cmarkov import _hmmc
+from cmarkov._checks import is_sparse
 from cmarkov._kl_divergence import kl_dirichlet
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import smoothing, transitions
 from cmarkov.base.abstract import _AbstractHMM
 from cmarkov.base.hooks import is_overridden
+from cmarkov.emissions import dirichlet
 from cmarkov.emissions.parameters import check_shape, positive, spread_over
 
 
@@ -78,12 +80,14 @@ class VariationalBaseHMM(_AbstractHMM):
 
     def _init_parameters(self, X: Array, lengths: Any, random: Random) -> None:
         n_states = self.n_components
+        if is_sparse(getattr(self, "transmat_", None)):
+            raise ValueError("a variational model cannot fit a sparse transmat_; use cmarkov.hmm")
         if self._needs_init("t", "transmat_posterior_"):
             shares = transitions.near_uniform(n_states, n_states, random)
             self._init_dirichlet("transmat", shares * max(len(X) / n_states, n_states))
         if self._needs_init("s", "startprob_posterior_"):
             shares = transitions.near_uniform(1, n_states, random)[0]
-            self._init_dirichlet("startprob", shares * max(np.size(lengths), n_states))
+            self._init_dirichlet("startprob", shares * max(np.count_nonzero(lengths), n_states))
         self._init_emissions(X, random)
         for name, shape in self._dirichlet_shapes().items():
             if not hasattr(self, f"{name}_prior_"):
@@ -97,7 +101,7 @@ class VariationalBaseHMM(_AbstractHMM):
 
     def _set_dirichlet(self, name: str, posterior: FloatArray) -> None:
         setattr(self, f"{name}_posterior_", posterior)
-        setattr(self, f"{name}_", posterior / posterior.sum(axis=-1, keepdims=True))
+        setattr(self, f"{name}_", dirichlet.normalized(posterior, posterior))
 
     def _init_emissions(self, X: Array, random: Random) -> None:
         """Initialise the priors and posteriors of a built-in family."""
@@ -120,8 +124,9 @@ class VariationalBaseHMM(_AbstractHMM):
         setattr(self, name, values if shape else float(values))
 
     def _estep_begin(self) -> None:
-        self.startprob_subnorm_ = _hmmc.exp_of(expected_log(self.startprob_posterior_))
-        self.transmat_subnorm_ = _hmmc.exp_of(expected_log(self.transmat_posterior_))
+        with np.errstate(under="ignore"):
+            self.startprob_subnorm_ = np.exp(expected_log(self.startprob_posterior_))
+            self.transmat_subnorm_ = np.exp(expected_log(self.transmat_posterior_))
 
     def _training_chain(self) -> tuple[FloatArray, Any, FloatArray | None]:
         return self.startprob_subnorm_, self.transmat_subnorm_, self._endprob()

@@ -18,7 +18,7 @@ def subsample(X: Array, n_groups: int) -> FloatArray:
     """
     n_rows = len(X)
     size = max(2048, 50 * n_groups, min(n_rows // 32, 32768))
-    rows = X[_scattered(n_rows, size)].astype(np.float64)
+    rows = X[scattered(n_rows, size)].astype(np.float64)
     if X.dtype.kind != "f":
         return rows
     present = np.isfinite(rows)
@@ -28,12 +28,12 @@ def subsample(X: Array, n_groups: int) -> FloatArray:
         for column in np.flatnonzero(present.sum(axis=0) < size // 16):
             if np.isfinite(rows[:, column]).sum() < size // 16:
                 known = np.flatnonzero(np.isfinite(X[:, column]))
-                rows = np.concatenate([rows, X[known[_scattered(len(known), size // 8)]]])
+                rows = np.concatenate([rows, X[known[scattered(len(known), size // 8)]]])
     rows[np.isinf(rows)] = np.nan
     return rows
 
 
-def _scattered(n_rows: int, size: int) -> slice | IntArray:
+def scattered(n_rows: int, size: int) -> slice | IntArray:
     """Multiples of the golden ratio cover the rows evenly and fall in step with no period."""
     if n_rows <= size:
         return slice(None)
@@ -64,20 +64,23 @@ def kmeans(
 ) -> tuple[FloatArray, IntArray]:
     """The centers and labels of finite rows, with distances measured in units of ``scale``.
 
-    A thorough search keeps the best of several runs. Otherwise the result is one step from random
-    k-means++ seeds, and differs from call to call, which is what restarts need.
+    A thorough search keeps the best of several runs, and ends once three have found it. Otherwise
+    the result is one step from random k-means++ seeds, and varies, which is what restarts need.
     """
     origin = rows.mean(axis=0)
     points = Points((rows - origin) / scale)
     if thorough:
         n_runs = min(10, max(3, _RESTART_BUDGET // (rows.size * n_clusters)))
         uniforms = random.random((n_runs, n_clusters, 2 + int(math.log(n_clusters))))
-        best, centers = math.inf, np.empty(0)
+        best, centers, agreeing = math.inf, np.empty(0), 0
         for draws in uniforms:
             candidate = points.seed(draws)
             inertia, _ = points.refine(candidate, 20, 1e-3)
+            agreeing = 1 if inertia < 0.995 * best else agreeing + (inertia <= 1.005 * best)
             if inertia < best * (1 - 1e-9):
                 best, centers = inertia, candidate
+            if agreeing == 3:
+                break
         _, labels = points.refine(centers, 50, 1e-6)
     else:
         centers = points.seed(random.random((n_clusters, 1)))
@@ -87,7 +90,6 @@ def kmeans(
 
 def cluster_means(rows: FloatArray, labels: IntArray, n_clusters: int, pull: float) -> FloatArray:
     """Each cluster's mean, as if it also held ``pull`` rows at the overall mean."""
-    sums = np.zeros((n_clusters, rows.shape[1]))
-    np.add.at(sums, labels, rows)
+    sums = np.array([np.bincount(labels, column, n_clusters) for column in rows.T]).T
     counts = np.bincount(labels, minlength=n_clusters)
     return np.asarray((sums + pull * rows.mean(axis=0)) / (counts[:, None] + pull))

@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cmarkov._native.small import inverse_factors
 from cmarkov._typing import ArrayLike, FloatArray
-from cmarkov.emissions.parameters import finite, positive
+from cmarkov.emissions.parameters import MAX_TABLE_SIZE, finite, positive
 from cmarkov.emissions.scale import DataScale
+from cmarkov.inference import densities
 
 COVARIANCE_TYPES = frozenset({"spherical", "diag", "full", "tied"})
 # The share of its own diagonal that a matrix must exceed for its factorisation to be trusted.
 _CONDITION = 1e-13
+# Up to this many features, a plain loop factorises a matrix sooner than a call to LAPACK does.
+_FEW_FEATURES = 16
 
 
 def has_matrices(covariance_type: str) -> bool:
@@ -32,6 +36,14 @@ def compact_shape(
     """The shape of ``covars``. Tied matrices are shared along the last axis of the components."""
     tail = (n_features,) * (2 if has_matrices(covariance_type) else covariance_type == "diag")
     return (*(components[:-1] if covariance_type == "tied" else components), *tail)
+
+
+def check_size(covariance_type: str, n_gaussians: int, n_features: int) -> None:
+    if n_gaussians * n_features ** (1 + has_matrices(covariance_type)) > MAX_TABLE_SIZE:
+        raise ValueError(
+            f"{n_gaussians:,} {covariance_type!r} covariances of {n_features:,} features have more "
+            f"than {MAX_TABLE_SIZE:,} entries; X must have one row for each step"
+        )
 
 
 def n_free(covariance_type: str, components: tuple[int, ...], n_features: int) -> int:
@@ -93,7 +105,7 @@ def check_values(name: str, covars: ArrayLike, covariance_type: str) -> FloatArr
 
 
 def check_definite(name: str, matrices: FloatArray) -> None:
-    for index in np.ndindex(matrices.shape[:-2]):
+    for index in () if _is_definite(matrices) else np.ndindex(matrices.shape[:-2]):
         if not _is_definite(matrices[index]):
             raise ValueError(f"{name}{list(index) or ''} must be positive-definite") from None
 
@@ -134,7 +146,16 @@ def from_any_form(
     return covars
 
 
+def whitening(matrices: FloatArray) -> FloatArray:
+    """The inverse Cholesky factors. Raises ``numpy.linalg.LinAlgError`` if there are none."""
+    if matrices.shape[-1] <= _FEW_FEATURES and (factors := inverse_factors(matrices)) is not None:
+        return factors
+    return np.asarray(densities.gaussian((), matrices).whitening)
+
+
 def _is_definite(matrices: FloatArray) -> bool:
+    if matrices.shape[-1] <= _FEW_FEATURES:
+        return inverse_factors(matrices) is not None
     try:
         np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
@@ -167,8 +188,10 @@ class Floor(NamedTuple):
             return cls(variances)
         if correlation is None:
             return cls(np.diag(variances))
-        size = np.sqrt(variances)
-        return cls((0.9999 * correlation + 1e-4 * np.eye(len(size))) * np.outer(size, size))
+        size = np.sqrt(0.9999 * variances)
+        bound = correlation * (size[:, None] * size)
+        bound.flat[:: len(size) + 1] = variances
+        return cls(bound)
 
     @property
     def variances(self) -> FloatArray:
@@ -178,7 +201,9 @@ class Floor(NamedTuple):
         """The most likely covariances within the bound, so that EM still never descends."""
         if spread.ndim == 2:
             return np.maximum(spread, self.bound)
-        excess = spread * (1 - _CONDITION * np.eye(len(self.bound))) - self.bound
+        excess = spread - self.bound
+        diagonals = np.einsum("cii->ci", excess)
+        diagonals -= _CONDITION * spread.diagonal(0, 1, 2)
         if _is_definite(excess):
             return spread
         raised = spread.copy()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cmarkov._native.small import normalized_rows
 from cmarkov._typing import ArrayLike, FloatArray, IntArray
 from cmarkov.emissions.moments import NO_EVIDENCE
 from cmarkov.emissions.parameters import is_number, non_negative, spread_over
@@ -18,20 +19,21 @@ def pseudocounts(name: str, concentration: ArrayLike, shape: tuple[int, ...]) ->
 
 
 def normalized(
-    weights: FloatArray, fallback: FloatArray, rows: IntArray | None = None
+    weights: FloatArray,
+    fallback: FloatArray,
+    rows: IntArray | None = None,
+    keep_zeros: bool = False,
 ) -> FloatArray:
-    """Rows that sum to 1. Those with no weight come from ``fallback``.
+    """Rows that sum to 1. Those with no weight come from ``fallback``, as zeros may.
 
     ``rows`` gives the row of each entry when the arrays are the values of a sparse matrix.
     """
     if rows is None:
-        totals = weights.sum(axis=-1, keepdims=True)
-    else:
-        totals = np.bincount(rows, weights)[rows]
-    known = totals > NO_EVIDENCE
-    if np.count_nonzero(known) == known.size:
-        return np.asarray(weights / totals)
-    return np.where(known, weights / np.maximum(totals, NO_EVIDENCE), fallback)
+        return normalized_rows(weights, fallback, keep_zeros, NO_EVIDENCE)
+    if keep_zeros:
+        weights = np.where(fallback, weights, 0.0)
+    totals = np.bincount(rows, weights)[rows]
+    return np.where(totals > NO_EVIDENCE, weights / np.maximum(totals, NO_EVIDENCE), fallback)
 
 
 def posterior_mode(
@@ -42,13 +44,12 @@ def posterior_mode(
     rows: IntArray | None = None,
 ) -> FloatArray:
     """The most probable rows. A row that its prior cancels entirely follows the counts alone."""
-    if keep_zeros:
-        counts = np.where(current, counts, 0.0)
-    plain = normalized(counts, current, rows)
+    plain = normalized(counts, current, rows, keep_zeros)
     if extra is None:
         return plain
-    weights = counts + (np.where(current, extra, 0.0) if keep_zeros else extra)
-    mode = normalized(np.maximum(weights, 0.0), plain, rows)
+    if keep_zeros:
+        counts, extra = np.where(current, counts, 0.0), np.where(current, extra, 0.0)
+    mode = normalized(np.maximum(counts + extra, 0.0), plain, rows)
     return np.where((mode == 0) & (counts > 0), _LEAST, mode)
 
 

@@ -133,11 +133,15 @@ class Gaussian(Emissions):
 
     def density(self) -> densities.Density:
         n_mix = len(self.centers) // self.n_states
-        try:
+        if self.spread.ndim == 2:
             return densities.gaussian(self.centers, self.spread, self.log_weights, n_mix)
+        try:
+            whitening = covariances.whitening(self.spread)
         except np.linalg.LinAlgError:
             covariances.check_definite("covars_", self.covars)
             raise
+        means = np.ascontiguousarray(self.centers)
+        return densities.Density(densities.FULL, means, whitening, self.log_weights, None, n_mix)
 
     def _with(self, centers: FloatArray, spread: FloatArray) -> Self:
         twin = object.__new__(type(self))
@@ -200,6 +204,8 @@ class Gaussian(Emissions):
         return {"m": self.centers.size, "c": n_covars}
 
     def emitter(self) -> Emitter:
+        if self.spread.ndim == 3:
+            covariances.check_definite("covars_", self.covars)
         matrices = covariances.to_matrices(self.spread)
         # This is the factor that RandomState.multivariate_normal uses.
         _, values, vectors = np.linalg.svd(matrices)

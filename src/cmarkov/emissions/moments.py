@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cmarkov._native.small import is_off_center
 from cmarkov._typing import FloatArray
 
 #: A weight below this is no evidence at all.
@@ -67,9 +68,7 @@ class Moments:
         """Whether the data lie so far from a center that their variance has lost six digits."""
         if self.second is None:
             return False
-        weights = self.weights
-        explained = self.first * (self.first / np.maximum(weights, NO_EVIDENCE))
-        return bool((explained > (1 - 1e-6) * self.squares + 1e-3 * weights * least_variance).any())
+        return is_off_center(self.weights, self.first, self.squares, least_variance, NO_EVIDENCE)
 
     def __add__(self, other: "Moments") -> "Moments":
         left, right = self, other

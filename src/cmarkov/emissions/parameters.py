@@ -3,29 +3,36 @@
 import numpy as np
 
 from cmarkov._checks import as_doubles, require, require_weights
+from cmarkov._native.small import all_finite_above
 from cmarkov._typing import ArrayLike, FloatArray
+
+#: The most entries that an array of emission parameters is created with.
+MAX_TABLE_SIZE = 2**29
 
 
 def is_number(value: object, number: float) -> bool:
     """Whether an argument that may be an array is this plain number, as its default is."""
-    return isinstance(value, float | int) and value == number
+    return isinstance(value, (float, int)) and value == number
 
 
 def finite(name: str, values: ArrayLike) -> FloatArray:
     array = as_doubles(values, name)
-    require(np.isfinite(array), array, name, "must be finite")
+    if not all_finite_above(array, -np.inf):
+        require(np.isfinite(array), array, name, "must be finite")
     return array
 
 
 def non_negative(name: str, values: ArrayLike) -> FloatArray:
     array = as_doubles(values, name)
-    require_weights(array, name)
+    if not all_finite_above(array, 0, True):
+        require_weights(array, name)
     return array
 
 
 def positive(name: str, values: ArrayLike) -> FloatArray:
     array = as_doubles(values, name)
-    require((array > 0) & (array < np.inf), array, name, "must be finite and positive")
+    if not all_finite_above(array, 0):
+        require((array > 0) & (array < np.inf), array, name, "must be finite and positive")
     return array
 
 

@@ -96,7 +96,8 @@ class CategoricalHMM(SymbolModel, BaseHMM):
 
     def _init_emissions(self, X: Array, random: Random) -> None:
         if self._needs_init("e", "emissionprob_"):
-            self._store(Categorical.initial(X, self.n_components, self.n_features, random), "e")
+            shape = (self.n_components, self.n_features)
+            self._store(Categorical.initial(X, *shape, random, self._restart % 2 == 0), "e")
 
     def _emission_prior(self) -> FloatArray | None:
         shape = (self.n_components, self.n_features)

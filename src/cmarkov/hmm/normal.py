@@ -34,6 +34,7 @@ class MeasuringModel(_AbstractHMM):
     def _before_init(self, X: Array) -> None:
         self._check_and_set_n_features(X)
         matrices, n_groups = covariances.has_matrices(self.covariance_type), self._n_gaussians()
+        covariances.check_size(self.covariance_type, n_groups, X.shape[1])
         self._data_scale = DataScale.of(subsample(X, n_groups), n_groups, matrices)
 
     def _scale(self, X: Array | None = None) -> DataScale:

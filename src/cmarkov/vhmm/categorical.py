@@ -10,7 +10,7 @@ from cmarkov.base import VariationalBaseHMM
 from cmarkov.base.expectations import Expectations
 from cmarkov.base.variational import expected_log
 from cmarkov.emissions import Categorical, Emissions
-from cmarkov.emissions.categorical import check_table_size, count_symbols
+from cmarkov.emissions.categorical import count_symbols
 from cmarkov.hmm.categorical import SymbolModel
 
 
@@ -65,8 +65,8 @@ class VariationalCategoricalHMM(SymbolModel, VariationalBaseHMM):
     def _init_emissions(self, X: Array, random: Random) -> None:
         n_states, n_symbols = self.n_components, self.n_features
         if self._needs_init("e", "emissionprob_posterior_"):
-            check_table_size(n_states, n_symbols)
-            shares = random.dirichlet(np.full(n_symbols, 1 / 3), n_states)
+            thorough = self._restart % 2 == 0
+            shares = Categorical.initial(X, n_states, n_symbols, random, thorough).probabilities
             self._init_dirichlet("emissionprob", shares * (len(X) / n_states) + 1 / n_symbols)
         elif self._fitted("emissionprob_posterior_").shape[-1:] != (n_symbols,):
             raise ValueError(

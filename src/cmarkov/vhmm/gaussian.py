@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import require
-from cmarkov._kl_divergence import kl_wishart_distribution
+from cmarkov._kl_divergence import wishart_divergence
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.emissions import Gaussian, Moments, covariances
@@ -255,18 +255,27 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
         return Moments(known.occupancy, None, known.first, second, known.centers)
 
     def _compute_lower_bound(self, curr_logprob: float) -> float:
-        posterior, prior = (
-            covariances.to_matrices(self._spread(scale))
-            for scale in (self.scale_posterior_, self.scale_prior_)
-        )
-        gap = (self.means_posterior_ - self.means_prior_)[:, :, None]
-        distance = (gap * np.linalg.solve(posterior, gap)).sum(axis=(1, 2)) * self.dof_posterior_
+        posterior, prior = self._spread(self.scale_posterior_), self._spread(self.scale_prior_)
+        gap = self.means_posterior_ - self.means_prior_
+        if self._matrices:
+            whitening = covariances.whitening(posterior)
+            squares = (whitening @ gap[:, :, None])[:, :, 0] ** 2
+            ratios = ((whitening @ prior) * whitening).sum(axis=2)
+            sizes = whitening.diagonal(0, 1, 2) / covariances.whitening(prior).diagonal(0, 1, 2)
+            log_ratios = 2 * np.log(sizes)
+        else:
+            squares, ratios = gap * gap / posterior, prior / posterior
+            log_ratios = np.log(ratios)
+        distance = squares.sum(axis=1) * self.dof_posterior_
         ratio = self.beta_prior_ / self.beta_posterior_
         of_means = self.n_features * (ratio - 1 - np.log(ratio)) + self.beta_prior_ * distance
-        if self.covariance_type == "tied":
-            posterior, prior = posterior[0], prior[0]
-        of_precisions = kl_wishart_distribution(
-            self.dof_posterior_, posterior, self.dof_prior_, prior
+        distinct = 0 if self.covariance_type == "tied" else slice(None)
+        of_precisions = wishart_divergence(
+            np.asarray(self.dof_posterior_),
+            np.asarray(self.dof_prior_),
+            self.n_features,
+            ratios[distinct].sum(axis=-1) - self.n_features,
+            log_ratios[distinct].sum(axis=-1),
         )
         return (
             super()._compute_lower_bound(curr_logprob) - float(of_means.sum()) / 2 - of_precisions

@@ -1,0 +1,181 @@
+"""The HMM estimators beside hmmlearn: EM in every family, whole fits, sampling, calls, import.
+
+Usage: python benchmarks/estimators.py [words that a row's name must contain]
+"""
+
+from harness import best_time, print_header, print_row, selected  # isort: skip
+
+import copy
+import functools
+import logging
+import subprocess
+import sys
+
+import numpy as np
+from hmmlearn import hmm as their_hmm
+from hmmlearn import vhmm as their_vhmm
+
+from cmarkov import hmm, vhmm
+
+ITERATIONS = 5
+
+# Name: class, constructor arguments, features (symbols for the categorical classes).
+FAMILIES = {
+    "categorical": ("CategoricalHMM", {}, 16),
+    "Gaussian diag": ("GaussianHMM", {"covariance_type": "diag"}, 4),
+    "Gaussian full": ("GaussianHMM", {"covariance_type": "full"}, 4),
+    "GMM diag": ("GMMHMM", {"covariance_type": "diag", "n_mix": 3}, 4),
+    "GMM full": ("GMMHMM", {"covariance_type": "full", "n_mix": 3}, 4),
+    "Poisson": ("PoissonHMM", {}, 3),
+    "multinomial": ("MultinomialHMM", {"n_trials": 20}, 6),
+    "variational categorical": ("VariationalCategoricalHMM", {}, 16),
+    "variational Gaussian": ("VariationalGaussianHMM", {"covariance_type": "full"}, 4),
+}
+
+
+def ours(family, n_states, **options):
+    name, arguments, _ = FAMILIES[family]
+    module = vhmm if "variational" in family else hmm
+    return getattr(module, name)(n_states, n_jobs=1, **arguments, **options)
+
+
+def theirs(family, n_states, **options):
+    name, arguments, _ = FAMILIES[family]
+    module = their_vhmm if "variational" in family else their_hmm
+    return getattr(module, name)(n_states, **arguments, **options)
+
+
+def with_parameters(model, source):
+    for name, value in vars(source).items():
+        if name.endswith("_") and name != "monitor_":
+            setattr(model, name, copy.copy(value))
+    model.n_features = source.n_features
+    return model
+
+
+def data(family, n_states, n_rows):
+    """One sequence from a sticky chain whose states overlap."""
+    rng, width = np.random.default_rng(0), FAMILIES[family][2]
+    states = rng.integers(n_states, size=n_rows // 10 + 1).repeat(10)[:n_rows]
+    tables = rng.dirichlet(np.ones(width), n_states)
+    if "categorical" in family:
+        return rng.multinomial(1, tables[states]).argmax(axis=1)[:, None]
+    if family == "multinomial":
+        return rng.multinomial(20, tables[states])
+    if family == "Poisson":
+        return rng.poisson(30 * tables[states])
+    return rng.normal(0, 2, (n_states, width))[states] + rng.normal(size=(n_rows, width))
+
+
+def fitted(family, n_states, X):
+    return ours(family, n_states, n_iter=2, random_state=0).fit(X)
+
+
+def both_modes(run, unit):
+    """hmmlearn's time in each mode that can do the work: its scaled one may underflow."""
+    times = {}
+    for mode in ("log", "scaling"):
+        try:
+            times[f"hmmlearn {mode}"] = best_time(functools.partial(run, theirs, mode), 0.1) / unit
+        except ValueError as error:
+            if "underflow" not in str(error):
+                raise
+    return times
+
+
+def em(name, family, n_states, n_rows):
+    X = data(family, n_states, n_rows)
+    start, results = fitted(family, n_states, X), {}
+
+    def run(make, mode):
+        options = {"n_iter": ITERATIONS, "tol": -np.inf, "init_params": "", "implementation": mode}
+        model = with_parameters(make(family, n_states, **options), start)
+        if make is theirs and family.startswith(("GMM", "variational Gaussian")):
+            # hmmlearn would run k-means and discard the result, which is not part of EM.
+            model._init = lambda X, lengths: None
+        results[make] = model.fit(X).monitor_.history
+
+    steps = n_rows * ITERATIONS / 1e9
+    mine = best_time(lambda: run(ours, "log"), 0.1) / steps
+    peers = both_modes(run, steps)
+    # hmmlearn's mixture M-step takes variances about the previous means, so the two drift apart.
+    compared = 1 if "GMM" in family else ITERATIONS
+    np.testing.assert_allclose(*(list(each)[:compared] for each in results.values()), rtol=1e-8)
+    print_row(name, mine, peers, {"hmmlearn": 8})
+
+
+def whole_fit(name, family, n_states, n_rows):
+    X, scores = data(family, n_states, n_rows), {}
+
+    def run(make, mode):
+        model = make(family, n_states, n_iter=10, tol=-np.inf, random_state=0, implementation=mode)
+        scores[make] = model.fit(X)
+
+    mine = best_time(lambda: run(ours, "log"), 0.1) * 1e3
+    peers = both_modes(run, 1e-3)
+    # The starts differ, so the fits cannot be equal; ours must not be clearly the worse.
+    score, their_score = (model.score(X) for model in scores.values())
+    assert score > their_score - 0.05 * abs(their_score), (score, their_score)
+    print_row(name, mine, peers, {"hmmlearn": 10}, "ms")
+
+
+def sample(name, family, n_states, n_rows):
+    model = fitted(family, n_states, data(family, n_states, 2000))
+    peer = with_parameters(theirs(family, n_states), model)
+    np.testing.assert_allclose(model.sample(200, 0)[0], peer.sample(200, 0)[0], atol=1e-9)
+    mine, other = (
+        best_time(functools.partial(each.sample, n_rows, 0), 0.1) * 1e9 / n_rows
+        for each in (model, peer)
+    )
+    print_row(name, mine, {"hmmlearn": other}, {"hmmlearn": 30})
+
+
+def one_predict(name, family, n_states, n_rows):
+    X = data(family, n_states, 2000)
+    model, X = fitted(family, n_states, X), X[:n_rows]
+    peer = with_parameters(theirs(family, n_states), model)
+    np.testing.assert_array_equal(model.predict(X), peer.predict(X))
+    mine, other = (best_time(functools.partial(m.predict, X), 0.1) * 1e6 for m in (model, peer))
+    targets = {"hmmlearn": 10 if family == "categorical" else 4}
+    print_row(name, mine, {"hmmlearn": other}, targets, "µs")
+
+
+def import_time(module, repeats):
+    code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    command = [sys.executable, "-c", code]
+    return min(float(subprocess.check_output(command)) for _ in range(repeats)) * 1e3
+
+
+def imports():
+    mine, numpy = import_time("cmarkov.hmm", 7), import_time("numpy", 7)
+    print_row("import cmarkov.hmm", mine, {"hmmlearn": import_time("hmmlearn.hmm", 1)}, unit="ms")
+    met = "yes" if mine <= 1.5 * numpy else "**no**"
+    print(
+        f"| import cmarkov.hmm | {mine:.0f} ms | NumPy alone {numpy:.0f} "
+        f"(cmarkov takes {mine / numpy:.2f}× that) | at most 1.5× NumPy | {met} |"
+    )
+
+
+def main():
+    logging.disable(logging.WARNING)
+    others = list(FAMILIES)[3:]
+    plain = [family for family in FAMILIES if "variational" not in family]
+    rows = [
+        *(("EM step", em, family, 4, 20_000) for family in others),
+        *(("EM step", em, family, 12, 3_000) for family in others),
+        *(("whole fit", whole_fit, family, 4, 20_000) for family in FAMILIES),
+        *(("whole fit", whole_fit, family, 3, 1_000) for family in FAMILIES),
+        *(("sample", sample, family, 4, 2_000) for family in plain),
+        *(("one predict", one_predict, family, 4, 20) for family in plain),
+    ]
+    print_header("HMM estimators")
+    for work, measure, family, n_states, n_rows in rows:
+        name = f"{work}, {family}, {n_states} states, {n_rows:,} rows"
+        if selected(name):
+            measure(name, family, n_states, n_rows)
+    if selected("import cmarkov.hmm"):
+        imports()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""Steps on parameter-sized arrays, where NumPy's cost per call would exceed a short E-step's."""
+
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport INFINITY, sqrt
+
+import numpy as np
+
+cdef object empty = np.empty, zeros = np.zeros, as_contiguous = np.ascontiguousarray
+cdef object float64 = np.dtype(np.float64)
+
+
+cdef class Doubles:
+    """An array's values, in C order. This takes a fraction of the time of a typed memoryview."""
+
+    cdef Py_buffer view
+    cdef double *values
+    cdef Py_ssize_t size
+
+    def __dealloc__(self):
+        if self.values != NULL:
+            PyBuffer_Release(&self.view)
+
+
+cdef Doubles doubles(array, Py_ssize_t expected=-1):
+    cdef Doubles held = Doubles.__new__(Doubles)
+    array = as_contiguous(array, float64)
+    PyObject_GetBuffer(array, &held.view, PyBUF_C_CONTIGUOUS)
+    held.values, held.size = <double *>held.view.buf, held.view.len // sizeof(double)
+    if expected >= 0 and held.size != expected:
+        raise ValueError(f"expected {expected} values, not shape {array.shape}")
+    return held
+
+
+def all_finite_above(array, double bound, bint or_equal=False):
+    """Whether every value is finite and above the bound."""
+    cdef Doubles held = doubles(array)
+    cdef Py_ssize_t i
+    cdef double value
+    for i in range(held.size):
+        value = held.values[i]
+        if not (value < INFINITY and (value > bound or (or_equal and value == bound))):
+            return False
+    return True
+
+
+def normalized_rows(weights, fallback, bint keep_zeros, double least):
+    """Weights over their sum along the last axis; the fallback where that is at most ``least``.
+
+    With ``keep_zeros``, a weight counts only where the fallback is not zero.
+    """
+    result = empty(fallback.shape)
+    cdef Doubles out = doubles(result)
+    cdef Doubles new = doubles(weights, out.size), old = doubles(fallback, out.size)
+    cdef Py_ssize_t width = fallback.shape[fallback.ndim - 1], first = 0, i
+    cdef double total
+    while first < out.size:
+        total = 0
+        for i in range(first, first + width):
+            out.values[i] = 0 if keep_zeros and old.values[i] == 0 else new.values[i]
+            total += out.values[i]
+        for i in range(first, first + width):
+            out.values[i] = out.values[i] / total if total > least else old.values[i]
+        first += width
+    return result
+
+
+def is_off_center(weights, first, squares, least_variances, double least_weight):
+    """Whether any mean explains all but a millionth of its sum of squares, and more than noise.
+
+    The first three are (C, D); ``least_variances`` is one number or D.
+    """
+    cdef Doubles n = doubles(weights), floor = doubles(least_variances)
+    cdef Doubles sums = doubles(first, n.size), second = doubles(squares, n.size)
+    cdef Py_ssize_t i
+    cdef double explained, noise
+    if floor.size == 0:
+        raise ValueError("least_variances is empty")
+    for i in range(n.size):
+        explained = sums.values[i] * (sums.values[i] / max(n.values[i], least_weight))
+        noise = 1e-3 * n.values[i] * floor.values[i % floor.size]
+        if explained > (1 - 1e-6) * second.values[i] + noise:
+            return True
+    return False
+
+
+cdef bint invert_factor(const double *matrix, Py_ssize_t n, double *out) noexcept:
+    cdef Py_ssize_t i, j, k
+    cdef double rest
+    for i in range(n):
+        for j in range(i + 1):
+            rest = matrix[i * n + j]
+            for k in range(j):
+                rest -= out[i * n + k] * out[j * n + k]
+            if j == i and not 0 < rest < INFINITY:
+                return False
+            out[i * n + j] = sqrt(rest) if j == i else rest / out[j * n + j]
+    # Substitution, unlike elimination with pivots, is unaffected by the scale of each column.
+    for i in range(n):
+        for j in range(i):
+            rest = 0
+            for k in range(j, i):
+                rest -= out[i * n + k] * out[k * n + j]
+            out[i * n + j] = rest / out[i * n + i]
+        out[i * n + i] = 1 / out[i * n + i]
+    return True
+
+
+def inverse_factors(matrices):
+    """The inverse Cholesky factors of (..., D, D) matrices; None unless all are definite."""
+    cdef Py_ssize_t n = matrices.shape[matrices.ndim - 1], first = 0
+    if matrices.ndim < 2 or matrices.shape[matrices.ndim - 2] != n:
+        raise ValueError("the matrices must be square")
+    result = zeros(matrices.shape)
+    cdef Doubles given = doubles(matrices), out = doubles(result)
+    while first < out.size:
+        if not invert_factor(given.values + first, n, out.values + first):
+            return None
+        first += n * n
+    return result
