@@ -14,13 +14,33 @@ import pytest
 import cmarkov
 
 
-class Outcomes(dict):
-    __hash__ = object.__hash__
+class Recorder:
+    def __init__(self):
+        self.outcomes, self.messages = {}, {}
 
     def pytest_runtest_logreport(self, report):
-        if report.when == "call" or report.failed:
-            name = report.nodeid.rpartition("/")[2]
-            self[name] = "expected" if hasattr(report, "wasxfail") else report.outcome
+        if report.when == "call" or not report.passed:
+            name, outcome = report.nodeid.rpartition("/")[2], report.outcome
+            if hasattr(report, "wasxfail"):
+                outcome = "xpassed" if report.passed else "xfailed"
+            self.outcomes[name] = outcome
+            if report.failed:
+                self.messages[name] = report.longreprtext
+
+
+def classes_under_test():
+    """The home of every estimator class that a test module can reach by name."""
+    found = [
+        value
+        for name, module in sys.modules.items()
+        if name.startswith("hmmlearn.")
+        for value in vars(module).values()
+    ]
+    return {
+        value.__name__: [base.__module__ for base in value.__mro__]
+        for value in found
+        if isinstance(value, type) and hasattr(value, "decode")
+    }
 
 
 def main(outcomes_path, *options):
@@ -29,16 +49,17 @@ def main(outcomes_path, *options):
     # Only hmmlearn.tests is found this way: every other module has been replaced.
     sys.modules["hmmlearn"].__path__ = [str(installed)]
     os.environ.setdefault("HMMLEARN_SEED", "0")
-    outcomes, tests = Outcomes(), str(installed / "tests")
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    os.environ.pop("PYTEST_ADDOPTS", None)
+    recorder, tests = Recorder(), str(installed / "tests")
     isolated = ["-c", os.devnull, "--rootdir", tests, "-p", "no:cacheprovider"]
-    pytest.main([tests, *isolated, *options], plugins=[outcomes])
+    pytest.main([tests, *isolated, *options], plugins=[recorder])
     modules = {
         name: module.__name__
         for name, module in sys.modules.items()
         if name.startswith("hmmlearn.") and not name.startswith("hmmlearn.tests")
     }
-    tested = sys.modules["hmmlearn.tests.test_gaussian_hmm"].hmm.GaussianHMM.__module__
-    report = {"outcomes": outcomes, "modules": modules, "tested": tested}
+    report = {**vars(recorder), "modules": modules, "classes": classes_under_test()}
     Path(outcomes_path).write_text(json.dumps(report))
 
 

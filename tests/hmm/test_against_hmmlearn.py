@@ -2,8 +2,10 @@
 
 import inspect
 
+import hmm_kinds as kinds
 import numpy as np
 import pytest
+from hmm_kinds import each_class, each_kind, make, starting_from
 from hmmlearn import _hmmc as their_hmmc
 from hmmlearn import _kl_divergence as their_kl
 from hmmlearn import stats as their_stats
@@ -12,9 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-import hmm_kinds as kinds
 from cmarkov import _hmmc, _kl_divergence, stats, utils
-from hmm_kinds import each_class, each_kind, make, starting_from
 
 shapes = given(st.integers(0, 10**6), st.integers(1, 5), st.integers(1, 4), st.integers(1, 60))
 
@@ -79,8 +79,11 @@ PRIORS = {
     "categorical": {"emissionprob_prior": 2.5},
     "gaussian": {"means_prior": 1.0, "means_weight": 3.0, "covars_prior": 2.0, "covars_weight": 7},
     "mixture": {
-        **{"weights_prior": 3.0, "means_prior": 1.0, "means_weight": 2.0},
-        **{"covars_prior": 2.0, "covars_weight": 5.0},
+        "weights_prior": 3.0,
+        "means_prior": 1.0,
+        "means_weight": 2.0,
+        "covars_prior": 2.0,
+        "covars_weight": 5.0,
     },
 }
 

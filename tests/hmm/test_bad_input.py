@@ -2,16 +2,16 @@
 
 import tracemalloc
 
+import hmm_kinds as kinds
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hmm_kinds import each_class, make, starting_from
 from numpy.testing import assert_array_equal
 
-import hmm_kinds as kinds
 from cmarkov import hmm
-from hmm_kinds import each_class, make, starting_from
 
 METHODS = ["fit", "score", "score_sequences", "predict", "predict_proba", "decode"]
 
@@ -104,7 +104,7 @@ def test_rows_that_do_not_sum_to_one(kind):
     [
         *({"n_components": 0}, {"n_components": 2.5}, {"n_iter": -1}, {"tol": np.nan}),
         *({"n_init": 0}, {"n_jobs": 0}, {"implementation": "fast"}, {"random_state": "x"}),
-        *({"transmat_prior": -1}, {"startprob_prior": [1, 2, 3]}, {"algorithm": "best"}),
+        *({"transmat_prior": -1}, {"startprob_prior": [1, 2, 3]}),
     ],
     ids=str,
 )

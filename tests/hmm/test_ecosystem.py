@@ -4,9 +4,11 @@ import pickle
 import subprocess
 import sys
 
+import hmm_kinds as kinds
 import joblib
 import numpy as np
 import pytest
+from hmm_kinds import each_class, each_kind, make
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -17,8 +19,6 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 import cmarkov
-import hmm_kinds as kinds
-from hmm_kinds import each_class, each_kind, make
 
 
 @each_class

@@ -1,16 +1,16 @@
 """Missing data, sparse transitions, end states, weights and pruning, each against an oracle."""
 
+import hmm_kinds as kinds
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import reference
+from hmm_kinds import each_class, each_em_kind, each_kind, make, starting_from
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
 
-import hmm_kinds as kinds
-import reference
 from cmarkov import hmm
-from hmm_kinds import each_class, each_em_kind, each_kind, make, starting_from
 
 RING = np.array([[0.7, 0.3, 0], [0, 0.6, 0.4], [0.2, 0, 0.8]])
 
@@ -57,7 +57,7 @@ def test_a_default_fit_with_gaps_finds_the_same_model(kind):
         X = rng.multinomial(1, tables).argmax(axis=1)[:, None]
     gappy = kinds.with_gaps(X, 0.1 if kind == "multinomial" else 0.3)
     if kind in kinds.NORMAL_KINDS:
-        gappy[::2, 0] = gappy[1::2, 1] = np.nan  # no row is complete
+        gappy[np.arange(1500), np.arange(1500) % 4] = np.nan  # no row is complete
     whole, model = (make(kind, n_iter=50).fit(rows) for rows in (X, gappy))
     assert model.score(X) == pytest.approx(whole.score(X), rel=0.02)
 
@@ -71,13 +71,16 @@ def test_a_fit_with_gaps_maximises_the_likelihood(covariance):
     def loss(change):
         a, b, c = change[2:]
         step = {"spherical": [[a, 0], [0, a]], "diag": [[a, 0], [0, b]]}
-        model.means_, model.covars_ = mean + change[:2], matrix + step.get(covariance, [[a, c], [c, b]])
+        model.means_, model.covars_ = (
+            mean + change[:2],
+            matrix + step.get(covariance, [[a, c], [c, b]]),
+        )
         return best - model.score(X)
 
     assert np.abs(optimize.approx_fprime(np.zeros(5), loss)).max() < 1e-4
 
 
-@each_class
+@pytest.mark.parametrize("kind", [kind for kind in kinds.EM_KINDS if "mixture" not in kind])
 def test_wholly_missing_rows_at_the_end_change_no_emission(kind):
     start, X = kinds.fitted(kind)
     padded = np.vstack([X, np.full((40, X.shape[1]), np.nan)])

@@ -2,15 +2,15 @@
 
 import copy
 
+import hmm_kinds as kinds
 import numpy as np
 import pytest
+from hmm_kinds import assert_usable, each_class, each_em_kind, each_kind, make, starting_from
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-import hmm_kinds as kinds
 from cmarkov import hmm
-from hmm_kinds import assert_usable, each_class, each_em_kind, each_kind, make, starting_from
 
 LEFT_TO_RIGHT = np.array([[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]])
 
@@ -142,9 +142,15 @@ def test_em_never_lowers_its_objective(kind, seed, n_states, n_rows, gaps, prior
         options["covars_prior"] = 0.0
     if priors:
         chosen = {
-            **{"startprob_prior": 2.0, "transmat_prior": 3.0, "emissionprob_prior": 1.5},
-            **{"weights_prior": 2.0, "lambdas_prior": 2.0, "lambdas_weight": 0.5},
-            **{"means_weight": 0.5, "covars_prior": 1.0, "covars_weight": 6.0},
+            "startprob_prior": 2.0,
+            "transmat_prior": 3.0,
+            "emissionprob_prior": 1.5,
+            "weights_prior": 2.0,
+            "lambdas_prior": 2.0,
+            "lambdas_weight": 0.5,
+            "means_weight": 0.5,
+            "covars_prior": 1.0,
+            "covars_weight": 6.0,
         }
         options = {name: chosen[name] for name in chosen.keys() & make(kind).get_params().keys()}
     model = make(kind, n_states, n_iter=12, tol=-np.inf, random_state=seed, **options)

@@ -8,13 +8,13 @@ import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import hmm_kinds as kinds
 import numpy as np
 import pytest
+from hmm_kinds import each_class, make
 from numpy.testing import assert_equal
 
-import hmm_kinds as kinds
 from cmarkov.base import ConvergenceMonitor
-from hmm_kinds import each_class, make
 
 
 @each_class
@@ -107,6 +107,7 @@ def test_memory_does_not_grow_over_many_calls(kind):
             with pytest.raises(ValueError):
                 model.score(X + np.inf)
         gc.collect(1)
+        sys._clear_type_cache()  # it is bounded, but slow to fill
         return tracemalloc.get_traced_memory()[0]
 
     random = np.random.default_rng(0)

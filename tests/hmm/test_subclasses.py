@@ -1,13 +1,13 @@
 """Subclasses that use hmmlearn's hooks get what they would get from hmmlearn."""
 
+import hmm_kinds as kinds
 import hmmlearn.base
 import numpy as np
 import pytest
+from hmm_kinds import each_kind, make, starting_from
 from numpy.testing import assert_allclose, assert_array_equal
 
-import hmm_kinds as kinds
 from cmarkov import base, hmm
-from hmm_kinds import each_kind, make, starting_from
 
 each_implementation = pytest.mark.parametrize("implementation", ["log", "scaling"])
 
@@ -37,7 +37,7 @@ def exponential_model(parent, **options):
             super()._do_mstep(stats)
             self.rates_ = stats["rows"] / stats["sums"]
 
-    model = Exponential(2, n_iter=4, init_params="", **options)
+    model = Exponential(2, n_iter=4, params="str", init_params="", **options)
     model.startprob_, model.transmat_ = np.array([0.4, 0.6]), np.array([[0.9, 0.1], [0.2, 0.8]])
     model.rates_ = np.array([0.2, 3.0])
     return model
@@ -102,6 +102,8 @@ def test_an_m_step_hook_reads_and_edits_hmmlearns_statistics(kind):
 
         options = {**make(kind, 2, library).get_params(), "n_iter": 1}
         models.append(starting_from(start, Doubling(**options)).fit(X))
+    if "obs*obs.T" in seen[1]:
+        del seen[1]["obs**2"]  # hmmlearn leaves it at zero
     for key, value in seen[1].items():
         assert_allclose(seen[0][key], value, rtol=1e-8, atol=1e-12, err_msg=key)
     skip = ["covars_"] if "mixture" in kind else []

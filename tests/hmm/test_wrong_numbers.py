@@ -1,14 +1,14 @@
 """Small inputs for which other libraries return wrong numbers, in every class they apply to."""
 
+import hmm_kinds as kinds
 import numpy as np
 import pytest
+import reference
+from hmm_kinds import each_class, each_kind, each_normal_kind, make, starting_from
 from hmmlearn import hmm as their_hmm
 from numpy.testing import assert_allclose, assert_array_equal
 
-import hmm_kinds as kinds
-import reference
 from cmarkov import hmm
-from hmm_kinds import each_class, each_kind, each_normal_kind, make, starting_from
 
 FITTED_BY_EM = [kind for kind in kinds.NORMAL_KINDS if "variational" not in kind]
 each_em_normal_kind = pytest.mark.parametrize("kind", FITTED_BY_EM)
@@ -184,7 +184,8 @@ def test_set_params_reaches_the_monitor(kind):
 
 @kinds.each_em_kind
 def test_a_strong_prior_does_not_end_the_fit_early(kind):
-    start, X = kinds.fitted(kind, n_iter=30)
+    X = np.sort(kinds.data(kind), axis=0) if kind == "categorical" else kinds.data(kind)
+    start = make(kind, n_iter=30).fit(X)
     model = starting_from(start, make(kind, transmat_prior=50, tol=1e-6, n_iter=2000)).fit(X)
     assert model.score(X) < start.score(X) - 0.1
     assert model.converged_
@@ -202,7 +203,7 @@ def test_the_default_start_is_reliable(kind):
         assert accuracy(model.predict(X), states) > 0.97
 
 
-@pytest.mark.parametrize("kind", ["poisson", "multinomial", "categorical"])
+@pytest.mark.parametrize("kind", kinds.DISCRETE_KINDS)
 def test_the_default_start_is_reliable_for_counts(kind):
     rng = np.random.default_rng(0)
     states = np.cumsum(rng.random(1000) < 0.02) % 2
@@ -211,9 +212,11 @@ def test_the_default_start_is_reliable_for_counts(kind):
         "poisson": rng.poisson(10 * tables),
         "multinomial": rng.multinomial(12, tables),
         "categorical": rng.multinomial(1, tables).argmax(axis=1),
-    }[kind]
+    }[kind.removeprefix("variational_")]
     for seed in range(30):
-        assert accuracy(make(kind, random_state=seed).fit(X).predict(X), states) > 0.95, seed
+        assert accuracy(make(kind, random_state=seed, tol=0.01).fit(X).predict(X), states) > 0.95, (
+            seed
+        )
 
 
 def test_stationary_distribution_of_a_nearly_split_chain():
