@@ -68,6 +68,30 @@ def count(name, n, stay=0.0, pieces=1, steps=5_000_000):
     compare(name, ours, peers, assert_array_equal, {"deeptime": 5}, "ns", steps)
 
 
+def count_small(name):
+    from deeptime.markov import TransitionCountEstimator
+
+    path = np.random.default_rng(0).integers(5, size=100)
+    peers = {"deeptime": lambda: TransitionCountEstimator.count("sliding", [path], 1)}
+    compare(
+        name, lambda: MarkovChain.from_sequences(path).counts, peers, assert_array_equal, unit="µs"
+    )
+
+
+def count_sparse(name, steps=10**6):
+    from deeptime.markov import TransitionCountEstimator
+
+    path = np.random.default_rng(0).permutation(steps) % 10**5
+    peers = {"deeptime": lambda: TransitionCountEstimator.count("sliding", [path], 1, sparse=True)}
+
+    def same(ours, theirs):
+        assert_array_equal((ours - theirs).count_nonzero(), 0)
+
+    compare(
+        name, lambda: MarkovChain.from_sequences(path).counts, peers, same, unit="ns", per=steps
+    )
+
+
 def count_words(name):
     chain = MarkovChain(random_matrix(30), [f"page{i:02}" for i in range(30)])
     visits = chain.sample(20, 0, n_sequences=50_000).tolist()
@@ -154,11 +178,21 @@ def hitting_time(name, n, clusters=1):
     compare(name, lambda: MarkovChain(matrix).hitting_time(0), peers, close)
 
 
+def hitting_time_sparse(name):
+    from deeptime.markov.tools.analysis import mfpt
+
+    matrix = sp.csr_matrix(grid(100))
+    peers = {"deeptime": lambda: mfpt(matrix, 0)}
+    compare(name, lambda: MarkovChain(matrix).hitting_time(0), peers, close)
+
+
 ROWS = {
     "count, 5M steps, 50 states": lambda name: count(name, 50),
     "count, 5M steps, 3 sticky states": lambda name: count(name, 3, stay=0.99),
     "count, 5M steps, 700 states": lambda name: count(name, 700),
     "count, 20,000 sequences of 20": lambda name: count(name, 7, pieces=20_000, steps=400_000),
+    "count, 100 steps, 5 states": count_small,
+    "count, 1M steps, 10⁵ sparse states": count_sparse,
     "count, 50,000 lists of 20 strings": count_words,
     "count, unsorted table of 1M events": count_events,
     "simulate, 50 states": lambda name: simulate(name, 50),
@@ -173,6 +207,7 @@ ROWS = {
     "hitting time, 1,000 dense states": lambda name: hitting_time(name, 1000),
     "hitting time, 1,000 states in 7 clusters": lambda name: hitting_time(name, 1000, 7),
     "hitting time, 130 dense states": lambda name: hitting_time(name, 130),
+    "hitting time, 100 × 100 grid": hitting_time_sparse,
     "hitting time, 5 dense states": lambda name: hitting_time(name, 5),
 }
 

@@ -30,10 +30,10 @@ typedef struct {
 int cm_build_slots(ptrdiff_t n, const int64_t *indptr, const int32_t *indices,
                    const double *probabilities, cm_slot *slots);
 
-/* Fills path[1..steps] from path[0], using one number in [0, 1) a step. `degree` is the length
- * of every row, or 0 if they differ. */
+/* Continues each path of steps + 1 states from its first, using one number in [0, 1) a step.
+ * `degree` is the length of every row, or 0 if they differ. */
 void cm_walk(const int64_t *indptr, const cm_slot *slots, ptrdiff_t degree, const double *uniforms,
-             ptrdiff_t steps, int64_t *path);
+             ptrdiff_t n_paths, ptrdiff_t steps, int64_t *paths);
 
 /* Draws `replicates` tables with the given margins and adds the sum of x log x over the cells of
  * each to `sums`. The margins are positive and have the same total. */

@@ -103,10 +103,23 @@ static inline void walk(tables chain, const double *uniforms, ptrdiff_t steps, i
         path[t + 1] = state = step(chain, state, uniforms[t]);
 }
 
+/* Whole groups of paths fill the lanes without guessing. */
+static inline void walk_all(tables chain, const double *uniforms, ptrdiff_t n_paths,
+                            ptrdiff_t steps, int64_t *paths) {
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n_paths; i += LANES)
+        for (ptrdiff_t t = 0; t < steps; t++)
+            for (ptrdiff_t lane = i; lane < i + LANES; lane++) {
+                int64_t *at = paths + lane * (steps + 1) + t;
+                at[1] = step(chain, at[0], uniforms[lane * steps + t]);
+            }
+    for (; i < n_paths; i++) walk(chain, uniforms + i * steps, steps, paths + i * (steps + 1));
+}
+
 void cm_walk(const int64_t *indptr, const cm_slot *slots, ptrdiff_t degree, const double *uniforms,
-             ptrdiff_t steps, int64_t *path) {
+             ptrdiff_t n_paths, ptrdiff_t steps, int64_t *paths) {
     if (degree)
-        walk((tables){NULL, slots, degree}, uniforms, steps, path);
+        walk_all((tables){NULL, slots, degree}, uniforms, n_paths, steps, paths);
     else
-        walk((tables){indptr, slots, 0}, uniforms, steps, path);
+        walk_all((tables){indptr, slots, 0}, uniforms, n_paths, steps, paths);
 }

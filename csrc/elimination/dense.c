@@ -36,7 +36,7 @@ cm_wide cm_balance(const double *weights, const int32_t *sources, ptrdiff_t coun
 }
 
 void cm_passage_front(const double *matrix, ptrdiff_t n, const uint8_t *members, ptrdiff_t m,
-                      double *front) {
+                      const uint8_t *goals, double *front) {
     for (ptrdiff_t i = 0; i < n; i++) {
         if (!members[i]) continue;
         const double *row = matrix + i * n;
@@ -50,7 +50,9 @@ void cm_passage_front(const double *matrix, ptrdiff_t n, const uint8_t *members,
         }
         const double scale = 1.0 / (inside + outside);
         front[m] = outside;
-        front[m + 1] = 1.0;
+        front[m + 1] = goals ? 0.0 : 1.0;
+        for (ptrdiff_t j = 0; goals && j < n; j++)
+            if (goals[j]) front[m + 1] += row[j];
         for (ptrdiff_t j = 0; j < m + 2; j++) *front++ *= scale;
     }
     for (ptrdiff_t j = 0; j < m + 2; j++) front[j] = 0.0;

@@ -20,10 +20,10 @@ cm_wide cm_balance(const double *weights, const int32_t *sources, ptrdiff_t coun
                    const cm_wide *mass, double pivot);
 
 /* Fills the m + 1 rows of `front` with the weights between the m `members` of an n x n matrix,
- * then to all other states as one, then a reward of 1; each row is scaled to a total weight of 1.
- * The diagonal is ignored. */
+ * then to all other states as one, then a reward: the weight to the `goals`, or 1 if they are NULL;
+ * each row is scaled to a total weight of 1. The diagonal is ignored. */
 void cm_passage_front(const double *matrix, ptrdiff_t n, const uint8_t *members, ptrdiff_t m,
-                      double *front);
+                      const uint8_t *goals, double *front);
 
 /* Fills mass[0..count) from mass[count..n). Row p of `columns` is column p of an eliminated front.
  */

@@ -233,12 +233,12 @@ def test_a_long_path_is_that_of_single_steps(kind, steps, stay):
         weights += rng.random((9, 9)) * (rng.random((9, 9)) < 0.5)
     matrix = (1 - stay) * weights / weights.sum(axis=1, keepdims=True) + stay * np.eye(9)
     walker = MarkovChain(matrix if kind == "dense" else sp.csr_array(matrix))._walker
-    uniforms = rng.random((1, steps))
-    whole, stepwise = np.full((2, 1, steps + 1), 4)
-    walker.walk(uniforms, whole)
-    for step in range(steps):
-        walker.walk(uniforms[:, step : step + 1], stepwise[:, step : step + 2])
-    assert (whole == stepwise).all()
+    uniforms, paths = rng.random((9, steps)), np.full((9, steps + 1), 4)
+    walker.walk(uniforms, paths)
+    # Eight paths go side by side, and the ninth is cut into stretches.
+    single_steps = np.repeat(paths[:, :-1].reshape(-1, 1), 2, axis=1)
+    walker.walk(uniforms.reshape(-1, 1), single_steps)
+    assert (single_steps[:, 1] == paths[:, 1:].ravel()).all()
 
 
 @pytest.mark.parametrize("column", range(6))

@@ -189,5 +189,13 @@ def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind):
     if kind in ("clusters", "rare", "trap"):
         assert found is None
     else:
-        assert_allclose(found, dense.passage_times(matrix, inside), rtol=mixing.TOLERANCE)
+        assert_allclose(found, dense.passage(matrix, inside), rtol=mixing.TOLERANCE)
         assert (solvers.hitting_times(matrix, ~inside)[1:] == found).all()
+
+
+@given(st.integers(1, 9), st.integers(0, 2**32))
+def test_periods_are_the_gcd_of_return_times(n, seed):
+    edges = np.random.default_rng(seed).random((n, n)) < 1.3 / n
+    returns = [np.linalg.matrix_power(edges, k).diagonal() * k for k in range(1, 3 * n + 1)]
+    classes = communicating_classes(edges * 1.0)
+    assert (periods(edges * 1.0, classes)[classes.of_state] == np.gcd.reduce(returns)).all()

@@ -21,7 +21,9 @@ cdef extern from "chain/chain.h" nogil:
         ptrdiff_t, double *
     )
     int cm_build_slots(ptrdiff_t, const int64_t *, const int32_t *, const double *, cm_slot *)
-    void cm_walk(const int64_t *, const cm_slot *, ptrdiff_t, const double *, ptrdiff_t, int64_t *)
+    void cm_walk(
+        const int64_t *, const cm_slot *, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t, int64_t *
+    )
     int cm_shuffle_table(
         const int64_t *, ptrdiff_t, const int64_t *, ptrdiff_t, ptrdiff_t, uint64_t *, double *
     )
@@ -64,6 +66,75 @@ def count_pairs(const int64_t[::1] values, int64_t low, uint32_t[:, ::1] table):
     with nogil:
         fits = cm_count_pairs(&values[0], values.shape[0], low, table.shape[0], &table[0, 0])
     return fits
+
+
+ctypedef fused tally:
+    uint32_t
+    int64_t
+
+
+def compact_pairs(const tally[:, ::1] table, const int64_t[::1] starts):
+    """The values that occur, and in terms of those the key and count of each pair that does."""
+    cdef Py_ssize_t i, j, n = 0, filled = 0, width = table.shape[0]
+    require(table.shape[1] == starts.shape[0] == width)
+    seen = np.zeros(width, np.int64)
+    cdef int64_t[::1] values = seen
+    for i in range(width):
+        for j in range(width):
+            filled += table[i, j] != 0
+            values[j] |= table[i, j]
+    for j in range(width):
+        if values[j] or starts[j]:
+            values[n] = j
+            n += 1
+    # One spare cell lets the loop write without a branch.
+    runs = np.empty((2, filled + 1), np.int64)
+    cdef int64_t[:, ::1] cells = runs
+    cdef int64_t *keys = &cells[0, 0]
+    cdef int64_t *counts = &cells[1, 0]
+    cdef const tally *row
+    filled = 0
+    for i in range(n):
+        row = &table[values[i], 0]
+        for j in range(n):
+            keys[filled], counts[filled] = i * n + j, row[values[j]]
+            filled += counts[filled] != 0
+    return seen[:n], runs[0, :filled], runs[1, :filled]
+
+
+def find_periods(
+    const int32_t[::1] indptr,
+    const int32_t[::1] indices,
+    const int64_t[::1] classes,
+    int64_t[::1] periods,
+):
+    """Fill in the periods that are not yet 1, by a breadth-first search of each class."""
+    cdef Py_ssize_t root, head, tail, e, state, other, n = classes.shape[0]
+    cdef int64_t period, slack
+    cdef int64_t[::1] depth = np.zeros(n, np.int64), queue = np.empty(n, np.int64)
+    require(indptr.shape[0] == n + 1)
+    for root in range(n):
+        require(0 <= classes[root] < periods.shape[0])
+        if depth[root] or periods[classes[root]]:
+            continue
+        queue[0], depth[root], head, tail, period = root, 1, 0, 1, 0
+        while head < tail and period != 1:
+            state = queue[head]
+            head += 1
+            require(0 <= indptr[state] and indptr[state + 1] <= indices.shape[0])
+            for e in range(indptr[state], indptr[state + 1]):
+                other = indices[e]
+                require(0 <= other < n)
+                if classes[other] != classes[root]:
+                    continue
+                if not depth[other]:
+                    queue[tail], depth[other] = other, depth[state] + 1
+                    tail += 1
+                # The length of any cycle is the sum of these slacks along it.
+                slack = depth[state] + 1 - depth[other]
+                while slack:
+                    period, slack = slack, period % slack
+        periods[classes[root]] = period
 
 
 def sum_pairs(
@@ -143,5 +214,7 @@ cdef class Walker:
         for i in range(paths.shape[0]):
             require(0 <= paths[i, 0] < self.n)
         with nogil:
-            for i in range(paths.shape[0]):
-                cm_walk(&self.indptr[0], slots, self.degree, &uniforms[i, 0], steps, &paths[i, 0])
+            cm_walk(
+                &self.indptr[0], slots, self.degree, &uniforms[0, 0], paths.shape[0], steps,
+                &paths[0, 0]
+            )

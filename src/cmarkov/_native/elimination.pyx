@@ -36,7 +36,9 @@ cdef extern from "elimination/elimination.h" nogil:
         double *pivots
         double *weights
 
-    void cm_passage_front(const double *, ptrdiff_t, const uint8_t *, ptrdiff_t, double *)
+    void cm_passage_front(
+        const double *, ptrdiff_t, const uint8_t *, ptrdiff_t, const uint8_t *, double *
+    )
     void cm_spread_mass(const double *, ptrdiff_t, ptrdiff_t, cm_wide *)
     void cm_collect_panel(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *)
     int cm_peel(int32_t, int32_t *, int32_t *, int32_t *, double *, cm_peeling *)
@@ -58,15 +60,21 @@ def eliminate_panel(double[:, ::1] front, Py_ssize_t first, Py_ssize_t last):
     return failed
 
 
-def passage_front(const double[:, ::1] matrix, const uint8_t[::1] members):
+def passage_front(
+    const double[:, ::1] matrix, const uint8_t[::1] members, const uint8_t[::1] goals
+):
     cdef Py_ssize_t i, m = 0
+    cdef const uint8_t *marked = NULL
+    if goals is not None:
+        require(goals.shape[0] == members.shape[0])
+        marked = <const uint8_t *>&goals[0]
     require(matrix.shape[0] == matrix.shape[1] == members.shape[0])
     for i in range(members.shape[0]):
         m += members[i] != 0
     front = np.empty((m + 1, m + 2))
     cdef double[:, ::1] cells = front
     with nogil:
-        cm_passage_front(&matrix[0, 0], matrix.shape[0], &members[0], m, &cells[0, 0])
+        cm_passage_front(&matrix[0, 0], matrix.shape[0], &members[0], m, marked, &cells[0, 0])
     return front
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
+from cmarkov._native.chain import compact_pairs
 from cmarkov._typing import Array, IntArray
 from cmarkov.chain.events import read_events
 from cmarkov.chain.labels import MISSING, States, encode_integers, plain_labels, sort_order
@@ -55,11 +56,8 @@ class TransitionCounts:
         data = sequences if isinstance(sequences, Sequences) else read_sequences(sequences, lengths)
         if order == 1 and end is None and (found := count_integers(data, n_jobs)):
             low, table, starts = found
-            seen = np.flatnonzero(table.any(axis=0) | (starts > 0))
-            span = slice(seen[0], seen[-1] + 1)
-            gapless = span.stop - span.start == seen.size
-            runs = _nonzero((table[span, span] if gapless else table[seen][:, seen]).ravel())
-            return cls((seen + low).tolist(), starts[seen], [runs])
+            seen, keys, counts = compact_pairs(table, starts)
+            return cls((seen + low).tolist(), starts[seen], [Runs(keys, counts)])
         labels, codes = data.encode()
         return cls._from_codes(labels, codes, first_positions(data.lengths), order, end)
 

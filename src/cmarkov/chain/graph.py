@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from cmarkov._checks import is_sparse as is_sparse
+from cmarkov._native.chain import find_periods
 from cmarkov._typing import Array, BoolArray, IntArray
 
 Matrix: TypeAlias = Any  # a square NumPy array or SciPy sparse array
@@ -128,20 +129,9 @@ def reachable(edges: Matrix, sources: BoolArray) -> BoolArray:
 
 def periods(matrix: Matrix, classes: Classes) -> IntArray:
     """The period of each class of a transition matrix; 0 for a state that cannot be revisited."""
-    from scipy.sparse.csgraph import dijkstra
-
     period = np.zeros(classes.closed.size, np.int64)
     period[classes.of_state[matrix.diagonal() > 0]] = 1
-    if period.all():
-        return period
-    edges = edges_of(matrix)
-    owner = classes.of_state[entry_rows(edges)]
-    edges.data[(owner != classes.of_state[edges.indices]) | (period[owner] == 1)] = 0.0
-    edges.eliminate_zeros()
-    roots = np.unique(classes.of_state, return_index=True)[1]
-    depth = dijkstra(edges, indices=roots, unweighted=True, min_only=True)
-    rows = entry_rows(edges)
-    # The length of any cycle is the sum of these slacks along it.
-    slack = (depth[rows] + 1 - depth[edges.indices]).astype(np.int64)
-    np.gcd.at(period, classes.of_state[rows], slack)
+    if not period.all():
+        edges = edges_of(matrix)
+        find_periods(edges.indptr, edges.indices, classes.of_state, period)
     return period

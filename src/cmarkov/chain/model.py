@@ -138,7 +138,7 @@ class MarkovChain:
         chain = cls.__new__(cls)
         chain._states = States(counts.states)
         chain._estimate = Estimate(counts, float(smoothing), sparse)
-        chain._startprob = counts.starts / counts.starts.sum() if counts.starts.any() else None
+        chain._startprob = counts.starts / total if (total := counts.starts.sum()) else None
         return chain
 
     @property

@@ -14,9 +14,7 @@ _BLOCK = 1 << 16
 _CHUNK = 1 << 21
 
 
-def count_integers(
-    sequences: Sequences, n_jobs: int | None
-) -> tuple[int, IntArray, IntArray] | None:
+def count_integers(sequences: Sequences, n_jobs: int | None) -> tuple[int, Array, IntArray] | None:
     """The lowest value, and from it a table of pairs and a count of first values.
 
     None if the labels are not integers, or too far apart for a table.
@@ -24,7 +22,7 @@ def count_integers(
     parts = [part for part in sequences.parts if len(part)]
     if not parts or type(parts[0]) is not np.ndarray or parts[0].dtype.kind not in "iu":
         return None
-    total = int(sequences.lengths.sum())
+    total = sum(map(len, parts))
     # The range of a sample, with a margin, usually spares two passes over the data.
     for stride in (total // 2048 | 1, 1) if total > _BLOCK else (1,):
         low = min(int(part[::stride].min()) for part in parts)
@@ -38,17 +36,17 @@ def count_integers(
             break
     else:
         return None
-    if len(sequences.parts) > 1:
-        firsts = np.array([part[0] for part in parts], np.int64) - low
+    if len(sequences.parts) == sequences.lengths.size:
+        firsts = np.array([int(part[0]) - low for part in parts])
     else:
         begins = first_positions(sequences.lengths)
         firsts = parts[0][begins].astype(np.int64) - low
         lasts = parts[0][begins[1:] - 1].astype(np.int64) - low
-        np.subtract.at(table.ravel(), lasts * width + firsts[1:], 1)
+        np.subtract.at(table.ravel(), lasts * width + firsts[1:], table.dtype.type(1))
     return low, table, np.bincount(firsts, minlength=width)
 
 
-def _count(parts: list[Array], low: int, width: int, n_jobs: int | None) -> IntArray | None:
+def _count(parts: list[Array], low: int, width: int, n_jobs: int | None) -> Array | None:
     chunks: list[list[Array]] = []
     room = 0
     for part in parts:
@@ -58,6 +56,8 @@ def _count(parts: list[Array], low: int, width: int, n_jobs: int | None) -> IntA
                 room = max(_CHUNK, 16 * width**2)
             chunks[-1].append(part[start : start + _BLOCK + 1])
             room -= len(chunks[-1][-1])
+    if len(chunks) == 1:
+        return _count_chunk(low, width, chunks[0])
     total = np.zeros((width, width), np.int64)
     for table in map_chunks(partial(_count_chunk, low, width), chunks, n_jobs):
         if table is None:
@@ -73,6 +73,11 @@ def _count_chunk(low: int, width: int, blocks: list[Array]) -> Array | None:
         # Such a value would wrap to a negative one, which the margin might hold.
         if block.dtype.kind == "u" and block.itemsize == 8 and int(block.max()) >= 2**63:
             return None
-        if not count_pairs(np.require(block, np.int64, ["C", "A"]), low, table):
+        if not count_pairs(_as_int64(block), low, table):
             return None
     return table
+
+
+def _as_int64(block: Array) -> IntArray:
+    flags = block.flags
+    return block.astype(np.int64, order="C", copy=not (flags.aligned and flags.c_contiguous))

@@ -11,9 +11,17 @@ _BLOCK = 1 << 14
 
 def make_walker(matrix: Matrix) -> Walker:
     """The alias tables of a validated matrix."""
-    if is_sparse(matrix):
-        return Walker(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
-    return Walker(np.arange(0, matrix.size + 1, len(matrix), dtype=np.int64), None, matrix.ravel())
+    n = matrix.shape[0]
+    if not is_sparse(matrix):
+        return Walker(np.arange(n + 1, dtype=np.int64) * n, None, matrix.ravel())
+    bounds, values = matrix.indptr.astype(np.int64), matrix.data
+    columns, degrees = matrix.indices.astype(np.int32), np.diff(bounds)
+    if values.size < n * degrees.max() <= 2 * values.size:
+        # Rows padded to one length are quicker to walk.
+        places = np.repeat(bounds[1:], degrees.max() - degrees)
+        columns, values = np.insert(columns, places, 0), np.insert(values, places, 0.0)
+        bounds = np.arange(n + 1, dtype=np.int64) * degrees.max()
+    return Walker(bounds, columns, values)
 
 
 def draw_states(cumulative: FloatArray, count: int, random: Random) -> IntArray:

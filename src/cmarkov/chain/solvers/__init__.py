@@ -82,7 +82,7 @@ def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     if is_filled(matrix):
         others = ~targets
         found = mixing.passage_times(matrix, others) if others.size >= mixing.MIN_STATES else None
-        if found is not None or (found := dense.passage_times(matrix, others)) is not None:
+        if found is not None or (found := dense.passage(matrix, others)) is not None:
             times[others] = found
             return times
     weights = off_diagonal(matrix)
@@ -101,14 +101,16 @@ def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
 
 def hitting_probabilities(matrix: Matrix, targets: BoolArray, avoid: BoolArray) -> FloatArray:
     """The probability, from each state, of reaching a target before any state in ``avoid``."""
+    inside, result = ~(targets | avoid), targets.astype(np.float64)
+    if is_filled(matrix) and (found := dense.passage(matrix, inside, targets)) is not None:
+        result[inside] = np.minimum(found, 1.0)
+        return result
     weights = off_diagonal(matrix)
-    inside = ~targets & ~avoid
     if not _all_step_into(weights, targets):
         edges = edges_of(weights)
         edges.data[np.repeat(~inside, np.diff(edges.indptr))] = 0.0
         edges.eliminate_zeros()
         inside &= reachable(edges.T, targets)
-    result = targets.astype(np.float64)
     result[inside] = _until_exit(weights, inside, (weights @ result)[inside, None])[:, 0]
     return np.minimum(result, 1.0)
 

@@ -71,17 +71,21 @@ def accumulate(weights: FloatArray, rewards: FloatArray) -> FloatArray:
     return _solve_front(front)
 
 
-def passage_times(matrix: FloatArray, inside: BoolArray) -> FloatArray | None:
-    """The mean time to leave ``inside``, or None if some state may never do so.
+def passage(
+    matrix: FloatArray, inside: BoolArray, goals: BoolArray | None = None
+) -> FloatArray | None:
+    """The mean time to leave ``inside``, or with ``goals`` the chance of leaving for one of them.
 
-    Such a state shows as a zero pivot, so the usual case needs no search of the graph.
+    None if some state may never leave. It shows as a zero pivot, so the usual case needs no
+    search of the graph.
     """
-    front = elimination.passage_front(np.ascontiguousarray(matrix, np.float64), inside.view("u1"))
+    masks = inside.view("u1"), None if goals is None else goals.view("u1")
+    front = elimination.passage_front(np.ascontiguousarray(matrix, np.float64), *masks)
     try:
-        times = _solve_front(front)[:-1, 0]
+        values = _solve_front(front)[:-1, 0]
     except Trapped:
         return None
-    return times if times.max(initial=0) < np.inf else None
+    return values if values.max(initial=0) < np.inf else None
 
 
 def _solve_front(front: FloatArray) -> FloatArray:

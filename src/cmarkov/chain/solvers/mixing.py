@@ -16,7 +16,7 @@ _CONTRACTION = 0.25
 
 
 def passage_times(matrix: FloatArray, inside: BoolArray) -> FloatArray | None:
-    """As ``dense.passage_times``, or None as soon as the tolerance looks out of reach."""
+    """As ``dense.passage``, or None as soon as the tolerance looks out of reach."""
     times, error = inside.astype(np.float64), np.inf
     with np.errstate(all="ignore"):
         totals, stay = (matrix @ np.ones(inside.size))[inside], matrix.diagonal()[inside]
