@@ -3,6 +3,7 @@
 
 #define CM_TARGETED(name) name##_avx2
 #define W 4
+#define REGISTERS 16
 
 typedef __m256d vec;
 typedef __m256d vmask;

@@ -3,10 +3,12 @@
 #include "../tests/emulated_avx512.h"
 #else
 #include <immintrin.h>
+#define CM_HALF_WIDTH(name) name##_avx2
 #endif
 
 #define CM_TARGETED(name) name##_avx512
 #define W 8
+#define REGISTERS 32
 
 typedef __m512d vec;
 typedef __mmask8 vmask;

@@ -3,6 +3,7 @@
 
 #define CM_TARGETED(name) name##_neon
 #define W 2
+#define REGISTERS 32
 
 typedef float64x2_t vec;
 typedef uint64x2_t vmask;

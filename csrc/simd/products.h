@@ -29,9 +29,10 @@ CM_INLINE strided offset_by(strided m, ptrdiff_t rows, ptrdiff_t columns) {
 }
 
 #define PANEL 8 /* accumulators enough to hide the latency of two FMA units */
+#define LARGEST_PANEL (REGISTERS / 2)
 
 /* total[r * vectors + v] += sum over i < depth of a(r, i) * b(i, v), where b's entries are whole
- * vectors. `rows` and `vectors` are constants whose product is at most PANEL. */
+ * vectors. `rows` and `vectors` are constants whose product is at most LARGEST_PANEL. */
 CM_INLINE void multiply_panel(semiring ring, int rows, int vectors, ptrdiff_t depth, strided a,
                               strided b, vec *total) {
     for (ptrdiff_t i = 0; i < depth; i++) {
@@ -62,7 +63,7 @@ CM_INLINE void multiply_panel(semiring ring, int rows, int vectors, ptrdiff_t de
 
 CM_INLINE void add_panel(int rows, int vectors, ptrdiff_t depth, strided a, strided b, double *out,
                          ptrdiff_t out_row, ptrdiff_t out_vector) {
-    vec total[PANEL];
+    vec total[LARGEST_PANEL];
     CM_UNROLL
     for (int i = 0; i < rows * vectors; i++)
         total[i] = v_load(out + i / vectors * out_row + i % vectors * out_vector);
@@ -75,14 +76,15 @@ CM_INLINE void add_panel(int rows, int vectors, ptrdiff_t depth, strided a, stri
 /* out(r, v) += sum over i < depth of a(r, i) * b(i, v), for any sizes. */
 CM_NOINLINE void add_product(ptrdiff_t rows, ptrdiff_t vectors, ptrdiff_t depth, strided a,
                              strided b, double *out, ptrdiff_t out_row, ptrdiff_t out_vector) {
-    for (ptrdiff_t v = 0; v < vectors; v += 2) {
+    const int widest = LARGEST_PANEL / 4;
+    for (ptrdiff_t v = 0, width; v < vectors; v += width) {
+        width = vectors - v >= widest ? widest : smaller(vectors - v, 2);
         for (ptrdiff_t r = 0; r < rows; r += 4) {
             strided left = offset_by(a, r, 0), right = offset_by(b, 0, v);
             double *corner = out + r * out_row + v * out_vector;
-            if (v + 1 < vectors)
-                BY_ROWS(rows - r, add_panel, 2, depth, left, right, corner, out_row, out_vector);
-            else
-                BY_ROWS(rows - r, add_panel, 1, depth, left, right, corner, out_row, out_vector);
+#define ADD_PANEL(n)                                                                               \
+    BY_ROWS(rows - r, add_panel, n, depth, left, right, corner, out_row, out_vector)
+            width == widest ? ADD_PANEL(widest) : width == 2 ? ADD_PANEL(2) : ADD_PANEL(1);
         }
     }
 }

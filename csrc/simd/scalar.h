@@ -1,6 +1,7 @@
 /* One lane, in portable C. */
 #define CM_TARGETED(name) name##_scalar
 #define W 1
+#define REGISTERS 16
 
 typedef double vec;
 typedef int vmask;

@@ -1,6 +1,7 @@
 /* The vocabulary every kernel is written in. The build defines one CM_TARGET_* macro.
  *
  *   vec, vmask, W                W doubles; one truth value per lane
+ *   REGISTERS                    how many vectors the CPU holds
  *   v_load v_store v_set         unaligned; v_set copies one value to every lane
  *   v_add v_sub v_mul v_div      lane by lane
  *   v_fma(a, b, c)               a * b + c, fused where the instruction set can

@@ -19,6 +19,8 @@
 
 #include "kernels/hmm/transitions.h"
 #include "kernels/hmm/advance.h"
+#include "kernels/hmm/speculation.h"
+#include "kernels/hmm/shifted_maxima.h"
 #include "kernels/hmm/sweep.h"
 #include "kernels/hmm/sequences.h"
 
@@ -28,6 +30,7 @@
 #include "kernels/hmm/checkpoints.h"
 #include "kernels/hmm/smooth.h"
 #include "kernels/hmm/pruning.h"
+#include "kernels/hmm/traceback.h"
 #include "kernels/hmm/viterbi.h"
 #include "kernels/hmm/stream.h"
 #include "kernels/hmm/run.h"

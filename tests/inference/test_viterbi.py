@@ -72,3 +72,31 @@ def test_pruning_never_makes_a_sequence_impossible(isa, pruning, n_rows):
     for decoded in (by_end, by_emission):
         assert decoded.states.all()
         assert decoded.log_prob[0] == pytest.approx(np.log(0.5) - 5 * n_rows)
+
+
+@pytest.mark.parametrize("n_states", [2, 3, 4, 7, 16, 90])
+@pytest.mark.parametrize("kind", reference.CHAIN_KINDS)
+def test_long_paths_keep_every_bit_of_the_plain_recursion(isa, n_states, kind):
+    rng = np.random.default_rng(n_states)
+    start, transmat = reference.random_chain(rng, n_states, kind)
+    n_rows = min(30_000, 6_000_000 // n_states**2 + 1500)
+    repeated = np.log(rng.dirichlet(np.ones(3), n_states).T[rng.integers(3, size=n_rows)])
+    # Coarse values fall halfway between doubles once the scores are large.
+    halfway = np.round(rng.normal(-40, 1, (n_rows, n_states)) * 2.0**34) / 2.0**34
+    rising = rng.normal(3, 2, (n_rows, n_states))
+    spiky = np.where(rng.random(rising.shape) < 0.01, -1e5, -rising)
+    for logs in (repeated - 9, halfway, rising, spiky):
+        log_prob, path = _hmmc.viterbi(start, transmat, logs)
+        decoded = inference.viterbi(start, transmat, logs)
+        assert decoded.log_prob[0] == log_prob
+        assert_array_equal(decoded.states, path)
+
+
+def test_transition_weights_that_round_halfway(isa):
+    rng = np.random.default_rng(0)
+    transmat = np.exp(-np.round(rng.uniform(1, 2, (4, 4)) * 2.0**33) / 2.0**33)
+    logs = rng.normal(-30, 1, (100_000, 4))
+    log_prob, path = _hmmc.viterbi(np.ones(4), transmat, logs)
+    decoded = inference.viterbi(np.ones(4), transmat, logs)
+    assert decoded.log_prob[0] == log_prob
+    assert_array_equal(decoded.states, path)

@@ -14,7 +14,7 @@ typedef struct {
     tally *scale;
 } stream;
 
-typedef struct {
+typedef struct sweep {
     worker *worker;
     form form;
     int direction;
@@ -53,7 +53,7 @@ CM_INLINE void finish_panel(cursor *c, int vectors, ptrdiff_t first, const vec *
 CM_INLINE void dense_panel(cursor *c, int vectors, ptrdiff_t first) {
     ptrdiff_t n = c->n_states;
     strided in = {c->in, c->padded, 1}, matrix = {c->values + first * n * W, W, n * W};
-    vec total[PANEL], other[PANEL];
+    vec total[LARGEST_PANEL], other[LARGEST_PANEL];
     CM_UNROLL
     for (int i = 0; i < c->count * vectors; i++) total[i] = other[i] = c->floor;
     if (c->count * vectors <= PANEL / 2 && n > 2) {
@@ -71,7 +71,7 @@ CM_INLINE void dense_panel(cursor *c, int vectors, ptrdiff_t first) {
 }
 
 CM_INLINE void dense_step(cursor *c, int reversed) {
-    const int widest = PANEL / c->count;
+    const int widest = c->count == 1 ? PANEL : LARGEST_PANEL / c->count;
     ptrdiff_t vectors = c->padded / W, whole = vectors / widest * widest;
     /* Turning round at each step finds the end of a large matrix still in the cache. */
     for (ptrdiff_t v = 0; v < whole; v += widest)
@@ -161,46 +161,25 @@ CM_INLINE void advance_as(semiring ring, int count, int dense, ptrdiff_t n_state
 CM_INLINE void advance_by_size(semiring ring, int count, sweep *sweep, stream *streams,
                                ptrdiff_t steps) {
     ptrdiff_t n = sweep->worker->job->n_states;
-#define FIXED_SIZE(size)                                                                           \
-    case size:                                                                                     \
-        advance_as(ring, count, 1, size, sweep, streams, steps);                                   \
-        break;
-    if (!sweep->worker->matrix[sweep->direction].dense) {
+#define DENSE(size) advance_as(ring, count, 1, size, sweep, streams, steps)
+    if (!sweep->worker->matrix[sweep->direction].dense)
         advance_as(ring, count, 0, n, sweep, streams, steps);
-        return;
-    }
-    switch (n) {
-        FIXED_SIZE(2)
-        FIXED_SIZE(3)
-        FIXED_SIZE(4)
-        FIXED_SIZE(5)
-        FIXED_SIZE(6) FIXED_SIZE(7) FIXED_SIZE(8) default
-            : advance_as(ring, count, 1, n, sweep, streams, steps);
-    }
-}
-
-CM_NOINLINE void advance_one(sweep *sweep, stream *one, ptrdiff_t steps) {
-    if (sweep->form == LOGS)
-        advance_by_size(MAX_SUM, 1, sweep, one, steps);
+    else if (n == 1 || n > 8)
+        DENSE(n);
+    else if (n <= 4)
+        n == 2 ? DENSE(2) : n == 3 ? DENSE(3) : DENSE(4);
     else
-        advance_by_size(SUM_PRODUCT, 1, sweep, one, steps);
-}
-
-CM_NOINLINE void advance_together(sweep *sweep, stream streams[STREAMS], ptrdiff_t steps) {
-    if (sweep->form == LOGS)
-        advance_by_size(MAX_SUM, STREAMS, sweep, streams, steps);
-    else
-        advance_by_size(SUM_PRODUCT, STREAMS, sweep, streams, steps);
+        n == 5 ? DENSE(5) : n == 6 ? DENSE(6) : n == 7 ? DENSE(7) : DENSE(8);
 }
 
 /* Viterbi on very few states is one chain of additions, which is shortest in scalar registers. */
-CM_INLINE void advance_few_maxima(int n_states, worker *w, const stream *one) {
+CM_INLINE void advance_few_maxima(int n_states, worker *w, stream *one, ptrdiff_t steps) {
     const ptrdiff_t padded = pad_to_lanes(n_states);
     const double *emission = w->emissions + one->row * padded, *columns = w->job->log_columns;
     double *row = w->lattice[FORWARD] + one->row * padded, best[4], scores[4];
     CM_UNROLL
     for (int i = 0; i < n_states; i++) best[i] = row[i];
-    for (ptrdiff_t left = one->remaining; left > 0; left--, emission += padded) {
+    for (ptrdiff_t left = steps; left > 0; left--, emission += padded) {
         CM_UNROLL
         for (int i = 0; i < n_states; i++) scores[i] = best[i] + emission[i];
         row += padded;
@@ -216,6 +195,24 @@ CM_INLINE void advance_few_maxima(int n_states, worker *w, const stream *one) {
             if (j < n_states) best[j] = top;
         }
     }
+    one->row += steps, one->remaining -= steps;
+}
+
+CM_NOINLINE void advance_one(sweep *sweep, stream *one, ptrdiff_t steps) {
+    worker *w = sweep->worker;
+    if (sweep->form != LOGS)
+        advance_by_size(SUM_PRODUCT, 1, sweep, one, steps);
+    else if (w->job->n_states <= 3 && w->matrix[FORWARD].dense && !is_per_step(w->job))
+        BY_ROWS(w->job->n_states, advance_few_maxima, w, one, steps);
+    else
+        advance_by_size(MAX_SUM, 1, sweep, one, steps);
+}
+
+CM_NOINLINE void advance_together(sweep *sweep, stream streams[STREAMS], ptrdiff_t steps) {
+    if (sweep->form == LOGS)
+        advance_by_size(MAX_SUM, STREAMS, sweep, streams, steps);
+    else
+        advance_by_size(SUM_PRODUCT, STREAMS, sweep, streams, steps);
 }
 
 /* In the wide form, gains hold the exponent taken out at each step. */

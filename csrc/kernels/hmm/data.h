@@ -5,8 +5,12 @@
     X(CM_FLOAT32, float)                                                                           \
     X(CM_INT64, int64_t)                                                                           \
     X(CM_INT32, int32_t)                                                                           \
-    X(CM_INT16, int16_t) X(CM_INT8, int8_t) X(CM_UINT64, uint64_t) X(CM_UINT32, uint32_t)          \
-        X(CM_UINT16, uint16_t) X(CM_UINT8, uint8_t)
+    X(CM_INT16, int16_t)                                                                           \
+    X(CM_INT8, int8_t)                                                                             \
+    X(CM_UINT64, uint64_t)                                                                         \
+    X(CM_UINT32, uint32_t)                                                                         \
+    X(CM_UINT16, uint16_t)                                                                         \
+    X(CM_UINT8, uint8_t)
 
 /* Lines of a tile are worked on two vectors at a time, so their tails are kept defined. */
 CM_INLINE ptrdiff_t tile_span(ptrdiff_t n) { return (n + 2 * W - 1) / (2 * W) * (2 * W); }
@@ -62,18 +66,22 @@ CM_INLINE int32_t symbol_of_real(double value, int32_t n_symbols) {
     return value != value ? n_symbols : -1;
 }
 
-CM_INLINE int32_t symbol_of_integer(uint64_t value, int32_t n_symbols) {
-    return value < (uint64_t)n_symbols ? (int32_t)value : -1;
-}
-
+/* Integers are checked together: one out of range sets the top bit of it or of the room above it.
+ */
 #define READ_SYMBOLS(code, type)                                                                   \
     case code:                                                                                     \
         for (ptrdiff_t t = 0; t < n; t++) {                                                        \
             type value;                                                                            \
             memcpy(&value, at + t * (packed ? (ptrdiff_t)sizeof value : stride), sizeof value);    \
-            signs |= symbols[t] = code <= CM_FLOAT32                                               \
-                                      ? symbol_of_real((double)value, n_symbols)                   \
-                                      : symbol_of_integer((uint64_t)value, n_symbols);             \
+            if (code <= CM_FLOAT32) {                                                              \
+                signs |= symbols[t] = symbol_of_real((double)value, n_symbols);                    \
+            } else if (sizeof value == 8) {                                                        \
+                long_signs |= (uint64_t)value | ((uint64_t)n_symbols - 1 - (uint64_t)value);       \
+                symbols[t] = (int32_t)value;                                                       \
+            } else {                                                                               \
+                signs |= (int32_t)((uint32_t)value | ((uint32_t)n_symbols - 1 - (uint32_t)value)); \
+                symbols[t] = (int32_t)value;                                                       \
+            }                                                                                      \
         }                                                                                          \
         break;
 
@@ -82,8 +90,9 @@ CM_INLINE int read_symbols_as(int packed, const cm_data *data, ptrdiff_t row, pt
     const char *at = data->base + row * data->row_stride;
     ptrdiff_t stride = data->row_stride;
     int32_t signs = 0;
+    uint64_t long_signs = 0;
     switch (data->type) { EACH_TYPE(READ_SYMBOLS) }
-    return signs < 0 ? CM_BAD_ARGUMENT : CM_OK;
+    return signs < 0 || long_signs >> 63 ? CM_BAD_ARGUMENT : CM_OK;
 }
 
 /* The compiler vectorises the loops once it knows that the values are adjacent. */

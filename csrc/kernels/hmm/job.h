@@ -99,6 +99,7 @@ struct job {
     } caution;                        /* for smoothing long sequences */
     double *entries[3][2];            /* the start and end weights, by form and direction */
     double *log_columns;              /* Viterbi: row j holds the log weights into state j */
+    double largest_log_weight;        /* Viterbi: or 0 if that is larger */
     double *log_transitions;          /* pruned Viterbi: beside the CSR entries */
     double *tables[3], *table_shifts; /* emission rows by form and symbol, or NULL */
     double *constants, *coefficients, *negated_rates, *log_factorials;

@@ -196,7 +196,22 @@ static job *plan_job(const cm_problem *problem, arena *a, job *spare) {
     return planned;
 }
 
+/* Rows of few states leave wide vectors half empty, yet cost their whole width in cache. Unless the
+ * densities are most of the work, the kernels of half the width are then faster. */
+static const cm_hmm_kernels *better_kernels(const cm_problem *p) {
+#ifdef CM_HALF_WIDTH
+    extern const cm_hmm_kernels CM_HALF_WIDTH(cm_hmm);
+    double features =
+        p->density.family <= CM_TABLE ? 0 : (double)p->density.width * (double)p->density.n_mix;
+    if (p->chain.n_states <= W / 2 && features <= 8 && p->task != CM_STREAM)
+        return &CM_HALF_WIDTH(cm_hmm);
+#endif
+    (void)p;
+    return NULL;
+}
+
 static size_t workspace_size(const cm_problem *problem) {
+    if (better_kernels(problem)) return better_kernels(problem)->workspace_size(problem);
     arena a = {NULL, CACHE_LINE};
     job spare;
     plan_job(problem, &a, &spare);

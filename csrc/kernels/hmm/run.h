@@ -41,6 +41,7 @@ static int run_task(job *job) {
 }
 
 static int run(const cm_problem *problem, void *workspace, const cm_results *results) {
+    if (better_kernels(problem)) return better_kernels(problem)->run(problem, workspace, results);
     if (!workspace || !has_valid_sizes(problem)) return CM_BAD_ARGUMENT;
     arena a = {align_to_cache_line(workspace), 0};
     job *job = plan_job(problem, &a, NULL);

@@ -33,6 +33,9 @@ static int retry_sequence(job *job, sequence_task *task, ptrdiff_t sequence) {
     return task(job, WIDE, sequence);
 }
 
+/* Entries that leave a pack's lattices in the first-level cache. */
+#define SMALL_PACK 768
+
 static int for_each_sequence(job *job, pack_task *on_pack, sequence_task *on_sequence) {
     const int64_t *bounds = job->problem.bounds;
     ptrdiff_t n = job->problem.n_sequences;
@@ -48,6 +51,8 @@ static int for_each_sequence(job *job, pack_task *on_pack, sequence_task *on_seq
         }
         for (ptrdiff_t room = form == WIDE ? 0 : job->capacity;
              s < n && bounds[s + 1] - first_row <= room; s++) {
+            if (n_parts % (2 * STREAMS) == 0 && (bounds[s] - first_row) * job->padded > SMALL_PACK)
+                break;
             if (bounds[s + 1] == bounds[s])
                 job->results.log_prob[s] = 0;
             else

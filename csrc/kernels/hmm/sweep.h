@@ -4,66 +4,6 @@
  * bounds the true values from above, and one without bounds them from below. */
 #define UPPER_FLOOR 0x1p-980
 
-#define REPAIR_STRIDE (2 * RESCALE_PERIOD)
-#define SHORTEST_SPECULATION (4 * REPAIR_STRIDE)
-
-/* Relative differences that count as rounding. */
-#define AGREEMENT 0x1p-45
-
-static int rows_agree(const job *job, const double *a, const double *b, double tolerance) {
-    int lanes = ALL_LANES;
-    for (ptrdiff_t i = 0; i < job->padded; i += W) {
-        vec x = v_load(a + i), y = v_load(b + i);
-        lanes &= m_bits(v_le(v_max(x, y), v_mul(v_min(x, y), v_set(1 + tolerance))));
-    }
-    return lanes == ALL_LANES;
-}
-
-/* Recomputes rows from a true one until they agree, entry by entry, with the guessed rows already
- * there. A non-negative matrix never widens such a relative gap, so the rest can stand.
- * Returns the number of rows recomputed. */
-static ptrdiff_t repair(sweep *sweep, stream part) {
-    worker *w = sweep->worker;
-    const job *job = w->job;
-    ptrdiff_t step = step_of(sweep->direction), length = part.remaining;
-    double *guessed = w->per_state;
-    while (part.remaining) {
-        const double *end =
-            w->lattice[sweep->direction] + (part.row + step * REPAIR_STRIDE) * job->padded;
-        copy_row(job, SCALED, end, guessed);
-        for (ptrdiff_t t = RESCALE_PERIOD; t <= REPAIR_STRIDE; t += RESCALE_PERIOD)
-            tally_multiply(part.scale, w->gains[sweep->direction][part.row + step * t]);
-        advance_one(sweep, &part, REPAIR_STRIDE);
-        if (rows_agree(job, end, guessed, AGREEMENT)) break;
-    }
-    return length - part.remaining;
-}
-
-/* Most models forget where they started. So one stream is cut into parts that advance together, all
- * but the first from a guess, and the beginning of each is then repaired. */
-static void speculate(sweep *sweep, stream *whole) {
-    worker *w = sweep->worker;
-    ptrdiff_t lead = (RESCALE_PERIOD - sweep->phase) % RESCALE_PERIOD, padded = w->job->padded;
-    ptrdiff_t span = (whole->remaining - lead) / (STREAMS * REPAIR_STRIDE) * REPAIR_STRIDE;
-    if (span < SHORTEST_SPECULATION || w->waiting-- > 0) return;
-    advance_one(sweep, whole, lead);
-
-    stream parts[STREAMS], beginnings[STREAMS];
-    for (int s = 0; s < STREAMS; s++) {
-        ptrdiff_t row = whole->row + s * span * step_of(sweep->direction);
-        parts[s] = beginnings[s] = (stream){row, span, whole->scale};
-        if (s) fill(w->lattice[sweep->direction] + row * padded, padded, 1);
-    }
-    advance_together(sweep, parts, span);
-    ptrdiff_t repaired = 0;
-    for (int s = 1; s < STREAMS; s++) repaired += repair(sweep, beginnings[s]);
-    whole->row = parts[STREAMS - 1].row;
-    whole->remaining -= STREAMS * span;
-
-    w->patience = repaired > 2 * span ? (int)smaller(2 * w->patience + 1, 64) : 0;
-    w->waiting = w->patience;
-}
-
 static void sweep_alone(sweep *sweep, stream one) {
     worker *w = sweep->worker;
     if (sweep->form == WIDE) {
@@ -73,11 +13,11 @@ static void sweep_alone(sweep *sweep, stream one) {
             load_step(w, sweep->form, sweep->direction, one.row);
             advance_one(sweep, &one, 1);
         }
-    } else if (sweep->form == LOGS && w->job->n_states <= 3 && w->matrix[FORWARD].dense) {
-        BY_ROWS(w->job->n_states, advance_few_maxima, w, &one);
     } else {
-        /* Viterbi keeps to one order of additions, since their rounding decides ties. */
-        if (sweep->form == SCALED) speculate(sweep, &one);
+        if (sweep->form == SCALED)
+            speculate_sums(sweep, &one);
+        else
+            speculate_maxima(sweep, &one);
         advance_one(sweep, &one, one.remaining);
     }
 }
