@@ -9,6 +9,7 @@ import logging
 import os
 import subprocess
 import sys
+import tempfile
 from collections import deque
 from functools import cache
 from pathlib import Path
@@ -34,6 +35,12 @@ import time
 start = time.perf_counter()
 {timed}("我们今天学习数学")
 print(time.perf_counter() - start)
+"""
+
+RJIEBA_COMMAND = """
+import sys, rjieba
+with open(sys.argv[1], encoding="utf-8") as lines, open(sys.argv[2], "w", encoding="utf-8") as out:
+    out.writelines(" ".join(rjieba.cut(line[:-1])) + "\\n" for line in lines)
 """
 
 
@@ -62,6 +69,7 @@ def print_accuracy():
         "cmarkov, bundled": Segmenter().cut,
         "cmarkov, trained on PKU": trained().cut,
         "cmarkov, trained on PKU, `epochs=0`": trained(3, 0).cut,
+        "cmarkov, trained on PKU, `order=2`": trained(2).cut,
         "cmarkov, trained on PKU, `order=1`": trained(1).cut,
     }
     print("\n### Segmentation: word F1\n")
@@ -86,10 +94,15 @@ def per_character(cut, texts):
 def with_dictionary():
     """A thousand words that the test text uses, so that the dictionary is busy."""
     segmenter = Segmenter()
-    for word in sorted({word for words in gold("PKU") for word in words if len(word) > 2})[::4][
-        :1000
-    ]:
+    words = sorted({word for words in gold("PKU") for word in words if len(word) > 2})
+    for word in words[::4][:1000]:
         segmenter.add_word(word, 10)
+    return segmenter
+
+
+def with_jiebas_dictionary():
+    segmenter = Segmenter()
+    segmenter.load_dictionary(Path(jieba.__file__).with_name("dict.txt"))
     return segmenter
 
 
@@ -100,6 +113,8 @@ def time_cuts():
         "`cut` by line, PKU test, bundled": (Segmenter, pku),
         "`cut` by line, PKU test, trained on PKU": (trained, pku),
         "`cut` by line, PKU test, bundled with 1,000 added words": (with_dictionary, pku),
+        "`cut` by line, PKU test, bundled with 349,000 added words": (with_jiebas_dictionary, pku),
+        "`cut` by line, PKU test, `merge_singles`": (lambda: Segmenter(merge_singles=True), pku),
         "`cut` by line, UD GSD, bundled": (Segmenter, lines("UD GSD (traditional)")),
         "`cut` by clause, PKU test, bundled": (Segmenter, clauses),
         "`cut` of the PKU test as one text, bundled": (Segmenter, ["".join(pku)]),
@@ -109,6 +124,28 @@ def time_cuts():
             ours = per_character(make().cut, texts)
             peers = {peer: per_character(cut, texts) for peer, cut in PEERS.items()}
             harness.print_row(name, ours, peers, {"rjieba": 2}, "ns a character")
+    if harness.selected(name := "`tokenize` by line, PKU test, bundled"):
+        ours, theirs = (per_character(it.tokenize, pku) for it in (Segmenter(), rjieba))
+        harness.print_row(name, ours, {"rjieba": theirs}, unit="ns a character")
+
+
+def time_command():
+    if not harness.selected(name := "`cmarkov segment` on 28 MB, start included"):
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "text.txt")
+        path.write_text("".join("".join(words) + "\n" for words in read_and_split()) * 5, "utf-8")
+
+        def seconds(*arguments):
+            command = [sys.executable, *arguments]
+            with open(os.devnull, "wb") as nowhere:
+                return harness.best_time(
+                    lambda: subprocess.run(command, stdout=nowhere, check=True)
+                )
+
+        ours = seconds("-m", "cmarkov", "segment", path)
+        theirs = seconds("-c", RJIEBA_COMMAND, path, os.devnull)
+    harness.print_row(name, ours, {"rjieba script": theirs}, unit="s")
 
 
 def first_cut(before, timed):
@@ -143,4 +180,5 @@ if __name__ == "__main__":
         print_accuracy()
     harness.print_header("Segmentation: speed")
     time_cuts()
+    time_command()
     time_start_and_training()
