@@ -7,6 +7,9 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing one part does not pay for the others.
 _HOMES = {
+    "AnomalyScorer": "hmm.anomaly",
+    "HMMClassifier": "hmm.classifier",
+    "Stream": "base.stream",
     "CTMC": "ctmc",
     "HiddenCTMC": "ctmc",
     "MarkovChain": "chain",
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
     from cmarkov._alias import install_as_hmmlearn as install_as_hmmlearn
     from cmarkov._config import get_include as get_include
     from cmarkov._config import show_config as show_config
+    from cmarkov.base.stream import Stream as Stream
     from cmarkov.chain import MarkovChain as MarkovChain
     from cmarkov.chain import TransitionCounts as TransitionCounts
     from cmarkov.chain import markov_test as markov_test
@@ -50,6 +54,8 @@ if TYPE_CHECKING:
     from cmarkov.ctmc import CTMC as CTMC
     from cmarkov.ctmc import HiddenCTMC as HiddenCTMC
     from cmarkov.diagnostics import diagnose_hmm as diagnose_hmm
+    from cmarkov.hmm.anomaly import AnomalyScorer as AnomalyScorer
+    from cmarkov.hmm.classifier import HMMClassifier as HMMClassifier
     from cmarkov.io import load as load
     from cmarkov.io import save as save
     from cmarkov.segment import Segmenter as Segmenter

@@ -1,7 +1,7 @@
 """The public methods that every HMM estimator has."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -17,6 +17,11 @@ from cmarkov.base.monitor import ConvergenceMonitor
 from cmarkov.emissions import sampling
 from cmarkov.emissions.parameters import non_negative
 from cmarkov.inference import densities, engine
+
+if TYPE_CHECKING:
+    from cmarkov.base.forecast import Forecast
+    from cmarkov.base.stream import Stream
+    from cmarkov.inference.paths import RankedPaths
 
 MAX_SAMPLE_VALUES = 2**32
 
@@ -181,6 +186,49 @@ class _AbstractHMM(Fitting):
     def predict(self, X: ArrayLike, lengths: ArrayLike | None = None) -> IntArray:
         """The state of each row, by the model's ``algorithm``."""
         return self.decode(X, lengths)[1]
+
+    def decode_n_best(
+        self, X: ArrayLike, lengths: ArrayLike | None = None, *, n: int = 5
+    ) -> "RankedPaths":
+        """The n most probable paths of each sequence: (n, n_sequences) scores, (n, n_rows) states.
+
+        There are fewer if no sequence has n possible paths; one with fewer than the others has -inf
+        and -1 in their place.
+        """
+        from cmarkov.inference import paths
+
+        return paths.n_best(*self._problem(X, lengths), n, self.n_jobs)
+
+    def sample_paths(
+        self,
+        X: ArrayLike,
+        lengths: ArrayLike | None = None,
+        *,
+        n: int = 1,
+        random_state: Seed = None,
+    ) -> IntArray:
+        """(n, n_rows) independent paths of states, drawn by their probability given the data."""
+        from cmarkov.inference import paths
+
+        random = as_random(self.random_state if random_state is None else random_state)
+        return paths.sample_paths(*self._problem(X, lengths), n, random, self.n_jobs)
+
+    def forecast(
+        self, X: ArrayLike, steps: int = 1, lengths: ArrayLike | None = None
+    ) -> "Forecast":
+        """The distributions of the states and observations at each of the next ``steps`` steps.
+
+        With ``lengths``, each array has a leading axis of sequences. ``endprob_`` plays no part.
+        """
+        from cmarkov.base.forecast import forecast
+
+        return forecast(self, X, steps, lengths)
+
+    def stream(self, lag: int = 0) -> "Stream":
+        """A filter for observations that arrive one at a time, smoothing over ``lag`` steps."""
+        from cmarkov.base.stream import Stream
+
+        return Stream(self, lag)
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None

@@ -13,13 +13,16 @@ Every function takes:
 Weights must be finite and not negative. They need not sum to 1.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cmarkov._typing import ArrayLike, FloatArray
+from cmarkov._typing import ArrayLike, FloatArray, IntArray, Seed
 from cmarkov.inference import engine, problem
 from cmarkov.inference.densities import given
 from cmarkov.inference.engine import Decoded, Model, Smoothed
 from cmarkov.inference.errors import ImpossibleSequenceError
+
+if TYPE_CHECKING:
+    from cmarkov.inference.paths import RankedPaths
 
 __all__ = [
     "Backward",
@@ -29,6 +32,8 @@ __all__ = [
     "Smoothed",
     "backward",
     "forward",
+    "n_best",
+    "sample_paths",
     "score",
     "smooth",
     "viterbi",
@@ -145,3 +150,49 @@ def viterbi(
     """
     model = Model(startprob, transmat, given(), endprob)
     return engine.viterbi(model, log_emissions, lengths, beam=beam, top_k=top_k, n_jobs=n_jobs)
+
+
+def n_best(
+    startprob: ArrayLike,
+    transmat: Any,
+    log_emissions: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    n: int = 5,
+    endprob: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> "RankedPaths":
+    """The n most probable paths: ``log_prob`` (n, n_sequences) and ``states`` (n, T), best first.
+
+    There are fewer if no sequence has n possible paths; one with fewer than the others has -inf and
+    -1 in their place.
+
+    Raises:
+        ImpossibleSequenceError: naming the sequence and its first impossible step.
+    """
+    from cmarkov.inference import paths
+
+    model = Model(startprob, transmat, given(), endprob)
+    return paths.n_best(model, log_emissions, lengths, n, n_jobs)
+
+
+def sample_paths(
+    startprob: ArrayLike,
+    transmat: Any,
+    log_emissions: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    n: int = 1,
+    random_state: Seed = None,
+    endprob: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> IntArray:
+    """(n, T) independent paths from the posterior. A seed gives the same at any ``n_jobs``.
+
+    Raises:
+        ImpossibleSequenceError: naming the sequence and its first impossible step.
+    """
+    from cmarkov.inference import paths
+
+    model = Model(startprob, transmat, given(), endprob)
+    return paths.sample_paths(model, log_emissions, lengths, n, random_state, n_jobs)

@@ -76,12 +76,15 @@ class Filter(native.Filter):
         return as_table(X)
 
     def _as_row(self, x: Any) -> Array:
-        if x is None or (isinstance(x, float) and x != x):
-            return np.full(self._width, np.nan if self._density.family else 0.0)
+        given = self._density.parameters is None
+        if x is None or (not given and isinstance(x, float) and x != x):
+            return np.full(self._width, 0.0 if given else np.nan)
         shape = np.shape(x)
         if len(shape) > 1 and shape[:-1] != (1,):
             raise ValueError(f"update takes one row, not shape {shape}; use update_many for more")
-        row: Array = self._as_table(x if len(shape) == 2 else as_table(x if shape else [x]).T)[0]
+        if self._density.family == TABLE and shape[-1:] not in ((), (1,)):
+            raise ValueError(f"update takes one symbol, not {shape[-1]}; use update_many for more")
+        row: Array = self._as_table(x if len(shape) == 2 else np.asanyarray(x).reshape(1, -1))[0]
         if len(row) != self._width:
             raise ValueError(f"x has {len(row)} features, but the model expects {self._width}")
         return row

@@ -6,15 +6,18 @@ from typing import Any
 # Class name: a module that exports it. Each needs a file tests/fixtures/<name>*.cmarkov.
 MODELS: dict[str, str] = {
     # One line a model, in alphabetical order.
+    "AnomalyScorer": "cmarkov",
     "CategoricalHMM": "cmarkov.hmm",
     "CTMC": "cmarkov.ctmc",
     "GaussianHMM": "cmarkov.hmm",
     "GMMHMM": "cmarkov.hmm",
     "HiddenCTMC": "cmarkov.ctmc",
+    "HMMClassifier": "cmarkov",
     "MarkovChain": "cmarkov.chain",
     "MultinomialHMM": "cmarkov.hmm",
     "PoissonHMM": "cmarkov.hmm",
     "Segmenter": "cmarkov.segment",
+    "Stream": "cmarkov",
     "TransitionCounts": "cmarkov.chain",
     "VariationalCategoricalHMM": "cmarkov.vhmm",
     "VariationalGaussianHMM": "cmarkov.vhmm",

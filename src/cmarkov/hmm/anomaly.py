@@ -1,0 +1,220 @@
+"""Anomaly scores that mean the same at every length."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from cmarkov._checks import as_doubles, as_lengths
+from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray, Seed
+from cmarkov.base import _AbstractHMM
+from cmarkov.base.estimator import as_random, check_integer
+from cmarkov.base.hooks import is_overridden
+from cmarkov.base.snapshot import snapshot
+from cmarkov.emissions import Multinomial
+from cmarkov.inference import ImpossibleSequenceError, densities, engine, paths
+
+_EVERY_LENGTH_UP_TO = 32
+_ANCHORS_PER_DOUBLING = 3
+_FULL_COUNT_UP_TO = 400  # beyond this length the simulated rows stay constant, down to a floor
+_NUMBERS_AT_ONCE = 2**21
+
+
+class AnomalyScorer:
+    """Ranks a sequence's log-likelihood among those of the model's own sequences of that length.
+
+    The reference sequences are simulated when a length is first met. They have the same missing
+    values and numbers of trials as the sequence, and end as ``endprob_`` asks. A score does not
+    depend on the other sequences in the call.
+
+    Args:
+        model: an estimator fitted to normal data. It is copied.
+        n_simulations: reference sequences of each length up to 400. Longer ones get fewer, down
+            to a fiftieth, and each pattern of missing values or trials gets a twentieth. By
+            default 10,000, or 1,000 if a subclass draws the observations in Python.
+        random_state: seeds the simulations.
+    """
+
+    def __init__(
+        self, model: _AbstractHMM, n_simulations: int | None = None, random_state: Seed = 0
+    ) -> None:
+        self.model, self._chain = snapshot(model)
+        self._custom = is_overridden(self.model._generate_sample_from_state)
+        if self._chain.density.family == densities.GIVEN and not self._custom:
+            raise ValueError(
+                "anomaly scores are calibrated by simulation, so a subclass with its own densities "
+                "must define _generate_sample_from_state too"
+            )
+        self._family: Any = None if self._custom else self.model._emissions()
+        if n_simulations is None:
+            n_simulations = 1000 if self._custom else 10_000
+        self.n_simulations = check_integer("n_simulations", n_simulations, 100, 10**7)
+        self._seed = int(as_random(random_state).random() * 2**53)
+        self._references: dict[int, FloatArray] = {}
+
+    def score_sequences(self, X: ArrayLike, lengths: ArrayLike | None = None) -> FloatArray:
+        """-log10 of `p_values`: 2 is as unlikely as one normal sequence in 100.
+
+        An impossible sequence scores inf and an empty one 0.
+        """
+        log_prob = self.model.score_sequences(X, lengths)
+        table = self.model._table(X)
+        sizes = as_lengths(lengths, len(table))
+        scores = np.where(log_prob > -np.inf, 0.0, np.inf)
+        wanted = (sizes > 0) & (log_prob > -np.inf)
+        for members, reference in self._comparisons(table, sizes, wanted):
+            scores[members] = _surprise(log_prob[members], reference)
+        return scores
+
+    def p_values(self, X: ArrayLike, lengths: ArrayLike | None = None) -> FloatArray:
+        """For each sequence, the share of the model's own that are no more likely.
+
+        Values below one in the number of simulations are extrapolated: they rank sequences, but
+        are not calibrated.
+        """
+        with np.errstate(under="ignore"):
+            return 10.0 ** -self.score_sequences(X, lengths)
+
+    def predict(
+        self, X: ArrayLike, lengths: ArrayLike | None = None, false_alarm_rate: float = 0.01
+    ) -> BoolArray:
+        """Whether each sequence is anomalous. About this share of normal ones are flagged."""
+        if not 0 < false_alarm_rate < 1:
+            raise ValueError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
+        return self.p_values(X, lengths) <= false_alarm_rate
+
+    def _comparisons(
+        self, table: Array, sizes: IntArray, wanted: BoolArray
+    ) -> Iterator[tuple[Any, FloatArray]]:
+        """Sets of sequences, each with the sorted log-likelihoods that it is compared with."""
+        ends, unusual = sizes.cumsum(), np.zeros(len(sizes), bool)
+        trials = None
+        if isinstance(self._family, Multinomial):
+            trials = table.sum(axis=1, dtype=np.float64)
+            known = as_doubles([] if self._family.n_trials is None else self._family.n_trials, "n")
+            odd = trials != (known.item() if known.size == 1 else -1)
+            unusual[ends.searchsorted(odd.nonzero()[0], "right")] = True
+        elif table.dtype.kind == "f":
+            unusual[ends.searchsorted(np.isnan(table).nonzero()[0], "right")] = True
+
+        plain = np.flatnonzero(wanted & ~unusual)
+        plain = plain[sizes[plain].argsort(kind="stable")]
+        for members in np.split(plain, np.flatnonzero(np.diff(sizes[plain])) + 1):
+            if len(members):
+                yield members, self._reference(int(sizes[members[0]]))
+
+        patterns: dict[int, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
+        design = np.isnan(table) if trials is None and unusual.any() else trials
+        for index in np.flatnonzero(wanted & unusual).tolist():
+            assert design is not None
+            pattern = design[ends[index] - sizes[index] : ends[index]]
+            patterns[int(sizes[index])][pattern.tobytes()].append(index)
+        for length, alike in patterns.items():
+            assert design is not None
+            count = min(self._count(length), max(self.n_simulations // 20, 100))
+            shared = trials is None and length * count * table.shape[1] <= _NUMBERS_AT_ONCE
+            draws = list(self._draw(length, count)) if shared else None
+            for indices in alike.values():
+                pattern = design[ends[indices[0]] - length : ends[indices[0]]]
+                batches = draws or self._draw(length, count, None if trials is None else pattern)
+                if trials is None:
+                    batches = (np.where(pattern, np.nan, batch) for batch in batches)
+                yield indices, self._sorted_scores(batches)
+
+    def _count(self, length: int) -> int:
+        share = min(max(_FULL_COUNT_UP_TO / length, 1 / 50), 1)
+        return max(int(share * self.n_simulations), 100)
+
+    def _reference(self, length: int) -> FloatArray:
+        """Between two simulated lengths, quantiles are interpolated if that is safe."""
+        place = math.floor(math.log2(length) * _ANCHORS_PER_DOUBLING)
+        below, above = (round(2 ** (i / _ANCHORS_PER_DOUBLING)) for i in (place, place + 1))
+        if length <= _EVERY_LENGTH_UP_TO or not below < length < above:
+            return self._simulated(length)
+        try:
+            lower, upper = self._simulated(below), self._simulated(above)
+        except ImpossibleSequenceError:  # as where only some lengths can reach the end
+            return self._simulated(length)
+        # Many equal values form an atom, which a sequence could miss by the interpolation error.
+        if _has_atom(lower) or _has_atom(upper):
+            return self._simulated(length)
+        ranks = (np.arange(len(upper)) + 1) * (len(lower) + 1) / (len(upper) + 1) - 1
+        lower = np.interp(ranks, np.arange(len(lower)), lower)
+        return np.asarray(lower + (upper - lower) * (length - below) / (above - below))
+
+    def _simulated(self, length: int) -> FloatArray:
+        if length not in self._references:
+            self._references[length] = self._sorted_scores(self._draw(length, self._count(length)))
+        return self._references[length]
+
+    def _draw(self, length: int, count: int, trials: FloatArray | None = None) -> Iterator[Array]:
+        """Batches of (sequences, length, features) observations."""
+        random = np.random.default_rng([self._seed, length])
+        chain = self._chain._replace(density=densities.given())
+        nothing_seen = np.broadcast_to(0.0, (length, self.model.n_components))
+        parameters = self._chain.density.parameters
+        symbols = self._chain.density.family == densities.TABLE
+        width = 1 if parameters is None or symbols else parameters.shape[1]
+        size = max(_NUMBERS_AT_ONCE // (length * width), 1)
+        for done in range(0, count, size):
+            states = paths.sample_paths(chain, nothing_seen, None, min(size, count - done), random)
+            if self._custom:
+                legacy = np.random.RandomState(random.integers(2**32))
+                draw = self.model._generate_sample_from_state
+                rows = np.array([draw(at, random_state=legacy) for at in states.ravel().tolist()])
+            elif trials is None:
+                rows = self._family.sample(states.ravel(), random)
+            else:
+                table = self._family.probabilities
+                shares = (table / table.sum(axis=1, keepdims=True))[states]
+                counts = random.multinomial(np.nan_to_num(trials).astype(np.int64), shares)
+                rows = np.where(np.isnan(trials)[:, None], np.nan, counts)
+            yield rows.reshape(*states.shape, -1)
+
+    def _sorted_scores(self, batches: Iterable[Array]) -> FloatArray:
+        scores = []
+        for batch in batches:
+            rows, lengths = batch.reshape(-1, batch.shape[2]), np.full(len(batch), batch.shape[1])
+            if self._custom:
+                scores.append(self.model.score_sequences(rows, lengths))
+            else:
+                scores.append(engine.score(self._chain, rows, lengths, n_jobs=self.model.n_jobs))
+        ordered = np.sort(np.concatenate(scores))
+        if ordered[0] == -np.inf:
+            raise ValueError("the model drew a sequence that its own densities call impossible")
+        return ordered
+
+    def _to_state(self) -> dict[str, Any]:
+        return {"model": self.model, "n_simulations": self.n_simulations, "seed": self._seed}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        try:
+            scorer = cls(state["model"], state["n_simulations"])
+            scorer._seed = check_integer("seed", state["seed"], 0, 2**53)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError(f"the saved anomaly scorer is malformed: {error!r}") from None
+        return scorer
+
+
+def _rounding(log_prob: FloatArray) -> FloatArray:
+    return np.asarray(1e-11 * (1 + np.abs(log_prob)))
+
+
+def _has_atom(ordered: FloatArray) -> bool:
+    span = len(ordered) // 20
+    return bool((ordered[span:] - ordered[:-span] <= _rounding(ordered[span:])).any())
+
+
+def _surprise(log_prob: FloatArray, reference: FloatArray) -> FloatArray:
+    """-log10 of the rank among the sorted reference, continued below it by an exponential tail."""
+    below = reference.searchsorted(log_prob + _rounding(log_prob), "right")
+    surprise = np.log10((len(reference) + 1) / (below + 1))
+    if not below.all():
+        tail = reference[: max(len(reference) // 100, 10) + 1]
+        excess = (tail[-1] - tail)[tail[-1] - tail > _rounding(tail)]
+        decade = (excess.mean() if len(excess) else 1) * math.log(10)
+        surprise += np.where(below == 0, (reference[0] - log_prob) / decade, 0)
+    return np.asarray(surprise)

@@ -1,0 +1,126 @@
+"""Filtered distributions a block of rows at a time, so that memory does not grow with the data."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cmarkov._checks import as_doubles
+from cmarkov._typing import ArrayLike, FloatArray
+from cmarkov.inference import engine, errors
+from cmarkov.inference.problem import FILTER, Model, Task
+from cmarkov.inference.stream import Filter
+
+# In numbers. A sequence up to the first size is filtered once; a longer one twice, in blocks.
+_WHOLE = 2**22
+_BLOCK = 2**17
+_SAFE_WEIGHT = 1e-250
+
+
+class Underflow(ArithmeticError):
+    """Plain probabilities may have lost a state between blocks, so logarithms are needed."""
+
+
+class Sequences:
+    """A checked chain and its data, which can be worked on in groups of whole sequences."""
+
+    def __init__(self, model: Model, X: ArrayLike, lengths: ArrayLike | None) -> None:
+        task = Task(FILTER, model, X, lengths)
+        self.X = task.X
+        self.bounds = np.array([0, len(self.X)]) if task.bounds is None else task.bounds
+        self.start = as_doubles(model.startprob, "startprob")
+        self.transmat: Any = task.pattern
+        if task.pattern is None:
+            self.transmat = as_doubles(model.transmat, "transmat")
+        self.per_step = self.transmat.ndim == 3
+        self.model = Model(self.start, self.transmat, model.density, model.endprob)
+        errors.check_chain(self.model, task.bounds)
+
+    def groups(self) -> list[tuple[int, int]]:
+        """Ranges of sequences: several short ones, or a long one alone."""
+        n_sequences, rows = len(self.bounds) - 1, max(_BLOCK // len(self.start), 256)
+        if len(self.X) <= rows:
+            return [(0, n_sequences)] if n_sequences else []
+        cuts = self.bounds.searchsorted(np.arange(rows, len(self.X), rows))
+        long = np.flatnonzero(np.diff(self.bounds) > rows)
+        edges = np.unique(np.concatenate([[0, n_sequences], cuts, long, long + 1])).tolist()
+        return list(pairwise(edges))
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Makes an error in a part of the data name its place in the whole."""
+        try:
+            yield
+        except ValueError as error:
+            try:
+                lengths = np.diff(self.bounds)
+                engine.filter(self.model, self.X, lengths, probabilities=False, running=False)
+            except ValueError as located:
+                raise located from None
+            raise error
+
+    def backwards(self, first: int, last: int, in_logs: bool) -> Iterator[tuple[int, FloatArray]]:
+        """Yield the first row and the distributions of each block of a group, last block first.
+
+        Logarithms are for one sequence at a time, and never raise `Underflow`.
+        """
+        bounds = self.bounds[first : last + 1]
+        begin, end, n_states = int(bounds[0]), int(bounds[-1]), len(self.start)
+        whole = last - first > 1 or (end - begin) * n_states <= _WHOLE
+        if whole and not in_logs:
+            yield begin, self._filter(self.start, begin, end, bounds[1:] - bounds[:-1])
+            return
+        size = end - begin if whole else max(_BLOCK // n_states, math.isqrt(end - begin))
+        blocks = [(row, min(row + size, end)) for row in range(begin, end, max(size, 1))]
+        yield from self._log_blocks(blocks) if in_logs else self._plain_blocks(blocks)
+
+    def _filter(self, start: FloatArray, begin: int, end: int, lengths: Any = None) -> FloatArray:
+        transmat = self.transmat[begin : max(end - 1, begin)] if self.per_step else self.transmat
+        model, rows = Model(start, transmat, self.model.density), self.X[begin:end]
+        return engine.filter(model, rows, lengths, running=False, n_jobs=1).probabilities
+
+    def _plain_blocks(self, blocks: list[tuple[int, int]]) -> Iterator[tuple[int, FloatArray]]:
+        starts = [self.start]
+        for begin, end in blocks[:-1]:
+            matrix = self.transmat[end - 1] if self.per_step else self.transmat
+            starts.append(self._filter(starts[-1], begin, end)[-1] @ matrix)
+            if not starts[-1].min() > _SAFE_WEIGHT * max(matrix.max(), 1):
+                raise Underflow
+        for begin, end in reversed(blocks):
+            yield begin, self._filter(starts.pop(), begin, end)
+
+    def _log_blocks(self, blocks: list[tuple[int, int]]) -> Iterator[tuple[int, FloatArray]]:
+        stream = Filter(self.model._replace(transmat=None) if self.per_step else self.model)
+
+        def advance(begin: int, end: int) -> FloatArray:
+            # The matrix before a sequence's first row is not used.
+            needed = self.per_step and len(self.transmat)
+            into = self.transmat[np.arange(begin, end) - 1] if needed else None
+            return stream._advance(self.X[begin:end], into, True)
+
+        checkpoints = [stream._snapshot()]
+        for block in blocks[:-1]:
+            advance(*block)
+            checkpoints.append(stream._snapshot())
+        for block in reversed(blocks):
+            stream._restore(*checkpoints.pop())
+            yield block[0], advance(*block)
+
+
+def last_filtered(sequences: Sequences) -> FloatArray:
+    """Each sequence's distribution at its last row; zeros if it is empty."""
+    bounds = sequences.bounds
+    result = np.zeros((len(bounds) - 1, len(sequences.start)))
+    with sequences.locating_errors():
+        for first, last in sequences.groups():
+            try:
+                begin, rows = next(sequences.backwards(first, last, False))
+            except Underflow:
+                begin, rows = next(sequences.backwards(first, last, True))
+                rows = np.exp(rows)
+            filled = first + np.flatnonzero(bounds[first + 1 : last + 1] > bounds[first:last])
+            result[filled] = rows[bounds[filled + 1] - 1 - begin]
+    return result
