@@ -8,6 +8,7 @@
 #define CM_CTMC_MATRICES_H
 
 #include "rates.h"
+#include "simd/subnormals.h"
 #include "square.h"
 #include "status.h"
 
@@ -132,6 +133,7 @@ static int transition_matrices(int64_t n, const double *generator, int64_t n_tim
     series s;
     int status = begin_series(n, generator, n_times, times, workspace, &s);
     if (status != CM_OK) return status;
+    unsigned float_mode = flush_subnormals();
     compute_powers(n_times, &s);
     double *p = s.scratch, *spare = p + s.size;
     for (int64_t t = 0; t < n_times; t++) {
@@ -147,6 +149,7 @@ static int transition_matrices(int64_t n, const double *generator, int64_t n_tim
         }
         unpad(n, p, matrices + t * n * n);
     }
+    restore_subnormals(float_mode);
     return CM_OK;
 }
 

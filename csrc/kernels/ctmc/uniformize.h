@@ -3,6 +3,8 @@
 #define CM_CTMC_UNIFORMIZE_H
 
 #include "ctmc.h"
+#include "simd/subnormals.h"
+#include "square.h"
 #include "status.h"
 #include "step.h"
 
@@ -19,6 +21,7 @@ typedef struct {
     double *visits, *integral; /* sum of the earlier powers, and its Poisson mixture; or NULL */
     int (*interrupted)(void);
     double work;
+    unsigned float_mode; /* the caller's */
 } walk;
 
 static int64_t uniformize_workspace(int64_t n, int64_t n_rates) {
@@ -84,6 +87,16 @@ static void rescale(const walk *w, const double *x, double total, double *out) {
         v_store(out + j, v_mul(v_div(v_load(x + j), divisor), v_set(total)));
 }
 
+/* The caller's function runs in the caller's floating-point mode. */
+static int is_interrupted(walk *w) {
+    if (w->work <= WORK_BETWEEN_POLLS || !w->interrupted) return 0;
+    w->work = 0;
+    restore_subnormals(w->float_mode);
+    int answer = w->interrupted();
+    w->float_mode = flush_subnormals();
+    return answer;
+}
+
 /* Moves w->current, which sums to 1, on by `time`; its integral is left in w->integral. */
 static int advance(double time, walk *w) {
     double mean = w->matrix.rate * time;
@@ -97,6 +110,11 @@ static int advance(double time, walk *w) {
     int64_t first = first_weighty_term(mean);
     /* The weights share an unknown factor, which the rescaling at the end removes. */
     double weight = exp(log_left_tail(mean, (double)first) + LOG_WEIGHT_SCALE), total = 0;
+    /* R is non-negative, so no later step changes an entry by a larger factor than the largest in
+     * this one. Below `stillness`, all the remaining steps together stay within the error bound. */
+    double stillness = 0x1p-52 + 1e-13 / (1 + mean);
+    int still = 0;
+    w->float_mode = flush_subnormals();
     for (int64_t k = 0;; k++) {
         if (k >= first) {
             add_scaled(w, weight, w->current, w->sum);
@@ -105,17 +123,23 @@ static int advance(double time, walk *w) {
             weight *= mean / (double)(k + 1);
         }
         if (w->visits) add_scaled(w, 1, w->current, w->visits);
-        walk_one_step(w);
+        if (!still) {
+            walk_one_step(w);
+            still = k % 2 && entries_agree(w->high - w->low, w->current + w->low, w->next + w->low,
+                                           stillness);
+        }
+        w->work += (double)(w->high - w->low);
         if (k % 4 == 3 && (double)k > mean) {
             double tail = weight / (1 - mean / (double)(k + 2));
             if (tail <= total * 1e-300) break;
             if (tail <= total * TRUNCATION && tail <= least_reached(w) * TRUNCATION) break;
         }
-        if (w->work > WORK_BETWEEN_POLLS) {
-            if (w->interrupted && w->interrupted()) return CM_INTERRUPTED;
-            w->work = 0;
+        if (is_interrupted(w)) {
+            restore_subnormals(w->float_mode);
+            return CM_INTERRUPTED;
         }
     }
+    restore_subnormals(w->float_mode);
     rescale(w, w->sum, 1, w->current);
     if (w->visits) rescale(w, w->integral, time, w->integral);
     return CM_OK;

@@ -1,10 +1,11 @@
 """Uniformization and simulation of continuous-time chains."""
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t
 
 from cmarkov._native.status cimport (
-    CM_BAD_ARGUMENT, CM_INTERRUPTED, CM_NO_MEMORY, CM_OK, check_status,
+    CM_INTERRUPTED, CM_NO_MEMORY, CM_OK, check_status, require,
 )
 from cmarkov.capi cimport _kernel_tables
 
@@ -51,10 +52,6 @@ MAX_STEPS = CM_CTMC_MAX_STEPS
 
 cdef inline const cm_ctmc_kernels *kernels() noexcept nogil:
     return (<const cm_kernels *>_kernel_tables()).ctmc
-
-
-cdef int require(bint condition) except -1:
-    return check_status(CM_OK if condition else CM_BAD_ARGUMENT)
 
 
 cdef double *allocate(int64_t doubles) except NULL:
@@ -165,6 +162,53 @@ def transition_gradient(
                 &weights[bounds[g], 0, 0], workspace, &gradients[g, 0, 0])
     PyMem_Free(workspace)
     check_status(status)
+
+
+def transition_matrix(const double[:, ::1] generator, double time, double[:, ::1] matrix):
+    """exp(Q t) for one time, at the least cost per call."""
+    cdef Py_ssize_t n = generator.shape[0]
+    cdef int status
+    require(n == generator.shape[1] == matrix.shape[0] == matrix.shape[1])
+    cdef double *workspace = allocate(kernels().matrices_workspace(n))
+    with nogil:
+        status = kernels().transition_matrices(
+            n, &generator[0, 0], 1, &time, workspace, &matrix[0, 0])
+    PyMem_Free(workspace)
+    check_status(status)
+
+
+def fill_diagonal(double[:, ::1] generator, double tolerance):
+    """Make each row sum to 0, and return whether all its values were fit for a generator.
+
+    That is: finite, not negative off the diagonal, and summing to 0 within the relative tolerance.
+    """
+    cdef Py_ssize_t n = generator.shape[0], i, j, lane
+    cdef double given, total
+    cdef double totals[4]
+    cdef double least[4]
+    cdef double *row
+    require(n == generator.shape[1])
+    for i in range(n):
+        row = &generator[i, 0]
+        given, row[i] = row[i], 0
+        for lane in range(4):
+            totals[lane] = least[lane] = 0
+        for j in range(0, n - 3, 4):
+            for lane in range(4):
+                totals[lane] += row[j + lane]
+                least[lane] = min(row[j + lane], least[lane])
+        for j in range(n - n % 4, n):
+            totals[0] += row[j]
+            least[0] = min(row[j], least[0])
+        total = (totals[0] + totals[1]) + (totals[2] + totals[3])
+        if min(least[0], least[1], least[2], least[3]) < 0:
+            return False
+        if not (total < INFINITY and fabs(given) < INFINITY):
+            return False
+        if fabs(given + total) > tolerance * total:
+            return False
+        row[i] -= total
+    return True
 
 
 cdef class Simulation:

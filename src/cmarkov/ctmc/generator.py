@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from cmarkov._native import ctmc as native
 from cmarkov._typing import ArrayLike, FloatArray, IntArray
-from cmarkov.chain.graph import Matrix, is_sparse
+from cmarkov.chain.graph import Matrix, is_sparse, off_diagonal, row_sums
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 from cmarkov.chain.matrix import read_only
@@ -38,23 +39,6 @@ def compressed_rows(generator: Matrix) -> tuple[IntArray, IntArray, FloatArray]:
     return np.searchsorted(rows, np.arange(n + 1)), columns, generator[rows, columns]
 
 
-def with_diagonal(rates: Any) -> Matrix:
-    """The generator with these off-diagonal rates, dense or sparse as they are."""
-    if not is_sparse(rates):
-        generator = np.array(rates, dtype=np.float64, order="C")
-        diagonal = np.einsum("...ii->...i", generator)
-        diagonal[...] = 0
-        diagonal -= generator.sum(axis=-1)
-        return generator
-    from scipy.sparse import csr_array, dia_array
-
-    def diagonal_matrix(values: FloatArray) -> Any:
-        return dia_array((values[None], [0]), shape=rates.shape)
-
-    between = csr_array(rates - diagonal_matrix(rates.diagonal()))
-    return csr_array(between - diagonal_matrix(between @ np.ones(rates.shape[0])))
-
-
 def as_square(matrix: Any, name: str) -> Matrix:
     """A square float64 array or csr_array, which may share memory with the input."""
     try:
@@ -82,26 +66,41 @@ def as_square(matrix: Any, name: str) -> Matrix:
 
 
 def checked_generator(square: Matrix, labels: Sequence[Any], has_diagonal: bool) -> Matrix:
-    """A read-only copy whose diagonal is exactly minus the sum of the row's rates."""
+    """A read-only copy whose diagonal is minus the sum of the row's rates."""
+    if not is_sparse(square):
+        generator = np.array(square, order="C")
+        # An infinite tolerance accepts any diagonal.
+        if native.fill_diagonal(generator, _ROW_SUM_TOLERANCE if has_diagonal else np.inf):
+            return read_only(generator)
     _check_rates(square, labels)
+    rates = off_diagonal(square)
     with np.errstate(over="ignore"):
-        generator = with_diagonal(square)
-    totals = exit_rates(generator)
+        totals = row_sums(rates)
     if not np.isfinite(totals).all():
         raise ValueError(f"the rates out of state {labels[int(totals.argmax())]!r} overflow")
     if has_diagonal:
-        sums = square.diagonal() + totals
-        wrong = np.abs(sums) > _ROW_SUM_TOLERANCE * totals
-        if wrong.any():
-            row = int(wrong.argmax())
-            hint = "CTMC.from_rates fills in the diagonal"
-            if np.allclose(sums, 1):
-                hint = "for a matrix of probabilities use MarkovChain"
-            raise ValueError(
-                f"row {row} of the generator (state {labels[row]!r}) sums to {sums[row]:.6g}, "
-                f"not 0; {hint}"
-            )
-    return read_only(generator)
+        _check_sums(square, totals, labels)
+    if not is_sparse(rates):
+        return read_only(rates - np.diag(totals))
+    from scipy.sparse import csr_array, dia_array
+
+    diagonal: Any = totals[None], [0]
+    return read_only(csr_array(rates - dia_array(diagonal, shape=rates.shape)))
+
+
+def _check_sums(square: Matrix, totals: FloatArray, labels: Sequence[Any]) -> None:
+    sums = square.diagonal() + totals
+    wrong = np.abs(sums) > _ROW_SUM_TOLERANCE * totals
+    if not wrong.any():
+        return
+    row, hint = int(wrong.argmax()), "CTMC.from_rates fills in the diagonal"
+    if np.allclose(sums, 1):
+        hint = "for a matrix of probabilities use MarkovChain"
+    elif np.abs(square.sum(axis=0)).max() <= _ROW_SUM_TOLERANCE * totals.max():
+        hint = "its columns sum to 0, so transpose it"
+    raise ValueError(
+        f"row {row} of the generator (state {labels[row]!r}) sums to {sums[row]:.6g}, not 0; {hint}"
+    )
 
 
 def _check_rates(square: Matrix, labels: Sequence[Any]) -> None:
@@ -127,6 +126,8 @@ def _check_rates(square: Matrix, labels: Sequence[Any]) -> None:
 
 def as_times(t: ArrayLike, name: str = "t") -> FloatArray:
     """Finite, non-negative times of any shape."""
+    if (isinstance(t, float) or type(t) is int) and 0 <= t < 1e308:
+        return np.array(float(t))
     if np.asarray(t).dtype.kind not in "iufO":
         raise ValueError(f"{name} must be numbers, in the time unit of the rates")
     try:

@@ -1,6 +1,5 @@
 """A hidden continuous-time chain behind irregularly timed readings."""
 
-import operator
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, Self, TypeVar, overload
 
@@ -9,6 +8,7 @@ import numpy as np
 from cmarkov._checks import check_distributions
 from cmarkov._typing import Array, ArrayLike, FloatArray, Seed
 from cmarkov.chain.labels import States, preview
+from cmarkov.chain.limits import whole_number
 from cmarkov.chain.times import as_duration
 from cmarkov.ctmc.estimates import Estimates
 from cmarkov.ctmc.generator import as_dense, as_times
@@ -21,7 +21,7 @@ from cmarkov.ctmc.passage import FirstPassage
 from cmarkov.ctmc.readings import Readings, check_columns, column_names, read_readings
 from cmarkov.ctmc.saved import saved_array, saved_value
 from cmarkov.ctmc.steps import NOT_ENTERED, Batches, Steps
-from cmarkov.ctmc.stream import Stream
+from cmarkov.ctmc.stream import TimedStream
 from cmarkov.ctmc.structure import read_structure
 from cmarkov.ctmc.uncertainty import Estimate
 from cmarkov.emissions import Emissions, Gaussian
@@ -87,9 +87,8 @@ class HiddenCTMC:
             allowed, emission, states, exact, start, confusions, covariance_type
         )
         as_duration(unit, "unit")
-        if operator.index(n_init) < 1 or operator.index(max_iter) < 1:
-            raise ValueError(f"n_init and max_iter must be at least 1, not {n_init} and {max_iter}")
-        self.unit, self.n_init, self.max_iter = unit, n_init, max_iter
+        self.unit, self.n_init = unit, whole_number(n_init, "n_init", 1, 10_000)
+        self.max_iter = whole_number(max_iter, "max_iter", 1)
         self.random_state, self.n_jobs = random_state, n_jobs
         self._fitted: HiddenModel | None = None
 
@@ -334,9 +333,9 @@ class HiddenCTMC:
         lives = [FirstPassage(stopped, row) for row in model.after_waiting(now, waits)]
         return lives[0] if lengths is None else lives
 
-    def stream(self) -> Stream:
+    def stream(self) -> TimedStream:
         """A filter that takes one reading at a time, with the parameters as they are now."""
-        return Stream(self._model, self.unit)
+        return TimedStream(self)
 
     def sample(
         self, times: ArrayLike, lengths: ArrayLike | None = None, random_state: Seed = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from cmarkov._checks import check_distributions
 from cmarkov._typing import FloatArray
-from cmarkov.ctmc.generator import as_dense, exit_rates
+from cmarkov.ctmc.generator import as_dense
 from cmarkov.ctmc.hidden_fit import Values
 from cmarkov.ctmc.model import CTMC
 from cmarkov.ctmc.passage import StoppedChain
@@ -75,7 +75,8 @@ class HiddenModel:
     @cached_property
     def _until_failure(self) -> StoppedChain:
         ends = self.structure.is_exact
-        ends = ends if ends.any() else exit_rates(self.chain.generator) == 0
+        if not ends.any():
+            ends = np.bincount(self.structure.transitions.sources, minlength=len(ends)) == 0
         if not ends.any():
             raise ValueError("the model has no absorbing state; name what ends a life in targets")
         return StoppedChain(self.chain.generator, ends)

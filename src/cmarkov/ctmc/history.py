@@ -8,6 +8,7 @@ import numpy as np
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 from cmarkov.chain.events import Events
 from cmarkov.chain.labels import MISSING, States, preview, sort_order
+from cmarkov.chain.times import as_duration
 from cmarkov.ctmc.transitions import named_states
 
 
@@ -65,7 +66,7 @@ def read_codes(events: Events, states: States, censored: list[Hashable]) -> IntA
 
 def read_history(events: Events, states: States, codes: IntArray, unit: Any) -> History:
     """Rows without a state say nothing, and are passed over."""
-    gaps = events.gaps(unit)
+    gaps = events.gaps(as_duration(unit, "unit"))
     rows = np.flatnonzero(codes != MISSING)
     owners = np.repeat(np.arange(len(events.ids)), events.lengths)
     if len(rows) < len(codes):

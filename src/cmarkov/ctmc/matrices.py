@@ -39,6 +39,9 @@ def transition_matrices(generator: FloatArray, times: FloatArray, n_jobs: int | 
     if n > _MAX_KERNEL_STATES:
         _fill_large(generator, times, matrices)
         return matrices
+    if len(times) == 1:
+        native.transition_matrix(generator, times[0], matrices[0])
+        return matrices
     size = max(16, int(_CHUNK_SECONDS / (8 * product_seconds(n))))
 
     def fill(first: int) -> None:
@@ -53,7 +56,10 @@ def transition_matrices(generator: FloatArray, times: FloatArray, n_jobs: int | 
 
 def square_stochastic(matrices: FloatArray) -> FloatArray:
     """The square of each matrix. Rows are rescaled, or rounding errors would double each time."""
-    squares: FloatArray = matrices @ matrices
+    # Subnormal products make BLAS ten times slower. Scaled like this, there are none.
+    scaled = np.where(matrices < 2.0**-1000, 0, matrices)
+    scaled *= 2.0**500
+    squares: FloatArray = scaled @ scaled
     squares /= squares.sum(axis=-1, keepdims=True)
     return squares
 
@@ -61,12 +67,14 @@ def square_stochastic(matrices: FloatArray) -> FloatArray:
 def _fill_large(generator: FloatArray, times: FloatArray, matrices: FloatArray) -> None:
     n = len(generator)
     rate = float(exit_rates(generator).max()) or 1.0
-    powers = np.empty((_BLOCK, n, n))  # of the one-step matrix, from the first
+    # With every power at hand a series takes no product, which pays after a few times.
+    block = _TERMS if len(times) > _BLOCK and _TERMS * n * n < 2**25 else _BLOCK
+    powers = np.empty((block, n, n))  # of the one-step matrix, from the first
     np.divide(generator, rate, out=powers[0])
     np.fill_diagonal(powers[0], 1.0)
     least = float(powers[0].min())
     np.fill_diagonal(powers[0], (rate + generator.diagonal()) / rate)
-    for k in range(1, _BLOCK):
+    for k in range(1, block):
         np.matmul(powers[k - 1], powers[0], out=powers[k])
     for time, out in zip(times.tolist(), matrices, strict=True):
         squarings = _count_squarings(n, least, rate, time)
@@ -96,11 +104,11 @@ def _count_squarings(n: int, least: float, rate: float, time: float) -> int:
 
 def _sum_series(powers: FloatArray, mean_jumps: float) -> FloatArray:
     """The Poisson series by Horner's rule in the highest stored power."""
-    n = powers.shape[1]
+    count, n = powers.shape[:2]
     coefficients = np.cumprod(np.concatenate([[1.0], mean_jumps / np.arange(1, _TERMS)]))
-    lower = powers[:-1].reshape(_BLOCK - 1, -1)
+    lower = powers[:-1].reshape(count - 1, -1)
     total = None
-    for block in coefficients.reshape(_BLOCK, _BLOCK)[::-1]:
+    for block in coefficients.reshape(-1, count)[::-1]:
         part = block[1:] @ lower
         part[:: n + 1] += block[0]
         if total is not None:

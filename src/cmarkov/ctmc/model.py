@@ -1,6 +1,5 @@
 """The continuous-time Markov chain."""
 
-import operator
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -11,6 +10,7 @@ from cmarkov._typing import Array, ArrayLike, FloatArray, Seed
 from cmarkov.chain import solvers
 from cmarkov.chain.graph import Matrix, entry_rows, is_sparse, off_diagonal
 from cmarkov.chain.labels import States, preview
+from cmarkov.chain.limits import whole_number
 from cmarkov.ctmc.estimates import Estimates
 from cmarkov.ctmc.generator import (
     as_square,
@@ -166,7 +166,7 @@ class CTMC:
             censored=censored,
             covariates=covariates,
             unit=unit,
-            max_iter=max_iter,
+            max_iter=whole_number(max_iter, "max_iter", 1),
             n_jobs=n_jobs,
         )
         return cls._fitted(estimates, found, unit if events.is_dated else None)
@@ -283,7 +283,7 @@ class CTMC:
     def sample(
         self, start: Any, duration: float, n_paths: int = 1, random_state: Seed = None
     ) -> dict[str, Array]:
-        """Simulate exactly, and return the "id", "time" and "state" that `from_paths` reads.
+        """Simulate exactly, and return columns "id", "time" and "state", as `from_paths` reads.
 
         A path has a row at time 0, one for each jump and, unless it is absorbed, one at
         ``duration`` that repeats its last state.
@@ -291,8 +291,9 @@ class CTMC:
         from cmarkov.ctmc.paths import draw_starts, simulate
 
         horizon = as_times(duration, "duration")
-        if horizon.ndim or operator.index(n_paths) < 1:
-            raise ValueError("duration must be one number, and n_paths at least 1")
+        if horizon.ndim:
+            raise ValueError(f"duration must be one number, not shape {horizon.shape}")
+        n_paths = whole_number(n_paths, "n_paths", 1)
         random = np.random.default_rng(random_state)
         starts = draw_starts(self._states.distribution(start), n_paths, random)
         paths, times, states = simulate(self._generator, starts, float(horizon), random)

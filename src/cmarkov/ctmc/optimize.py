@@ -22,6 +22,7 @@ _GRADIENT_TOLERANCE = 1e-3
 _REMAINING_GAIN = 1e-5
 _NO_CURVATURE = 1e-6
 _FLAT_CORRELATION = 1e-4
+_SUSPECT_VARIANCE = 100.0
 
 
 class Optimum(NamedTuple):
@@ -97,7 +98,20 @@ def maximize(objective: Objective, start: FloatArray, max_iter: int) -> Optimum:
             RuntimeWarning,
             stacklevel=4,
         )
+    for place in np.flatnonzero(identified & (covariance.diagonal() > _SUSPECT_VARIANCE)):
+        move = covariance[place] / np.sqrt(covariance[place, place])
+        identified[place] = _is_quadratic(objective, parameters, value, move)
     return Optimum(parameters, value, covariance, identified, converged)
+
+
+def _is_quadratic(objective: Objective, centre: FloatArray, value: float, move: FloatArray) -> bool:
+    """Whether the log-likelihood falls roughly as a standard error of ``move`` implies.
+
+    It does not where an estimate is running off to infinity, and has stopped on a plateau.
+    """
+    with np.errstate(all="ignore"):
+        falls = [value - objective(centre + share * move)[0] for share in (0.1, -0.1)]
+    return all(0.1 < fall / (0.1**2 / 2) < 100 for fall in falls)
 
 
 def _information(objective: Objective, parameters: FloatArray, gradient: FloatArray) -> FloatArray:

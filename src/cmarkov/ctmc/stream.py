@@ -1,96 +1,110 @@
 """Filters a hidden continuous-time chain one reading at a time."""
 
+import copy
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cmarkov import inference
 from cmarkov._checks import as_doubles
-from cmarkov._typing import Array, FloatArray
-from cmarkov.chain.labels import is_missing
+from cmarkov._native import ctmc as native
+from cmarkov._typing import FloatArray
+from cmarkov.chain.labels import is_missing, preview
 from cmarkov.chain.times import as_duration, read_times
 from cmarkov.ctmc.generator import as_dense, as_times
-from cmarkov.ctmc.hidden_model import HiddenModel
 from cmarkov.ctmc.passage import FirstPassage
 from cmarkov.ctmc.readings import check_columns
-from cmarkov.inference import engine
+from cmarkov.ctmc.saved import saved_value
+from cmarkov.inference import ImpossibleSequenceError, engine
+from cmarkov.inference.stream import Filter
+
+if TYPE_CHECKING:
+    from cmarkov.ctmc.hidden import HiddenCTMC
 
 
-class Stream:
+class TimedStream:
     """The state of one subject given its readings so far, in constant memory.
 
-    Made by `HiddenCTMC.stream`. A refused reading changes nothing, and a stream can be pickled.
+    Made by `HiddenCTMC.stream`. A refused reading changes nothing, and `cmarkov.save` keeps a
+    stream for later.
 
     Attributes:
-        probabilities: the current distribution over all the states.
-        log_likelihood: that of the readings so far.
-        time: that of the last reading, or None.
+        time: that of the last reading, as a number or a NumPy date in UTC; None before the first.
     """
 
-    def __init__(self, model: HiddenModel, unit: Any) -> None:
-        self._model, self._unit = model, as_duration(unit, "unit")
-        structure = model.structure
-        self._live, self._density = structure.live, model.values.emissions.density()
-        self._live_cells = np.ix_(self._live, self._live)
-        self._ones = np.ones(len(self._live))
-        self._wait, self._matrix = 0.0, np.eye(len(self._live))
-        # Logarithms, so that a state can come back from any improbability.
-        with np.errstate(divide="ignore"):
-            self._log_filtered = np.log(model.values.start)
-        self._stamp: Any = None
-        self._ended = False
-        self.probabilities: FloatArray = structure.widened(model.values.start.copy())
-        self.log_likelihood = 0.0
+    def __init__(self, owner: "HiddenCTMC") -> None:
+        self._model = model = owner._model
+        self._owner, self._unit = copy.copy(owner), as_duration(owner.unit, "unit")
+        self._generator = np.ascontiguousarray(as_dense(model.chain.generator))
+        self._live = live = model.structure.live
+        n = len(self._generator)
+        self._live_cells = live[:, None] * n + live
+        self._live_place: dict[Any, int] = {
+            state: place for place, state in enumerate(live.tolist())
+        }
+        self._wait, self._matrix = 0.0, np.eye(len(live))
+        self._filter = Filter(
+            engine.Model(model.values.start, None, model.values.emissions.density())
+        )
+        # After a blank step, even the first reading has a matrix, which can carry a known state.
+        self._filter.update(None)
+        self._entered: int | None = None
         self.time: Any = None
+
+    @property
+    def probabilities(self) -> FloatArray:
+        """The current distribution over all the states."""
+        return self._over_all_states(self._filter.filtered)
+
+    @property
+    def log_likelihood(self) -> float:
+        """That of the readings so far."""
+        return float(self._filter.log_prob)
 
     def update(self, x: Any, time: Any, known: Any = None) -> FloatArray:
         """Take in a reading, None if it is missing, and return the new `probabilities`."""
-        if self._ended:
+        if self._entered is not None:
             raise ValueError("this stream has entered an exact state; start another")
-        structure = self._model.structure
         stamp, wait = self._wait_until(time)
         x, state = self._read(x, known)
-        ended = state is not None and bool(structure.is_exact[state])
-        rows = np.zeros((2, len(self._live)))
-        rows[0] = self._log_filtered
-        if ended:
-            with np.errstate(divide="ignore"):
-                rows[1] = np.log(as_dense(self._model.chain.generator)[self._live, state])
-        elif x is not None:
-            rows[1] = engine.log_densities(self._density, x)[0]
-        if state is not None and not ended:
-            rows[1, self._live != state] = -np.inf
         if wait != self._wait:
-            matrix = self._model.chain.transition_matrix(wait)[self._live_cells]
-            self._wait, self._matrix = wait, matrix
-        (log_prob,), log_alpha = inference.forward(self._ones, self._matrix, rows)
-        if log_prob == -np.inf:
-            raise ValueError(f"no state that can be reached by time {time} explains this reading")
-        self._log_filtered = log_alpha[1] - log_prob
-        self._stamp, self._ended, self.time = stamp, ended, time
-        self.log_likelihood += float(log_prob)
-        self.probabilities = probabilities = np.zeros(len(structure.states))
-        if ended:
-            probabilities[state] = 1
+            whole = np.empty(self._generator.shape)
+            native.transition_matrix(self._generator, wait, whole)
+            self._wait, self._matrix = wait, whole.take(self._live_cells)
+        matrix, entered = self._matrix, None
+        if state in self._live_place:
+            matrix = matrix * (self._live == state)
+        elif state is not None:
+            x, matrix, entered = None, matrix * self._generator[self._live, state], state
+        try:
+            filtered = self._filter.update(x, matrix)
+        except ImpossibleSequenceError as error:
+            cause = f"no state that can be reached by time {time} explains this reading"
+            raise ImpossibleSequenceError(0, error.step - 1, cause) from None
+        self.time, self._entered = stamp, entered
+        return self._over_all_states(filtered)
+
+    def _over_all_states(self, filtered: Any) -> FloatArray:
+        probabilities = np.zeros(len(self._generator))
+        if self._entered is None:
+            probabilities[self._live] = filtered
         else:
-            weights = np.exp(self._log_filtered)
-            probabilities[self._live] = weights / weights.sum()
-        return probabilities.copy()
+            probabilities[self._entered] = 1
+        return probabilities
 
     def remaining_life(self, *, targets: Any = None, elapsed: float = 0.0) -> FirstPassage:
         """The time left after the last reading; see `HiddenCTMC.remaining_life`."""
         wait = as_times(elapsed, "elapsed")
         if wait.ndim:
             raise ValueError(f"elapsed must be one number, not shape {wait.shape}")
-        now = self._model.after_waiting(self.probabilities[None].copy(), wait)
+        now = self._model.after_waiting(self.probabilities[None], wait)
         return FirstPassage(self._model.stopped_chain(targets), now[0])
 
     def _wait_until(self, time: Any) -> tuple[Any, float]:
         """The time as a Python number or a NumPy date, and how long after the last it is."""
         stamp: Any
         if type(time) is int or (isinstance(time, float) and math.isfinite(time)):
-            stamp, is_dated = time, False
+            stamp, is_dated = time if type(time) is int else float(time), False
         elif np.ndim(time):
             raise ValueError(f"time must be one number or date, not {time!r:.60}")
         else:
@@ -98,37 +112,80 @@ class Stream:
             is_dated = stamp.dtype.kind in "Mm"
             stamp = stamp if is_dated else stamp.item()
             self._model.check_times(is_dated)
-        if self._stamp is None:
+        if self.time is None:
             return stamp, 0.0
-        dates = np.datetime64 | np.timedelta64
-        if type(stamp) is not type(self._stamp) and (is_dated or isinstance(self._stamp, dates)):
+        if type(stamp) is not type(self.time) and (is_dated or isinstance(self.time, np.generic)):
             raise ValueError(
                 f"the time {time!r} is not of the same kind as the last, {self.time!r}"
             )
-        if stamp < self._stamp:
+        if stamp < self.time:
             raise ValueError(f"the time {time} is earlier than the last reading's, {self.time}")
-        return stamp, float((stamp - self._stamp) / self._unit if is_dated else stamp - self._stamp)
+        return stamp, float((stamp - self.time) / self._unit if is_dated else stamp - self.time)
 
-    def _read(self, x: Any, known: Any) -> tuple[Array | None, int | None]:
-        """The reading as one row, and the state that is certain; either may be None."""
+    def _read(self, x: Any, known: Any) -> tuple[Any, int | None]:
+        """The reading as the filter takes it, and the state that is certain; either may be None."""
         structure = self._model.structure
         state = self._state(known, "known state")
         if structure.emission == "misclassification":
             seen = self._state(x, "reading")
-            if seen is None or not structure.is_exact[seen]:
-                return None if seen is None else np.searchsorted(self._live, [[seen]]) * 1.0, state
+            if seen is None or seen in self._live_place:
+                return self._live_place.get(seen), state
             if state not in (None, seen):
                 raise ValueError(f"the reading is the exact state {x!r}, but known is {known!r}")
             return None, seen
-        if x is None:
-            return None, state
-        check_columns(x, self._model.columns)
-        row = as_doubles(x, "the reading").reshape(1, -1)
-        self._model.check_width(row.shape[1])
+        if x is None or isinstance(x, float | int):
+            return x, state
+        if type(x) is not np.ndarray:
+            x = _in_column_order(x, self._model.columns)
+        row = as_doubles(x, "the reading").ravel()
+        self._model.check_width(len(row))
         return row, state
 
     def _state(self, label: Any, what: str) -> int | None:
         states = self._model.structure.states
+        if label is None:
+            return None
         if label not in states and not np.ndim(label) and (is_missing(label) or label == -1):
             return None
         return states.index(label, what)
+
+    def __repr__(self) -> str:
+        return f"TimedStream({self._filter.n_steps - 1:,} readings, the last at {self.time})"
+
+    def _to_state(self) -> dict[str, Any]:
+        progress = self._filter._get_progress()
+        return {
+            "model": self._owner,
+            "filter": progress,
+            "entered": self._entered,
+            "time": self.time,
+        }
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        from cmarkov.ctmc.hidden import HiddenCTMC
+
+        stream = cls(saved_value(state, "model", HiddenCTMC))
+        stream._filter._set_progress(saved_value(state, "filter", dict))
+        stream._entered = saved_value(state, "entered", int | None)
+        exact = np.flatnonzero(stream._model.structure.is_exact).tolist()
+        if stream._entered not in (None, *exact) or not stream._filter.n_steps:
+            raise ValueError("the saved state of the stream is inconsistent")
+        if (time := saved_value(state, "time", object)) is not None:
+            stream.time = stream._wait_until(time)[0]
+        return stream
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_state, (self._to_state(),)
+
+
+def _in_column_order(x: Any, columns: list[str] | None) -> Any:
+    """The values of a reading that names them, such as a dict or a row of a frame."""
+    check_columns(x, columns)
+    if columns is None or not hasattr(x, "keys") or hasattr(x, "columns"):
+        return x
+    named = {str(name): value for name, value in x.items()}
+    for column in columns:
+        if column not in named:
+            raise ValueError(f"the reading has no {column!r}; the fit had {preview(columns)}")
+    return [named[column] for column in columns]

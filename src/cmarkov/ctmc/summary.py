@@ -25,7 +25,7 @@ _HEADINGS = {
 def describe_chain(chain: "CTMC", level: float, kind: str = "Continuous-time Markov chain") -> str:
     labels, fit = chain._states.labels, chain.estimates
     unit = f", time unit: {chain.time_unit}" if chain.time_unit else ""
-    lines = [f"{kind}: {chain.n_states:,} states{unit}"]
+    lines = [f"{kind}: {_count(chain.n_states, 'state')}{unit}"]
     if fit is None:
         starts, targets, values = compressed_rows(chain.generator)
         sources = np.searchsorted(starts, np.arange(min(len(values), _MAX_ROWS)), "right") - 1
@@ -35,10 +35,10 @@ def describe_chain(chain: "CTMC", level: float, kind: str = "Continuous-time Mar
         _, sources, targets = fit._transitions
         rates, stays = fit._jump_rates(level), fit.sojourn_times(level)
         lines += [
-            f"Fitted to {fit.n_observations:,} observations of {fit.n_subjects:,} subjects"
+            f"Fitted to {fit.n_observations:,} observations of {_count(fit.n_subjects, 'subject')}"
             + ("" if fit.converged else "; NOT CONVERGED"),
-            f"-2 log-likelihood {-2 * fit.log_likelihood:.4f}, {fit.n_parameters:,} parameters, "
-            f"AIC {fit.aic:.4f}",
+            f"-2 log-likelihood {-2 * fit.log_likelihood:z.4f}, "
+            f"{_count(fit.n_parameters, 'parameter')}, AIC {fit.aic:.4f}",
         ]
         if fit.covariates:
             at = ", ".join(f"{name} = {value:.4g}" for name, value in fit.covariates.items())
@@ -88,6 +88,10 @@ def describe_hidden(model: "HiddenModel", level: float) -> str:
     return "\n".join(lines)
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def _table(heading: str, names: Iterable[Any], parts: Sequence[Any], level: float) -> list[str]:
     """One row for each name. ``parts`` holds the values alone, or all the fields of an Estimate."""
     total, is_estimate = len(parts[0]), len(parts) == len(Estimate._fields)
@@ -99,6 +103,8 @@ def _table(heading: str, names: Iterable[Any], parts: Sequence[Any], level: floa
         rows.append([f"  {name}", f"{value:.5g}"])
         if is_estimate:
             error, lower, upper = rest
+            if np.isnan(error):  # on a boundary, but for the optimiser's tolerance
+                rows[-1][1] = f"{0 if value < upper / 2 < np.inf else upper:.5g}"
             interval = "not determined" if error == np.inf else f"{lower:.4g} to {upper:.4g}"
             rows[-1] += [f"{error:.3g}" if np.isfinite(error) else "-", interval]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

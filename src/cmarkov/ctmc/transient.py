@@ -20,6 +20,7 @@ from cmarkov.ctmc.matrices import (
 )
 
 # Budgets, in estimated seconds of one core. They depend on the input alone, never on a clock.
+_CALL_SECONDS = 2e-5
 _NOT_WORTH_PLANNING = 0.05
 _PATIENCE = 0.5
 _MAX_WAIT_TO_SETTLE = 60.0
@@ -83,7 +84,10 @@ class Uniformizer:
         if not len(times):
             return out
         stepping = self.stepping_seconds(times)
-        squaring = 2e-5 + squaring_seconds(self.n, self.rate, times)
+        if stepping < _CALL_SECONDS:
+            self.step(start, times, out)
+            return out
+        squaring = _CALL_SECONDS + squaring_seconds(self.n, self.rate, times)
         if squaring < min(stepping, _PATIENCE):
             self._square(start, times, out)
         elif stepping < _NOT_WORTH_PLANNING or self.rate * float(times[-1]) < 5000:
@@ -180,6 +184,7 @@ class Uniformizer:
             stops = np.append(times[:count], end) - now
             part = Solution.empty(count + 1, self.n, integrate)
             self.step(current, stops, part)
+            reached = np.flatnonzero(current + part.distributions[-1])
             out.distributions[:count], current = part.distributions[:-1], part.distributions[-1]
             if out.occupancies is not None and part.occupancies is not None:
                 out.occupancies[:count] = so_far + part.occupancies[:-1]
@@ -187,8 +192,8 @@ class Uniformizer:
             times, out, now = times[count:], out.rows(slice(count, None)), end
             if not len(times):
                 return
-            reached = np.flatnonzero(current)
-            cost = self.stepping_seconds(stops) * (reached[-1] - reached[0] + 1) / self.n
+            # Adding up the weighty terms takes about as long as the steps.
+            cost = 2 * self.stepping_seconds(stops) * (reached[-1] - reached[0] + 1) / self.n
             spent += max(cost, self.rate * stretch * 3e-8)
             error = np.abs(current - limit)
             before, distance = distance, float(error.sum())

@@ -90,7 +90,8 @@ def read_transitions(allowed: Any, states: States, name: str = "allowed") -> Tra
     if mask.shape[0] != n:
         raise ValueError(
             f"{name} has shape {mask.shape}, but there are {n:,} states: {preview(states.labels)}. "
-            "Use states= to list any that the data never show"
+            "Give a mask over them or a mapping of each to its successors, and use states= to list "
+            "any that the data never show"
         )
     if np.isnan(mask.data if is_sparse(mask) else mask).any():
         raise ValueError(f"{name} holds NaN; use 1 for a possible jump and 0 otherwise")

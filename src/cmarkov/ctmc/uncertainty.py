@@ -19,7 +19,7 @@ class Estimate(NamedTuple):
     """Estimates, their standard errors and their confidence intervals, all of one shape.
 
     Where the data do not determine a value, its standard error is inf. Where the estimate is on
-    the boundary, 0, it is NaN and the interval runs up to the likelihood-ratio bound.
+    a boundary, such as a rate of 0, it is NaN and the interval runs to the likelihood-ratio bound.
     """
 
     value: Any
@@ -50,25 +50,36 @@ def plain_estimate(values: FloatArray, errors: FloatArray, level: float) -> Esti
 def positive_estimate(
     values: FloatArray, spreads: FloatArray, level: float, probability: bool = False
 ) -> Estimate:
-    """Intervals on the log scale, or for probabilities on the logit scale."""
+    """Intervals on the log scale, or for rows of probabilities on the logit scale.
+
+    Within a standard error of zero these would span dozens of orders of magnitude, so there the
+    interval is that of the root.
+    """
     z = _normal_quantile(level)
     roots = np.sqrt(values)
-    unknown, fixed = np.isinf(spreads), spreads == 0
-    at_zero = roots < BOUNDARY * spreads
+    unknown, at_zero, near_zero = np.isinf(spreads), roots < BOUNDARY * spreads, roots < spreads
     with np.errstate(all="ignore"):
         errors = 2 * roots * spreads
         if probability:
             factor = np.exp(z * errors / (values * (1 - values)))
             odds_against = (1 - values) / values
             lower, upper = 1 / (1 + odds_against * factor), 1 / (1 + odds_against / factor)
-            fixed |= (1 - values < BOUNDARY * errors) | (values == 1)
         else:
             factor = np.exp(z * errors / values)
             lower, upper = values / factor, values * factor
-        bound = np.minimum((z * spreads) ** 2, 1 if probability else np.inf)
-    return Estimate(
-        values,
-        np.select([unknown, at_zero], [np.inf, np.nan], errors),
-        np.select([at_zero, fixed], [0.0, values], lower),
-        np.select([at_zero, fixed], [bound, values], upper),
-    )
+        bound = np.minimum((roots + z * spreads) ** 2, 1 if probability else np.inf)
+    errors = np.select([unknown, at_zero], [np.inf, np.nan], errors)
+    lower = np.select([near_zero, spreads == 0], [0.0, values], lower)
+    upper = np.select([near_zero, spreads == 0], [bound, values], upper)
+    if probability:
+        # Where all the rest of a row is near 0, the one large entry is as certain as they are.
+        rest = near_zero | (values == 0)
+        alone = (
+            ~rest & ((~rest).sum(axis=-1, keepdims=True) == 1) & near_zero.any(-1, keepdims=True)
+        )
+        lower = np.where(
+            alone, np.maximum(1 - (upper * rest).sum(axis=-1, keepdims=True), 0), lower
+        )
+        upper[alone] = 1
+        errors[alone & (at_zero == near_zero).all(axis=-1, keepdims=True)] = np.nan
+    return Estimate(values, errors, lower, upper)

@@ -18,6 +18,7 @@ MODELS: dict[str, str] = {
     "PoissonHMM": "cmarkov.hmm",
     "Segmenter": "cmarkov.segment",
     "Stream": "cmarkov",
+    "TimedStream": "cmarkov.ctmc",
     "TransitionCounts": "cmarkov.chain",
     "VariationalCategoricalHMM": "cmarkov.vhmm",
     "VariationalGaussianHMM": "cmarkov.vhmm",
