@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import cmarkov
 from cmarkov._atomic import atomic_write
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and limits")
@@ -66,3 +67,22 @@ def test_a_new_file_gets_the_usual_permissions(old):
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent.*model"):
         atomic_write(tmp_path / "absent" / "model").__enter__()
+
+
+@posix
+@pytest.mark.parametrize("handler", ["SIG_IGN", "SIG_DFL"], ids=["full", "killed"])
+def test_a_save_cut_short_leaves_the_old_model(handler, tmp_path):
+    path = tmp_path / "model"
+    cmarkov.save(cmarkov.MarkovChain([[1.0]], ["old"]), path)
+    # Passing the size limit fails the write, or with the default handler kills the process.
+    code = (
+        "import cmarkov, numpy, resource, signal, sys\n"
+        "chain, save = cmarkov.MarkovChain(numpy.eye(300)), cmarkov.save\n"
+        f"signal.signal(signal.SIGXFSZ, signal.{handler})\n"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))\n"
+        "save(chain, sys.argv[1])"
+    )
+    child = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    assert child.returncode < 0 if handler == "SIG_DFL" else "OSError" in child.stderr
+    assert cmarkov.load(path).states == ["old"]

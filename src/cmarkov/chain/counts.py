@@ -65,14 +65,14 @@ class TransitionCounts:
     def from_chunks(cls, chunks: Iterable[Any], order: int = 1) -> Self:
         """Count one long sequence that arrives in consecutive chunks, holding one at a time."""
 
-        def count(labels: Any, sign: int = 1) -> Self:
+        def count(labels: Any, sign: int = 1) -> Any:
             found = cls.from_sequences(Sequences([labels], np.array([len(labels)])), order)
             runs = [Runs(keys, sign * counts) for keys, counts in found.runs]
             return cls(found.states, sign * found.starts, runs)
 
         order = whole_number(order, "order", 1, MAX_ORDER)
         tail: list[Any] = []
-        total = count(tail)
+        total: Self = count(tail)
         for index, chunk in enumerate(chunks):
             if not hasattr(chunk, "__getitem__") or getattr(chunk, "ndim", 1) != 1:
                 raise ValueError(f"chunk {index} must be a list, a string or a 1-D array of labels")

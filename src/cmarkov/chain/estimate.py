@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._typing import Array, FloatArray, IntArray
-from cmarkov.chain.counts import TransitionCounts, locate
+from cmarkov.chain.counts import TransitionCounts, locate, split_keys
 from cmarkov.chain.graph import Matrix, entry_rows, is_sparse
 from cmarkov.chain.labels import MISSING
 from cmarkov.chain.limits import check_result_size
@@ -94,9 +94,10 @@ class Estimate:
         if self.sparse:
             from scipy.sparse import csr_array
 
-            bounds = np.r_[0, np.cumsum(np.bincount(keys // self.n, minlength=self.shape[0]))]
+            rows, columns = split_keys(keys, self.n)
+            bounds = np.r_[0, np.cumsum(np.bincount(rows, minlength=self.shape[0]))]
             kind = np.int32 if max(keys.size, self.n) < 2**31 else np.int64
-            parts = values.copy(), (keys % self.n).astype(kind), bounds.astype(kind)
+            parts = values.copy(), columns.astype(kind), bounds.astype(kind)
             return csr_array(parts, shape=self.shape)
         check_result_size(self.shape, "the dense matrix (smoothing makes every entry positive)")
         dense = np.zeros(self.shape, values.dtype)

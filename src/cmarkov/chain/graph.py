@@ -132,6 +132,7 @@ def periods(matrix: Matrix, classes: Classes) -> IntArray:
     period = np.zeros(classes.closed.size, np.int64)
     period[classes.of_state[matrix.diagonal() > 0]] = 1
     if not period.all():
-        edges = edges_of(matrix)
+        ready = is_sparse(matrix) and matrix.format == "csr" and matrix.indptr.dtype == np.int32
+        edges = matrix if ready and matrix.data.all() else edges_of(matrix)
         find_periods(edges.indptr, edges.indices, classes.of_state, period)
     return period

@@ -55,6 +55,13 @@ class States:
         if not _PLAIN.issuperset(map(type, self.labels)) and any(map(is_missing, self.labels)):
             raise ValueError("None and NaN mean a missing value, and cannot be state labels")
 
+    @classmethod
+    def unchecked(cls, labels: Iterable[Hashable]) -> "States":
+        """From labels already known to be plain, distinct and not missing."""
+        states = cls(None)
+        states.labels = list(labels)
+        return states
+
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         return dict(zip(self.labels, count()))

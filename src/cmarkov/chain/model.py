@@ -136,7 +136,7 @@ class MarkovChain:
         if not counts.states:
             raise ValueError("there is nothing to estimate from: the data holds no states")
         chain = cls.__new__(cls)
-        chain._states = States(counts.states)
+        chain._states = States.unchecked(counts.states)
         chain._estimate = Estimate(counts, float(smoothing), sparse)
         chain._startprob = counts.starts / total if (total := counts.starts.sum()) else None
         return chain
@@ -210,9 +210,8 @@ class MarkovChain:
     @property
     def absorbing_states(self) -> list[Any]:
         """The states that lead only to themselves."""
-        one_step = self._matrix[: len(self._states)]
-        alone = (one_step > 0).sum(axis=1) == 1
-        return self._names(np.flatnonzero(alone & (one_step.diagonal() > 0)))
+        alone = (self._one_step > 0).sum(axis=1) == 1
+        return self._names(np.flatnonzero(alone & (self._one_step.diagonal() > 0)))
 
     @property
     def is_irreducible(self) -> bool:
@@ -392,7 +391,7 @@ class MarkovChain:
 
     @cached_property
     def _classes(self) -> graph.Classes:
-        return graph.communicating_classes(self._matrix[: len(self._states)])
+        return graph.communicating_classes(self._one_step)
 
     @cached_property
     def _lifted_classes(self) -> graph.Classes:
@@ -412,6 +411,10 @@ class MarkovChain:
         labels = self._states.array[self._last_states]
         numbered = labels.dtype == np.int64 and (labels == np.arange(labels.size)).all()
         return None if numbered else labels
+
+    @property
+    def _one_step(self) -> Matrix:
+        return self._matrix if self.order == 1 else self._matrix[: len(self._states)]
 
     @property
     def _last_states(self) -> IntArray:
