@@ -11,7 +11,7 @@ def pyplot() -> Any:
     try:
         import matplotlib.pyplot
     except ImportError as error:
-        raise ImportError("plots need Matplotlib: pip install 'cmarkov[plot]'") from error
+        raise ImportError("plots need Matplotlib: pip install matplotlib") from error
     return matplotlib.pyplot
 
 
