@@ -1,4 +1,4 @@
-"""Pictures of models and their results. They need Matplotlib: ``pip install cmarkov[plot]``."""
+"""Pictures of models and their results. They need Matplotlib: ``pip install matplotlib``."""
 
 from cmarkov.plot.chain import plot_distribution as plot_distribution
 from cmarkov.plot.chain import plot_stationary as plot_stationary
