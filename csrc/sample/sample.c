@@ -122,6 +122,11 @@ static void emit(const cm_emitter *emitter, ptrdiff_t state, ptrdiff_t row, cm_s
     if (emitter->kind == CM_DRAW_NORMAL) {
         const double *factor = emitter->factors + component * n * n;
         gaussian(source, parameters, factor, n, (double *)out + row * n);
+    } else if (emitter->kind == CM_DRAW_DIAGONAL) {
+        const double *deviations = emitter->factors + component * n;
+        double *values = (double *)out + row * n;
+        for (ptrdiff_t d = 0; d < n; d++)
+            values[d] = parameters[d] + normal(source) * deviations[d];
     } else if (emitter->kind == CM_DRAW_POISSON) {
         for (ptrdiff_t d = 0; d < n; d++) counts[d] = poisson(source, parameters[d]);
     } else {

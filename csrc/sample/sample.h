@@ -22,7 +22,7 @@ typedef struct {
     const int64_t *outcomes; /* NULL if they are the positions within the row */
 } cm_choices;
 
-enum { CM_DRAW_SYMBOL, CM_DRAW_NORMAL, CM_DRAW_POISSON, CM_DRAW_MULTINOMIAL };
+enum { CM_DRAW_SYMBOL, CM_DRAW_NORMAL, CM_DRAW_DIAGONAL, CM_DRAW_POISSON, CM_DRAW_MULTINOMIAL };
 
 /* Inversion is NumPy's binomial method up to this many trials, whatever the probability. */
 enum { CM_MAX_TRIALS = 60 };
@@ -33,11 +33,11 @@ typedef struct {
     ptrdiff_t n_choices;      /* symbols, or mixture components; 0 if there is nothing to choose */
     const double *cumulative; /* n_choices for each state */
     const double *parameters; /* means, rates or probabilities: n_features for each component */
-    const double *factors;    /* a row of normal deviates times this matrix is the noise */
+    const double *factors;    /* turn normal deviates into noise: a matrix, or its diagonal */
     int64_t n_trials;
 } cm_emitter;
 
-/* Fills rows first .. end of out: doubles for CM_DRAW_NORMAL, else int64. states[0] is given. With
+/* Fills rows first .. end of out: doubles for Gaussians, else int64. states[0] is given. With
  * a chain the later states are drawn; without one they are given too. */
 void cm_sample(const cm_choices *chain, const cm_emitter *emitter, ptrdiff_t first, ptrdiff_t end,
                cm_source *source, int64_t *states, void *out);

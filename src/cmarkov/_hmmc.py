@@ -29,19 +29,6 @@ def log_sum_exp(values: FloatArray, axis: int | None) -> FloatArray:
     return np.add(top, log_of(exp_of(values - top).sum(axis=axis, keepdims=True)))
 
 
-def scale_forward(log_alpha: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """The lattice with rows that sum to 1, and the logs of the factors that make each step so."""
-    running = log_sum_exp(log_alpha, 1)
-    if running.size and running[-1] == -np.inf:
-        raise ValueError(f"the sequence is impossible from step {np.argmin(running > -np.inf)} on")
-    return exp_of(log_alpha - running), -np.diff(running[:, 0], prepend=0.0)
-
-
-def scale_backward(log_beta: FloatArray, log_factors: FloatArray) -> FloatArray:
-    """The lattice with each row multiplied by its own factor and all later ones."""
-    return exp_of(log_beta + log_factors[::-1].cumsum()[::-1, None])
-
-
 def forward_log(
     startprob: ArrayLike, transmat: ArrayLike, log_frameprob: ArrayLike
 ) -> tuple[float, FloatArray]:
@@ -60,15 +47,18 @@ def forward_scaling(
 ) -> tuple[float, FloatArray, FloatArray]:
     """The log-likelihood, the scaled forward lattice and the scaling factors."""
     log_prob, log_alpha = forward_log(startprob, transmat, log_of(frameprob))
-    lattice, log_factors = scale_forward(log_alpha)
-    return log_prob, lattice, exp_of(log_factors)
+    running = log_sum_exp(log_alpha, 1)
+    if running.size and running[-1] == -np.inf:
+        raise ValueError(f"the sequence is impossible from step {np.argmin(running > -np.inf)} on")
+    return log_prob, exp_of(log_alpha - running), exp_of(-np.diff(running[:, 0], prepend=0.0))
 
 
 def backward_scaling(
     startprob: ArrayLike, transmat: ArrayLike, frameprob: ArrayLike, scaling: ArrayLike
 ) -> FloatArray:
     """The backward lattice under the factors from `forward_scaling`."""
-    return scale_backward(backward_log(startprob, transmat, log_of(frameprob)), log_of(scaling))
+    log_beta = backward_log(startprob, transmat, log_of(frameprob))
+    return exp_of(log_beta + log_of(scaling)[::-1].cumsum()[::-1, None])
 
 
 def viterbi(

@@ -5,22 +5,12 @@ Those of vectors and matrices accept stacks of them, and return the sum.
 
 import numpy as np
 
+from cmarkov._native.small import kl_dirichlet as kl_dirichlet
 from cmarkov._typing import ArrayLike, FloatArray
 
 
 def _floats(*arguments: ArrayLike) -> list[FloatArray]:
     return [np.asarray(values, dtype=np.float64) for values in arguments]
-
-
-def kl_dirichlet(q: ArrayLike, p: ArrayLike) -> float:
-    """Between Dirichlet distributions with these concentrations."""
-    from scipy.special import digamma, gammaln
-
-    q, p = _floats(q, p)
-    q_total, p_total = q.sum(axis=-1), p.sum(axis=-1)
-    entries = gammaln(p) - gammaln(q) + (q - p) * digamma(q)
-    totals = gammaln(q_total) - gammaln(p_total) - (q_total - p_total) * digamma(q_total)
-    return float(entries.sum() + totals.sum())
 
 
 def kl_normal_distribution(

@@ -110,6 +110,14 @@ def test_sparse_transitions_equal_dense_ones(kind):
     assert model.transmat_.nnz == 6
 
 
+def test_a_fit_does_not_narrow_the_sparse_pattern_of_the_next():
+    model = hmm.CategoricalHMM(2, params="t", init_params="t", random_state=0)
+    model.startprob_, model.emissionprob_ = [1, 0], np.eye(2)
+    model.transmat_ = sparse.csr_array([[0.5, 0.5], [0, 1]])
+    assert_allclose(model.fit([0, 0, 0]).transmat_.toarray(), np.eye(2), atol=1e-299)
+    assert_allclose(model.fit([0, 0, 1]).transmat_.toarray(), [[0.5, 0.5], [0, 1]])
+
+
 @pytest.mark.parametrize("n_init", [1, 2])
 def test_initialisation_keeps_the_pattern_of_many_sparse_states(n_init):
     n_states = 50_000
@@ -185,3 +193,19 @@ def test_a_progress_bar_only_when_asked(capsys):
     assert capsys.readouterr() == ("", "")
     model.fit(X, progress=True)
     assert "14/14" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["gaussian-spherical", "gaussian-diag", "mixture-diag"])
+def test_sampling_very_wide_rows(kind):
+    model = make(kind, n_iter=0).fit(np.random.default_rng(0).normal(size=(8, 3000)))
+    shape = {"gaussian-spherical": 2, "gaussian-diag": (2, 3000)}.get(kind, (2, 2, 3000))
+    spread = np.random.default_rng(1).uniform(1, 9, shape)
+    if "mixture" in kind:
+        model.weights_ = np.array([[0.0, 1.0]] * 2)
+    model.covars_ = spread
+    X, states = model.sample(40)
+    means, variances = (
+        each[:, 1] if "mixture" in kind else each for each in (model.means_, spread)
+    )
+    scores = (X - means[states]) / np.sqrt(variances.reshape(2, -1)[states])
+    assert_allclose([scores.mean(), scores.var()], [0, 1], atol=0.02)

@@ -4,6 +4,7 @@ from cmarkov._typing import Array, FloatArray, IntArray
 
 SYMBOL: int
 NORMAL: int
+DIAGONAL: int
 POISSON: int
 MULTINOMIAL: int
 MAX_TRIALS: int

@@ -6,7 +6,8 @@ from libc.stdint cimport int64_t
 
 cdef extern from "sample/sample.h" nogil:
     enum:
-        CM_DRAW_SYMBOL, CM_DRAW_NORMAL, CM_DRAW_POISSON, CM_DRAW_MULTINOMIAL, CM_MAX_TRIALS
+        CM_DRAW_SYMBOL, CM_DRAW_NORMAL, CM_DRAW_DIAGONAL, CM_DRAW_POISSON, CM_DRAW_MULTINOMIAL
+        CM_MAX_TRIALS
     ctypedef struct cm_source:
         double (*uniform)(void *) noexcept nogil
         void *state
@@ -33,7 +34,7 @@ ctypedef struct bitgen_t:
     void *next_uint32
     double (*next_double)(void *) noexcept nogil
 
-SYMBOL, NORMAL = CM_DRAW_SYMBOL, CM_DRAW_NORMAL
+SYMBOL, NORMAL, DIAGONAL = CM_DRAW_SYMBOL, CM_DRAW_NORMAL, CM_DRAW_DIAGONAL
 POISSON, MULTINOMIAL = CM_DRAW_POISSON, CM_DRAW_MULTINOMIAL
 MAX_TRIALS = CM_MAX_TRIALS
 

@@ -1,7 +1,7 @@
 """Steps on parameter-sized arrays, where NumPy's cost per call would exceed a short E-step's."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, lgamma, log, sqrt
 
 import numpy as np
 
@@ -14,7 +14,7 @@ cdef class Doubles:
 
     cdef Py_buffer view
     cdef double *values
-    cdef Py_ssize_t size
+    cdef Py_ssize_t size, width
 
     def __dealloc__(self):
         if self.values != NULL:
@@ -26,6 +26,7 @@ cdef Doubles doubles(array, Py_ssize_t expected=-1):
     array = as_contiguous(array, float64)
     PyObject_GetBuffer(array, &held.view, PyBUF_C_CONTIGUOUS)
     held.values, held.size = <double *>held.view.buf, held.view.len // sizeof(double)
+    held.width = held.view.shape[held.view.ndim - 1]  # there is at least one axis
     if expected >= 0 and held.size != expected:
         raise ValueError(f"expected {expected} values, not shape {array.shape}")
     return held
@@ -51,15 +52,14 @@ def normalized_rows(weights, fallback, bint keep_zeros, double least):
     result = empty(fallback.shape)
     cdef Doubles out = doubles(result)
     cdef Doubles new = doubles(weights, out.size), old = doubles(fallback, out.size)
-    cdef Py_ssize_t width = fallback.shape[fallback.ndim - 1], first = 0, i
-    cdef double total
+    cdef Py_ssize_t width = out.width, first = 0, i
+    cdef double weight
     while first < out.size:
-        total = 0
         for i in range(first, first + width):
             out.values[i] = 0 if keep_zeros and old.values[i] == 0 else new.values[i]
-            total += out.values[i]
+        weight = total(out.values + first, width)
         for i in range(first, first + width):
-            out.values[i] = out.values[i] / total if total > least else old.values[i]
+            out.values[i] = out.values[i] / weight if weight > least else old.values[i]
         first += width
     return result
 
@@ -81,6 +81,62 @@ def is_off_center(weights, first, squares, least_variances, double least_weight)
         if explained > (1 - 1e-6) * second.values[i] + noise:
             return True
     return False
+
+
+cdef double digamma(double x) noexcept:
+    """For positive x: the recurrence up to 12, then the asymptotic series."""
+    cdef double shift = 0, r
+    if not x > 0:
+        return -INFINITY
+    while x < 12:
+        shift += 1 / x
+        x += 1
+    r = 1 / (x * x)
+    r *= 1 / 12.0 - r * (
+        1 / 120.0 - r * (1 / 252.0 - r * (1 / 240.0 - r * (1 / 132.0 - r * 691 / 32760.0)))
+    )
+    return log(x) - 0.5 / x - r - shift
+
+
+cdef double total(const double *values, Py_ssize_t n) noexcept:
+    cdef double result = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        result += values[i]
+    return result
+
+
+def expected_log(concentration):
+    """E[log p] under a Dirichlet distribution on each row."""
+    result = empty(concentration.shape)
+    cdef Doubles out = doubles(result), given = doubles(concentration)
+    cdef Py_ssize_t width = out.width, first = 0, i
+    cdef double of_total
+    while first < out.size:
+        of_total = digamma(total(given.values + first, width))
+        for i in range(first, first + width):
+            out.values[i] = digamma(given.values[i]) - of_total
+        first += width
+    return result
+
+
+cdef inline double gamma_divergence(double q, double p) noexcept:
+    return lgamma(p) - lgamma(q) + (q - p) * digamma(q)
+
+
+def kl_dirichlet(q, p):
+    """Between Dirichlet distributions with these concentrations, summed over rows."""
+    cdef Doubles ours = doubles(q), theirs = doubles(p, ours.size)
+    cdef Py_ssize_t width = ours.width, first = 0, i
+    cdef double result = 0
+    while first < ours.size:
+        for i in range(first, first + width):
+            result += gamma_divergence(ours.values[i], theirs.values[i])
+        result -= gamma_divergence(
+            total(ours.values + first, width), total(theirs.values + first, width)
+        )
+        first += width
+    return result
 
 
 cdef bint invert_factor(const double *matrix, Py_ssize_t n, double *out) noexcept:
@@ -107,11 +163,11 @@ cdef bint invert_factor(const double *matrix, Py_ssize_t n, double *out) noexcep
 
 def inverse_factors(matrices):
     """The inverse Cholesky factors of (..., D, D) matrices; None unless all are definite."""
-    cdef Py_ssize_t n = matrices.shape[matrices.ndim - 1], first = 0
-    if matrices.ndim < 2 or matrices.shape[matrices.ndim - 2] != n:
-        raise ValueError("the matrices must be square")
     result = zeros(matrices.shape)
     cdef Doubles given = doubles(matrices), out = doubles(result)
+    cdef Py_ssize_t n = out.width, first = 0
+    if out.view.ndim < 2 or out.view.shape[out.view.ndim - 2] != n:
+        raise ValueError("the matrices must be square")
     while first < out.size:
         if not invert_factor(given.values + first, n, out.values + first):
             return None

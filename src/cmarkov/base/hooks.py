@@ -235,14 +235,19 @@ class Hooks(Estimator):
         startprob, transmat, endprob = self._training_chain()
         model = engine.Model(startprob, transmat, densities.given(), endprob)
         smoothed = engine.smooth(model, log_emissions, counts=True)
-        forward = inference.forward(startprob, transmat, log_emissions).log_alpha
         backward = inference.backward(startprob, transmat, log_emissions, endprob=endprob).log_beta
         lattice, posteriors = log_emissions, smoothed.posteriors
         posteriors_hook = self._compute_posteriors_log
         if scaled:
-            forward, log_factors = _hmmc.scale_forward(forward)
-            backward = _hmmc.scale_backward(backward, log_factors)
-            lattice, posteriors_hook = _hmmc.exp_of(lattice), self._compute_posteriors_scaling
+            _, forward, running = engine.filter(model, log_emissions)
+            # Each row is divided by the probability of itself and all later rows, given the rest.
+            backward[1:] += running[:-1, None]
+            with np.errstate(under="ignore", over="ignore"):
+                lattice = np.exp(lattice, dtype=np.float64)
+                backward = np.exp(backward - running[-1])
+            posteriors_hook = self._compute_posteriors_scaling
+        else:
+            forward = inference.forward(startprob, transmat, log_emissions).log_alpha
         if is_overridden(posteriors_hook):
             posteriors = posteriors_hook(forward, backward)
         lattices = (lattice, smoothed.log_prob.item(), posteriors, forward, backward)

@@ -10,6 +10,8 @@ from cmarkov.emissions import dirichlet
 
 #: The most states that a dense transition matrix is created for.
 MAX_DENSE_STATES = 2**14
+# An unused transition of a sparse matrix. At zero, the next fit would take it to be forbidden.
+_STILL_ALLOWED = 1e-300
 
 
 def near_uniform(n_rows: int, n_states: int, random: Random) -> FloatArray:
@@ -60,9 +62,10 @@ def updated(transmat: Any, counts: Any, prior: Any) -> Any:
         extra = dirichlet.pseudocounts("transmat_prior", prior, transmat.shape)
         return dirichlet.posterior_mode(counts, extra, transmat, keep_zeros=True)
     matrix = _canonical(transmat)
-    matrix.data = dirichlet.posterior_mode(
+    mode = dirichlet.posterior_mode(
         _on_pattern(counts, matrix), _pseudocounts(prior, matrix), matrix.data, True, _rows(matrix)
     )
+    matrix.data = np.where(matrix.data > 0, np.maximum(mode, _STILL_ALLOWED), 0.0)
     return matrix
 
 

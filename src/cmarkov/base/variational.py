@@ -6,21 +6,14 @@ import numpy as np
 
 from cmarkov import _hmmc
 from cmarkov._checks import is_sparse
-from cmarkov._kl_divergence import kl_dirichlet
+from cmarkov._native.small import expected_log as expected_log
+from cmarkov._native.small import kl_dirichlet
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import smoothing, transitions
 from cmarkov.base.abstract import _AbstractHMM
 from cmarkov.base.hooks import is_overridden
 from cmarkov.emissions import dirichlet
 from cmarkov.emissions.parameters import check_shape, positive, spread_over
-
-
-def expected_log(concentration: FloatArray) -> FloatArray:
-    """E[log p] under a Dirichlet distribution on each row."""
-    from scipy.special import digamma
-
-    totals = concentration.sum(axis=-1, keepdims=True)
-    return np.asarray(digamma(concentration) - digamma(totals))
 
 
 def dirichlet_prior(name: str, given: ArrayLike | None, shape: tuple[int, ...]) -> FloatArray:

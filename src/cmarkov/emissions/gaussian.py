@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cmarkov._native.sample import NORMAL
+from cmarkov._native.sample import DIAGONAL, NORMAL
 from cmarkov._typing import ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions import covariances
 from cmarkov.emissions.clustering import completed, kmeans
@@ -20,6 +20,8 @@ from cmarkov.inference import densities
 MIN_COVAR, COVARS_PRIOR = 1e-3, 1e-2
 # The most standard deviations between the two closest states at the start.
 _OVERLAP = 4.0
+# Wider diagonal covariances are not expanded to matrices for the sake of NumPy's order of draws.
+_WIDEST_EXPANDED = 256
 
 
 def default_scatter(scale: DataScale, covariance_type: str, n_states: int) -> FloatArray:
@@ -204,8 +206,11 @@ class Gaussian(Emissions):
         return {"m": self.centers.size, "c": n_covars}
 
     def emitter(self) -> Emitter:
+        means = np.ascontiguousarray(self.centers)
         if self.spread.ndim == 3:
             covariances.check_definite("covars_", self.covars)
+        elif self.n_features > _WIDEST_EXPANDED:
+            return Emitter(DIAGONAL, None, means, np.sqrt(self.spread, order="C")[:, None])
         matrices = covariances.to_matrices(self.spread)
         # This is the factor that RandomState.multivariate_normal uses.
         _, values, vectors = np.linalg.svd(matrices)
@@ -214,7 +219,7 @@ class Gaussian(Emissions):
         uneven = values[:, -1] < 1e-10 * values[:, 0]
         if uneven.any():
             factors[uneven] = np.linalg.cholesky(matrices[uneven]).transpose(0, 2, 1)
-        return Emitter(NORMAL, None, np.ascontiguousarray(self.centers), factors.copy())
+        return Emitter(NORMAL, None, means, factors.copy())
 
 
 def starting_covars(

@@ -84,7 +84,7 @@ def _many_trials(emitter: Emitter, random: Random) -> Callable[[int], Any]:
 
 def _draw(chain: Successors | None, emitter: Emitter, states: IntArray, random: Any) -> Array:
     n_features = 1 if emitter.parameters is None else emitter.parameters.shape[1]
-    normal = emitter.kind == native.NORMAL
+    normal = emitter.factors is not None
     out = np.empty((len(states), n_features), dtype=np.float64 if normal else np.int64)
     legacy = isinstance(random, np.random.RandomState)
     bits = random._bit_generator if legacy else random.bit_generator

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from cmarkov._hmmc import exp_of
+from cmarkov._native.small import expected_log
 from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.base.expectations import Expectations
-from cmarkov.base.variational import expected_log
 from cmarkov.emissions import Categorical, Emissions
 from cmarkov.emissions.categorical import count_symbols
 from cmarkov.hmm.categorical import SymbolModel
