@@ -5,17 +5,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cmarkov._checks import as_doubles
+from cmarkov._native import forecast as native
 from cmarkov._typing import ArrayLike, FloatArray
 from cmarkov.base.estimator import check_integer
 from cmarkov.base.hooks import is_overridden
 from cmarkov.emissions import Categorical, Gaussian, Multinomial, Poisson
+from cmarkov.inference.blocks import last_filtered
+from cmarkov.inference.problem import Model
 
 if TYPE_CHECKING:
     from cmarkov.base.abstract import _AbstractHMM
 
 #: The most numbers in one array of a forecast.
 MAX_FORECAST_ENTRIES = 2**30
-_MOST_SQUARED_STATES = 64
+_LARGEST_PLAIN_STEP = 8192  # multiplications; NumPy is quicker at more
 
 
 class Forecast(NamedTuple):
@@ -43,60 +46,49 @@ def forecast(
     model: "_AbstractHMM", X: ArrayLike, steps: int, lengths: ArrayLike | None
 ) -> Forecast:
     """The forecast after each sequence; without ``lengths``, after the only one."""
-    from cmarkov.inference.blocks import Sequences, last_filtered
-
     chain, data, sizes = model._problem(X, lengths)
-    latest = last_filtered(Sequences(chain._replace(endprob=None), data, sizes))
-    return forecast_from(model, chain, latest[0] if lengths is None else latest, steps)
+    latest = last_filtered(Model(*chain[:3]), data, sizes)
+    return forecast_from(chain, per_state(model), latest[0] if lengths is None else latest, steps)
 
 
-def forecast_from(model: "_AbstractHMM", chain: Any, latest: FloatArray, steps: int) -> Forecast:
+def forecast_from(
+    chain: Model, observations: tuple[Any, Any, Any], latest: FloatArray, steps: int
+) -> Forecast:
     """The forecast from (..., K) filtered distributions. A row of zeros has seen nothing yet."""
-    means, variances, table = _per_state(model)
+    means, variances, table = observations
     n_states = latest.shape[-1]
     width = max([n_states, *(each.shape[1] for each in (means, table) if each is not None)])
     check_integer(
         "steps", steps, 0, MAX_FORECAST_ENTRIES // max(latest.size // n_states, 1) // width
     )
-    following = np.where(latest.any(-1, keepdims=True), latest @ chain.transmat, chain.startprob)
-    states = _propagate(following.reshape(-1, n_states), chain.transmat, steps)
-    states = states.swapaxes(0, 1).reshape(*latest.shape[:-1], steps, n_states)
-    mean, variance = (None, None) if means is None else _mix(states, means, variances)
-    return Forecast(states, mean, variance, None if table is None else states @ table)
+    states = _propagate(chain, latest.reshape(-1, n_states), steps)
+    shape = *latest.shape[:-1], steps
+    if means is not None:
+        moments = native.mix(states.reshape(-1, n_states), means, variances)
+        moments = moments.reshape(2, *shape, means.shape[1])
+        means, variances = moments[0], moments[1]
+    states = states.reshape(*shape, n_states)
+    return Forecast(states, means, variances, None if table is None else states @ table)
 
 
-def _propagate(first: FloatArray, transmat: Any, steps: int) -> FloatArray:
-    """(steps, n_sequences, K) distributions, of which the first are given."""
-    states = np.empty((steps, *first.shape))
-    states[:1] = first
-    rows, done = states.reshape(-1, first.shape[1]), 1
-    squaring = isinstance(transmat, np.ndarray) and len(transmat) <= _MOST_SQUARED_STATES
-    reach = 1  # how many steps transmat covers
-    while done < steps:
-        count = min(reach, steps - done) * len(first)
-        source = rows[(done - reach) * len(first) :][:count]
-        rows[done * len(first) :][:count] = source @ transmat
-        done = min(done + reach, steps)
-        if squaring:
-            transmat, reach = transmat @ transmat, done
-            if reach % 1024 == 0:  # or the error in the row sums would double each time
-                transmat /= transmat.sum(axis=1, keepdims=True)
-        elif done % 1024 == 0:
-            states[done - 1] /= states[done - 1].sum(axis=1, keepdims=True)
-    rows /= (rows @ np.ones(rows.shape[1]))[:, None]
+def _propagate(chain: Model, latest: FloatArray, steps: int) -> FloatArray:
+    """(n_sequences, steps, K) distributions."""
+    transmat, n_states = chain.transmat, latest.shape[1]
+    following = latest @ transmat
+    if np.count_nonzero(following) < following.size:
+        following[~latest.any(axis=1)] = chain.startprob
+    states = np.zeros((len(latest), steps, n_states))
+    if isinstance(transmat, np.ndarray) and latest.size * n_states <= _LARGEST_PLAIN_STEP:
+        states[:, :1] = following[:, None]
+        native.propagate(transmat, states)
+        return states
+    for step in range(steps):
+        states[:, step] = following / following.sum(axis=1, keepdims=True)
+        following = states[:, step] @ transmat
     return states
 
 
-def _mix(weights: FloatArray, means: FloatArray, variances: FloatArray) -> tuple[Any, Any]:
-    """The mean and variance of a mixture, with no difference of large squares."""
-    mean, variance = weights @ means, weights @ variances
-    for feature in range(means.shape[-1]):
-        gaps = means[..., None, :, feature] - mean[..., feature, None]
-        variance[..., feature] += np.einsum("...k,...k,...k->...", weights, gaps, gaps)
-    return mean, variance
-
-
-def _per_state(model: "_AbstractHMM") -> tuple[Any, Any, Any]:
+def per_state(model: "_AbstractHMM") -> tuple[Any, Any, Any]:
     """Each state's means, variances and symbol probabilities, where they are known."""
     hook = getattr(model, "_observation_moments", None)
     if hook is not None:
@@ -124,5 +116,6 @@ def _per_state(model: "_AbstractHMM") -> tuple[Any, Any, Any]:
         return family.centers, spread, None
     shape = family.n_states, -1, family.n_features
     weights = np.exp(np.asarray(family.log_weights)).reshape(family.n_states, 1, -1)
-    means, variances = _mix(weights, family.centers.reshape(shape), spread.reshape(shape))
-    return means[:, 0], variances[:, 0], None
+    parts = map(native.mix, weights, family.centers.reshape(shape), spread.reshape(shape))
+    means, variances = np.hstack(list(parts))
+    return means, variances, None

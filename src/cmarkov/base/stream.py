@@ -8,7 +8,7 @@ from cmarkov._checks import as_table
 from cmarkov._native.paths import Moves
 from cmarkov._typing import Array, ArrayLike, FloatArray
 from cmarkov.base.abstract import _AbstractHMM
-from cmarkov.base.forecast import Forecast, forecast_from
+from cmarkov.base.forecast import Forecast, forecast_from, per_state
 from cmarkov.base.snapshot import snapshot
 from cmarkov.inference import densities, paths
 from cmarkov.inference.errors import ImpossibleSequenceError
@@ -29,6 +29,7 @@ class Stream(Filter):
     def __init__(self, model: _AbstractHMM, lag: int = 0) -> None:
         self._model, self._chain = snapshot(model)
         self._custom = self._chain.density.family == densities.GIVEN
+        self._observations = per_state(self._model)
         self._moves: Moves | None = None
         super().__init__(self._chain, lag, direct=not self._custom)
 
@@ -57,8 +58,9 @@ class Stream(Filter):
 
     def forecast(self, steps: int = 1) -> Forecast:
         """The model's ``forecast`` from the observations so far."""
-        latest = np.exp(self._snapshot(1)[0]).sum(axis=0)
-        return forecast_from(self._model, self._chain, latest, steps)
+        latest = self.filtered
+        latest = np.zeros(self._n_states) if latest is None else latest
+        return forecast_from(self._chain, self._observations, latest, steps)
 
     def _as_table(self, X: ArrayLike) -> Array:
         self._model._check_column_names(X)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import as_doubles
-from cmarkov._typing import ArrayLike, FloatArray
+from cmarkov._typing import Array, ArrayLike, FloatArray
 from cmarkov.inference import engine, errors
 from cmarkov.inference.problem import FILTER, Model, Task
 from cmarkov.inference.stream import Filter
@@ -110,8 +110,11 @@ class Sequences:
             yield block[0], advance(*block)
 
 
-def last_filtered(sequences: Sequences) -> FloatArray:
+def last_filtered(model: Model, X: Array, lengths: ArrayLike | None) -> FloatArray:
     """Each sequence's distribution at its last row; zeros if it is empty."""
+    if lengths is None and 0 < len(X) * np.size(model.startprob) <= _BLOCK:
+        return engine.filter(model, X, running=False, n_jobs=1).probabilities[-1:]
+    sequences = Sequences(model, X, lengths)
     bounds = sequences.bounds
     result = np.zeros((len(bounds) - 1, len(sequences.start)))
     with sequences.locating_errors():
