@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from diagnostic_models import FAMILIES, draw, gaussian, left_to_right, make, sticky
 from scipy.signal import lfilter
 
-from cmarkov import diagnose_hmm, hmm, vhmm
+from cmarkov import Vocabulary, diagnose_hmm, hmm, vhmm
 from cmarkov.inference.engine import ImpossibleSequenceError
 
 FIT = {"n_iter": 300, "tol": 0.1, "random_state": 0}
@@ -41,7 +41,8 @@ class TestEveryFamily:
 
     def test_a_trap(self, family, form):
         model = make(family, form([[0.9, 0.1], [1e-12, 1 - 1e-12]]), start=0)
-        assert found(model, *draw(model, 20, 50)) == {"rigid_row": (1,)}
+        assert found(model, *draw(model, 500)) == {"rigid_row": (1,)}
+        assert found(model, *draw(model, 20, 50)) == {}
 
     def test_a_chaotic_row(self, family, form):
         model = make(family, form([[0.8, 0.1, 0.1], [0.33, 0.34, 0.33], [0.1, 0.1, 0.8]]))
@@ -145,6 +146,37 @@ def test_symbols_known_only_through_smoothing(family):
     X, _ = draw(model, 1000)
     model.emissionprob_ = np.array([[0.9, 0.0999, 1e-4], [0.0999, 0.9, 1e-4]])
     assert "poor_coverage" in found(model, X)
+
+
+def test_words_outside_the_vocabulary():
+    model = make("categorical", sticky(2))
+    words = np.array(["the", "cat", "sat"])[draw(model, 1000)[0][:, 0]].tolist()
+    tags = ["B" if state else "A" for state in model.sample(1000, np.random.default_rng(0))[1]]
+
+    def diagnose(vocabulary):
+        X = vocabulary.encode(words)
+        tagger = hmm.CategoricalHMM(2, n_features=len(vocabulary)).fit_labeled(X, tags)
+        return diagnose_hmm(tagger, X, symbol_names=vocabulary)
+
+    whole = diagnose(Vocabulary.from_sequences(words))
+    assert (whole.advice, whole.state_names) == ([], ["A", "B"])
+    assert [top[0] for top in whole.top_symbols] == ["the", "cat"]
+    (advice,) = diagnose(Vocabulary(["the", "?", "cat"], unknown="?")).advice
+    assert f"{words.count('sat') / 1000:.1%} of the symbols in the data are outside" in advice
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_state_too_many(seed):
+    X, _ = gaussian(sticky(2, 0.95), [0, 5]).sample(2000, seed)
+    model = hmm.GaussianHMM(3, **FIT).fit(X)
+    first, second = found(model, X)["twin_states"]
+    assert np.sign(model.means_[first] - 2.5) == np.sign(model.means_[second] - 2.5)
+
+
+def test_a_random_walk_is_not_blamed_on_volatility():
+    X = noise(3000).cumsum()
+    advice = diagnose_hmm(hmm.GaussianHMM(3, **FIT).fit(X), X).advice
+    assert "differences" in next(item for item in advice if item.kind == "autocorrelation")
 
 
 def test_an_alphabet_with_gaps():

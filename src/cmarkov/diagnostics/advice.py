@@ -43,6 +43,20 @@ class Names:
     def __init__(self, noun: str, labels: Iterable[Any] | None = None) -> None:
         self.noun, self.labels = noun, None if labels is None else list(labels)
 
+    @classmethod
+    def of_states(cls, model: Any, labels: Iterable[Any] | None) -> "Names":
+        """The given labels, or else the model's own."""
+        names = cls("state", getattr(model, "state_names_", None) if labels is None else labels)
+        names.require("state_names", model.n_components)
+        return names
+
+    def require(self, argument: str, count: int) -> None:
+        if self.labels is not None and len(self.labels) != count:
+            given = counted(len(self.labels), "label")
+            raise ValueError(
+                f"{argument} has {given}, but the model has {counted(count, self.noun)}"
+            )
+
     def label(self, index: int) -> str:
         return printable(self.labels[index] if self.labels and index < len(self.labels) else index)
 

@@ -22,7 +22,7 @@ _LEAST_CORRELATION = 0.1
 # Correlations that add up to this over a band double the variance of long averages.
 _LEAST_BAND_SUM = 0.5
 _LEAST_PAIRS = 30
-_CANDIDATES = 4
+_CANDIDATES = 6
 
 _SUBJECTS = {
     LEVEL: "the residual of {}",
@@ -162,7 +162,7 @@ class Dependence:
     def _at_one_lag(self, first: int, end: int) -> Finding | None:
         scores = np.abs(self.correlogram.scores[:, first:end])
         large = np.abs(self.correlogram.correlations[:, first:end]) >= _LEAST_CORRELATION
-        for series, index in _best(scores * large, threshold := _threshold(scores.size)):
+        for series, index in self._best(scores * large, threshold := _threshold(scores.size)):
             if found := self._confirmed(series, series, first + index, first + index, threshold):
                 return found
         return None
@@ -182,7 +182,7 @@ class Dependence:
             n_pairs = max(int(np.count_nonzero(paired)), 1)
             sizes = np.abs((values[:, lag:] * paired) @ values[:, :-lag].T) / n_pairs
             scores = sizes * np.sqrt(n_pairs) * (sizes >= _LEAST_CORRELATION)
-            for later, earlier in _best(scores, threshold := _threshold(2 * scores.size)):
+            for later, earlier in self._best(scores, threshold := _threshold(2 * scores.size)):
                 if found := self._confirmed(later, earlier, lag, lag, threshold):
                     return found
         return None
@@ -196,11 +196,21 @@ class Dependence:
             sums = correlations[:, first:end].sum(axis=1)
             large = sums >= _LEAST_BAND_SUM * np.sqrt(widening)
             scores = self.correlogram.scores[:, first:end].sum(axis=1) / np.sqrt(end - first)
-            for series, _ in _best((scores * large / np.sqrt(widening))[:, None], threshold):
+            for series, _ in self._best((scores * large / np.sqrt(widening))[:, None], threshold):
                 needed = threshold * np.sqrt(widening[series])
                 if found := self._confirmed(series, series, first, end - 1, needed):
                     return found
         return None
+
+    def _best(self, scores: Array, threshold: float) -> list[tuple[int, int]]:
+        """The place of the highest score of a few series, among those above the threshold.
+
+        Sizes come last, since whatever shifts the residuals shows in their sizes too.
+        """
+        highest = scores.max(axis=1, initial=0)
+        ranked = np.lexsort((-highest, np.array(self.residuals.kinds) == SIZE))
+        chosen = ranked[highest[ranked] > threshold][:_CANDIDATES]
+        return [(int(series), int(scores[series].argmax())) for series in chosen]
 
     def _confirmed(
         self, later: int, earlier: int, first: int, last: int, threshold: float
@@ -226,10 +236,3 @@ class Dependence:
 
 def _threshold(n_tests: int) -> float:
     return -NormalDist().inv_cdf(_FALSE_ALARMS / 2 / max(n_tests, 1))
-
-
-def _best(scores: Array, threshold: float) -> list[tuple[int, int]]:
-    """The place of the highest score in each of the best few rows, if above the threshold."""
-    highest = scores.max(axis=1, initial=0)
-    rows = np.argsort(-highest, kind="stable")[:_CANDIDATES]
-    return [(int(row), int(scores[row].argmax())) for row in rows if highest[row] > threshold]

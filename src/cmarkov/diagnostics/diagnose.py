@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._typing import ArrayLike, BoolArray, IntArray
+from cmarkov._typing import ArrayLike, IntArray
 from cmarkov.base import _AbstractHMM
 from cmarkov.base.monitor import is_descent
 from cmarkov.diagnostics.advice import Advice, Names, counted, sentence
@@ -13,13 +13,15 @@ from cmarkov.diagnostics.dependence import Dependence
 from cmarkov.diagnostics.evidence import gather
 from cmarkov.diagnostics.report import Report
 from cmarkov.diagnostics.residuals import SIZE, residuals
-from cmarkov.diagnostics.states import check_dead, check_dominant, check_twins
+from cmarkov.diagnostics.states import check_dead, check_dominant
 from cmarkov.diagnostics.symbols import check_coverage, concentration
 from cmarkov.diagnostics.transitions import check_chaotic, check_rigid
+from cmarkov.diagnostics.twins import check_twins
 from cmarkov.diagnostics.variances import check_variances
 from cmarkov.emissions import Gaussian
 from cmarkov.emissions.categorical import ProbabilityTable
 from cmarkov.inference import densities
+from cmarkov.training.vocabulary import UNKNOWN, Vocabulary
 
 # A gain in log-likelihood too small to change any conclusion, whatever ``tol`` asked for.
 _NEGLIGIBLE_GAIN = 0.01
@@ -40,8 +42,9 @@ def diagnose_hmm(
     Args:
         model: any estimator of `cmarkov.hmm` or `cmarkov.vhmm`, or a subclass of their bases.
         X, lengths: the training data, or new data to check the model against.
-        state_names: one label per state.
-        symbol_names: one label per symbol, or per feature if the model has no symbols.
+        state_names: one label per state; by default the model's ``state_names_``, if any.
+        symbol_names: one label per symbol, or per feature if the model has no symbols. Pass the
+            `Vocabulary` that encoded X to have its unknown symbol counted.
     """
     if not isinstance(model, _AbstractHMM):
         raise TypeError(f"diagnose_hmm needs a cmarkov HMM, not {type(model).__name__}")
@@ -49,24 +52,24 @@ def diagnose_hmm(
     problem = model._problem(X, lengths)
     emissions = None if problem[0].density.family == densities.GIVEN else model._emissions()
     table = emissions.probabilities if isinstance(emissions, ProbabilityTable) else None
-    states = Names("state", checked_names("state_names", state_names, model.n_components))
+    states = Names.of_states(model, state_names)
     if symbol_names is None and problem[0].density.family != densities.TABLE:
         symbol_names = getattr(model, "feature_names_in_", None)
-    if emissions is not None:
-        symbol_names = checked_names("symbol_names", symbol_names, emissions.n_features)
     columns = Names("feature" if table is None else "symbol", symbol_names)
+    if emissions is not None:
+        columns.require("symbol_names", emissions.n_features)
     evidence = gather(*problem, n_jobs)
 
     advice = [*_check_possible(evidence.impossible), *_check_convergence(model)]
     if table is not None:
-        advice += check_coverage(evidence, table, columns, None)
+        advice += check_coverage(evidence, table, columns, _unknown_symbol(symbol_names, columns))
     if isinstance(emissions, Gaussian):
         advice += check_variances(evidence, emissions, states, columns)
-    advice += check_dead(evidence, states)
-    advice += check_dominant(evidence, _named(advice, "dead_state", model.n_components), states)
-    advice += check_twins(evidence, states, n_jobs)
+    advice += (dead := list(check_dead(evidence, states)))
+    advice += check_dominant(evidence, sum(len(item.states) for item in dead), states)
+    advice += check_twins(evidence, hasattr(model, "converged_"), states, n_jobs)
     advice += check_rigid(evidence, states)
-    advice += check_chaotic(evidence, _named(advice, "twin_states", model.n_components), states)
+    advice += check_chaotic(evidence, states)
 
     correlations = pairs = np.empty(0)
     residual_name = ""
@@ -107,17 +110,11 @@ def diagnose_hmm(
     )
 
 
-def checked_names(argument: str, names: Iterable[Any] | None, count: int) -> list[Any] | None:
-    labels = None if names is None else list(names)
-    if labels is not None and len(labels) != count:
-        raise ValueError(f"{argument} has {len(labels):,} labels, but the model needs {count:,}")
-    return labels
-
-
-def _named(advice: list[Advice], kind: str, n_states: int) -> BoolArray:
-    named = np.zeros(n_states, bool)
-    named[[state for item in advice if item.kind == kind for state in item.states]] = True
-    return named
+def _unknown_symbol(symbol_names: Iterable[Any] | None, symbols: Names) -> int | None:
+    """The number that stands for all symbols outside the vocabulary, if the names have one."""
+    if isinstance(symbol_names, Vocabulary):
+        return None if symbol_names.unknown is None else symbol_names.index(symbol_names.unknown)
+    return symbols.labels.index(UNKNOWN) if symbols.labels and UNKNOWN in symbols.labels else None
 
 
 def _check_possible(impossible: IntArray) -> Iterator[Advice]:

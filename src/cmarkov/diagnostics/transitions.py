@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cmarkov._typing import BoolArray, IntArray
+from cmarkov._typing import IntArray
 from cmarkov.diagnostics.advice import Advice, Names, percent, sentence
 from cmarkov.diagnostics.evidence import Evidence
 from cmarkov.diagnostics.states import CLOSED
 
 # A row with fewer steps behind it is not judged.
 _ENOUGH_STEPS = 50
+_MANY_ENDINGS = 5
 
 
 def check_rigid(evidence: Evidence, states: Names) -> Iterator[Advice]:
@@ -32,7 +33,11 @@ def check_rigid(evidence: Evidence, states: Names) -> Iterator[Advice]:
             rows.sources[forced],
         )
     leaving = rows.leaving()
-    traps = np.flatnonzero(judged & (leaving < CLOSED) & (leaving * evidence.departures < 0.01))
+    closed = (leaving < CLOSED) & (leaving * evidence.departures < 0.01)
+    # A state in which many sequences have ended has shown itself to be an end state.
+    traps = np.flatnonzero(
+        judged & closed & (evidence.visits - evidence.departures < _MANY_ENDINGS)
+    )
     if len(traps):
         yield Advice(
             f"{_with_rows(states, traps, 'rigid')}: the chance of ever leaving is at most "
@@ -44,12 +49,12 @@ def check_rigid(evidence: Evidence, states: Names) -> Iterator[Advice]:
         )
 
 
-def check_chaotic(evidence: Evidence, twins: BoolArray, states: Names) -> Iterator[Advice]:
+def check_chaotic(evidence: Evidence, states: Names) -> Iterator[Advice]:
     """Rows that say nothing about the next state. An even choice among a few is design."""
     rows = evidence.rows
     n_states = rows.n_states
     judged = (evidence.departures >= _ENOUGH_STEPS) & (rows.total() == n_states)
-    if n_states == 1 or not judged.any() or twins.all():
+    if n_states == 1 or not judged.any():
         return
     if judged.all():
         matrix = rows.values.reshape(n_states, n_states)

@@ -14,7 +14,6 @@ from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray
 from cmarkov.base import _AbstractHMM
 from cmarkov.diagnostics import Report
 from cmarkov.diagnostics.advice import Names, percent
-from cmarkov.diagnostics.diagnose import checked_names
 from cmarkov.emissions import Categorical
 from cmarkov.inference import engine
 from cmarkov.plot._axes import axes_or_new, literal, pyplot
@@ -271,7 +270,7 @@ def _checked_times(times: ArrayLike, n_rows: int) -> Array:
 
 
 def _state_names(model: _AbstractHMM, given: Iterable[Any] | None) -> list[str]:
-    names = Names("state", checked_names("state_names", given, model.n_components))
+    names = Names.of_states(model, given)
     return [literal(names.label(state)) for state in range(model.n_components)]
 
 
