@@ -231,6 +231,12 @@ def test_stays_of_fixed_length():
     assert "semi-Markov" in diagnose_hmm(hmm.GaussianHMM(2, **FIT).fit(X), X).advice[0]
 
 
+def test_transitions_from_other_data_are_not_long_memory():
+    X, _ = draw(gaussian(sticky(2, 0.995), [0, 5]), 8000)
+    (advice,) = diagnose_hmm(gaussian(sticky(2, 0.8), [0, 5]), X).advice
+    assert "Refit if transmat_ came from other data" in advice
+
+
 def test_one_feature_leads_another():
     X = noise(3000, 2)
     X[1:, 1] += X[:-1, 0]

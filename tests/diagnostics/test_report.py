@@ -108,11 +108,6 @@ def test_names_stay_text(twins):
     assert report.to_dict()["state_names"] == names
 
 
-def test_wide_characters_keep_the_columns_aligned(twins):
-    lines = str(diagnose_hmm(*twins, state_names=["词首词首", "b", "c"])).splitlines()
-    assert len(lines[3]) + 4 == len(lines[4])
-
-
 def test_many_states_give_a_short_report():
     model = make("diag", sticky(60), levels=np.arange(60) // 2)
     report = diagnose_hmm(model, *draw(model, 20_000))

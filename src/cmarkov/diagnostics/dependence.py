@@ -37,8 +37,8 @@ _REMEDIES = {
     "such as GARCH.",
     SYMBOL: "Try more states; if it stays, use pairs of symbols as observations, or a "
     "MarkovChain of higher order.",
-    STATE: "Refit if transmat_ came from other data. Otherwise the time spent in a state, or the "
-    "one before it, matters: split states into phases, or use a semi-Markov model.",
+    STATE: "Refit if transmat_ came from other data. Otherwise more of the past matters, such as "
+    "the time spent in a state: split states into phases, or use a semi-Markov model.",
 }
 
 
@@ -192,9 +192,11 @@ class Dependence:
         # By Bartlett's formula, dependence at short range widens the error of a sum of far lags.
         widening = np.maximum(1 + 2 * correlations[:, 1:FAR].sum(axis=1), 1)
         threshold = _threshold(len(_BANDS) * len(correlations))
+        # A transition probability that is merely off biases the forecast all through a long stay.
+        observed = np.array(self.residuals.kinds) != STATE
         for first, end in _BANDS:
             sums = correlations[:, first:end].sum(axis=1)
-            large = sums >= _LEAST_BAND_SUM * np.sqrt(widening)
+            large = observed & (sums >= _LEAST_BAND_SUM * np.sqrt(widening))
             scores = self.correlogram.scores[:, first:end].sum(axis=1) / np.sqrt(end - first)
             for series, _ in self._best((scores * large / np.sqrt(widening))[:, None], threshold):
                 needed = threshold * np.sqrt(widening[series])

@@ -85,7 +85,10 @@ def diagnose_hmm(
     if table is not None:
         sparsity, perplexity, likeliest = concentration(table)
         labels = columns.labels or range(table.shape[1])
-        top_symbols = [[str(labels[symbol]) for symbol in top] for top in likeliest.tolist()]
+        top_symbols = [
+            [str(labels[symbol]) for symbol in top if row[symbol] > 0]
+            for row, top in zip(table, likeliest.tolist(), strict=True)
+        ]
     entropy, n_successors = evidence.rows.entropy(), evidence.rows.total()
     with np.errstate(divide="ignore", over="ignore"):
         mean_stay = 1 / evidence.rows.leaving()
@@ -137,7 +140,7 @@ def _check_convergence(model: _AbstractHMM) -> Iterator[Advice]:
     elif is_descent(history[-2], history[-1], _NEGLIGIBLE_GAIN):
         cause = f", and its objective fell by {history[-2] - history[-1]:,.3g} in the last"
         remedy = "EM should never descend: check any overridden M-step, or start elsewhere."
-    elif (gain := history[-1] - history[-2]) >= _NEGLIGIBLE_GAIN:
+    elif (gain := history[-1] - history[-2]) >= max(_NEGLIGIBLE_GAIN, model.tol):
         cause = f", still gaining {gain:,.2f} in log-likelihood in the last"
         remedy = "Raise n_iter and refit before you act on any other advice."
     else:

@@ -33,7 +33,7 @@ class Report:
         emission_sparsity: the share of the symbols that can be dropped while keeping 99% of the
             state's probability. This and the next two are None without ``emissionprob_``.
         emission_perplexity: the effective number of symbols, 2 to the power of their entropy.
-        top_symbols: the three likeliest symbols.
+        top_symbols: up to three likeliest symbols.
         residual_autocorrelation: by lag from 0, for the most suspect series of residuals; NaN
             where there are too few pairs, and empty if the data are too few or do not vary.
         residual_pairs: the number of pairs behind each lag.

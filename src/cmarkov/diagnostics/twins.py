@@ -39,7 +39,7 @@ def check_twins(
             yield Advice(
                 f"{sentence(states(pair))} are twins: their emissions overlap, and the data are "
                 "about as likely if the two are one state that emits a mixture of both. Compare "
-                "with fewer states by select_n_components.",
+                "with fewer states by select_n_components, or refit with n_init=10.",
                 "twin_states",
                 pair,
             )

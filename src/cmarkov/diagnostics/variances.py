@@ -40,7 +40,8 @@ def check_variances(
             f"{gaussians.centers[component, feature]:.6g}{where}, with variance "
             f"{variances[component, feature]:.2g}.{more} That inflates the likelihood and misleads "
             "AIC and BIC. Look for an outlier, a constant feature, or rounded, clipped or "
-            "filled-in values (make those NaN); otherwise raise min_covar or use fewer states.",
+            "filled-in values (make those NaN); otherwise use fewer states, or raise min_covar "
+            "(in a variational model, scale_prior).",
             "collapsed_variance",
             affected,
         )
