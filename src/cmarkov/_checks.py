@@ -41,7 +41,7 @@ def _as_numbers(values: Any, name: str) -> Array:
             raise TypeError(f"its dtype is {array.dtype}")
         if array.dtype not in DATA_TYPES:
             array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
     masked = sys.modules.get("numpy.ma")
     if masked is not None and masked.isMaskedArray(values) and masked.is_masked(values):

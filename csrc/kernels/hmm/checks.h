@@ -79,7 +79,7 @@ static int check_chain(job *job) {
     const cm_problem *p = &job->problem;
     const cm_hidden_chain *chain = &p->chain;
     ptrdiff_t n = job->n_states;
-    job->first_form = p->task == CM_VITERBI ? LOGS : p->task == CM_STREAM ? WIDE : SCALED;
+    job->first_form = p->task == CM_VITERBI ? LOGS : SCALED;
     if (p->task == CM_VITERBI && !(p->beam >= 0 && p->top_k >= 0)) return CM_BAD_ARGUMENT;
     if (p->weights && !are_weights(p->weights, p->n_sequences)) return CM_BAD_ARGUMENT;
     if (chain->row_starts && !has_valid_pattern(chain)) return CM_BAD_ARGUMENT;

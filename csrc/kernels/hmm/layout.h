@@ -158,7 +158,8 @@ static void lay_out(job *job, arena *a) {
     ptrdiff_t width = p->density.width, entries = job->n_components * width;
     if (p->density.family == CM_TABLE) {
         /* A table pays for itself once there are more rows than symbols. */
-        if (p->task != CM_STATISTICS && !p->labels && job->total_rows > width) {
+        if (p->task != CM_STATISTICS && p->task != CM_STREAM && !p->labels &&
+            job->total_rows > width) {
             int in_logs = p->task == CM_VITERBI || p->task == CM_DENSITIES;
             job->tables[in_logs ? LOGS : SCALED] =
                 take_doubles(a, (width + 1 + 2 * W) * job->padded);
