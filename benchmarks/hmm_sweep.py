@@ -1,0 +1,63 @@
+"""Looks for slow corners: shapes drawn at random, ranked by the margin over the fastest peer.
+
+Usage: python benchmarks/hmm_sweep.py [seed [number of shapes]]
+A new seed gives shapes that nothing was tuned to. Set CMARKOV_ISA=avx2 to sweep that table.
+"""
+
+import harness  # noqa: F401  # isort: skip
+
+import logging
+import sys
+
+import hmm_peers
+import numpy as np
+from hmm_cases import make_case
+
+STATES = [2, 3, 4, 5, 6, 7, 9, 11, 13, 17, 20, 27, 33, 50, 100, 171, 300, 500]
+FEATURES = [1, 2, 3, 7, 13, 39, 200]
+KINDS = ["mixing", "sticky", "left-to-right", "converged"]
+OPERATIONS = ["score", "EM iteration", "Viterbi", "posteriors"]
+LARGEST_WORK = 2e7  # operations per pass, which bounds the time that the peers take
+
+
+def draw_shape(random: np.random.Generator) -> tuple[str, hmm_peers.Case]:
+    n_states, kind = int(random.choice(STATES)), str(random.choice(KINDS))
+    covariance = random.choice([None, None, "diag", "full"])
+    width = int(random.choice([2, 5, 26, 1000] if covariance is None else FEATURES))
+    dtype = random.choice([np.int64, np.int16] if covariance is None else [np.float64, np.float32])
+    per_state = {None: 1, "diag": 5 * width, "full": width * (width + 5)}[covariance]
+    most = LARGEST_WORK / (100 + n_states * (n_states + per_state))
+    n_rows = max(int(most / random.choice([1, 1, 10, 100])), 3 * n_states, 20)
+    lengths, layout = n_rows, f"{n_rows:,} steps"
+    if n_rows > 300 and random.random() < 0.4:
+        lengths = random.geometric(1 / 50, n_rows // 50)
+        layout = f"{len(lengths):,} ragged sequences"
+    emits = f"{width} symbols" if covariance is None else f"{width} {covariance} features"
+    name = f"{n_states} states, {kind}, {emits}, {np.dtype(dtype)}, {layout}"
+    return name, make_case(n_states, lengths, kind, width, covariance, dtype)
+
+
+def main(seed: int = 0, n_shapes: int = 30) -> None:
+    logging.disable(logging.WARNING)
+    random, cells = np.random.default_rng(seed), []
+    for _ in range(n_shapes):
+        name, case = draw_shape(random)
+        for operation in OPERATIONS:
+            ours, peers = hmm_peers.time_beside_peers(case, operation, budget=0.02)
+            if not peers:
+                continue
+            fastest = min(peers, key=peers.get)
+            hmmlearn = min(cost for peer, cost in peers.items() if peer.startswith("hmmlearn"))
+            ratios = hmmlearn / ours, peers[fastest] / ours
+            cells.append((min(ratios[0] / 4, ratios[1] / 2), name, operation, *ratios, fastest))
+    cells.sort()
+    print("| Shape | Operation | Over hmmlearn | Over the fastest peer |\n|---|---|---|---|")
+    for _, name, operation, hmmlearn, best, fastest in cells[:12]:
+        print(f"| {name} | {operation} | {hmmlearn:.1f}× | {best:.1f}× {fastest} |")
+    short = sum(cell[0] < 1 for cell in cells)
+    median = np.median([cell[3] for cell in cells])
+    print(f"\n{len(cells)} cells, median {median:.0f}× hmmlearn; {short} short of a target.")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
