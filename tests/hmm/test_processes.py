@@ -106,15 +106,17 @@ def test_memory_does_not_grow_over_many_calls(kind):
             model.sample(5, random)
             with pytest.raises(ValueError):
                 model.score(X + np.inf)
-        gc.collect(1)
+        gc.collect()  # this also empties the interpreter's free lists
         sys._clear_type_cache()  # it is bounded, but slow to fill
         return tracemalloc.get_traced_memory()[0]
 
     random = np.random.default_rng(0)
+    gc.freeze()  # so that collecting need not walk the whole test session
     tracemalloc.start()
     try:
         before = memory_after(20)
         # A single leaked array header a round would be more than this.
-        assert memory_after(60) - before < 60 * 100
+        assert memory_after(60) - before < 60 * 50
     finally:
         tracemalloc.stop()
+        gc.unfreeze()
