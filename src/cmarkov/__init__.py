@@ -19,6 +19,8 @@ _HOMES = {
     "select_order": "chain",
     "install_as_hmmlearn": "_alias",
     "Segmenter": "segment",
+    "Thresholds": "training",
+    "VectorQuantizer": "training",
     "Vocabulary": "training",
     "select_n_components": "training",
     "load": "io",
@@ -59,6 +61,8 @@ if TYPE_CHECKING:
     from cmarkov.io import load as load
     from cmarkov.io import save as save
     from cmarkov.segment import Segmenter as Segmenter
+    from cmarkov.training import Thresholds as Thresholds
+    from cmarkov.training import VectorQuantizer as VectorQuantizer
     from cmarkov.training import Vocabulary as Vocabulary
     from cmarkov.training import select_n_components as select_n_components
 

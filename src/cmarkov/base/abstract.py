@@ -1,6 +1,6 @@
 """The public methods that every HMM estimator has."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -125,6 +125,71 @@ class _AbstractHMM(Fitting):
 
         fit_labeled(self, X, states, lengths, smoothing, validation, sample_weight, progress)
         return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        lengths: ArrayLike | None = None,
+        *,
+        learning_rate: float | Callable[[int], float] | None = None,
+        states: Any = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from one batch of whole sequences, by a step of stepwise EM.
+
+        It goes on from the parameters there are, and initialises those that are missing. The
+        running statistics are kept in ``stepwise_``, and saved with the model.
+
+        Args:
+            learning_rate: the share of this batch in the running statistics, above 0 and at most
+                1, or a function of the batch's number n = 1, 2, … The default is
+                ``(n + 1) ** -0.6``, which settles; a constant follows data that drift.
+            states: labels, as in `fit_labeled`.
+            sample_weight: one weight per sequence.
+        """
+        from cmarkov.training.stepwise import partial_fit
+
+        partial_fit(self, X, lengths, learning_rate, states, sample_weight)
+        return self
+
+    def set_start(self, state: Hashable, probability: float) -> Self:
+        """Set the probability of starting in a state, and rescale the others in proportion."""
+        from cmarkov.training.knowledge import set_start
+
+        set_start(self, state, probability)
+        return self
+
+    def set_transition(self, source: Hashable, target: Hashable, probability: float) -> Self:
+        """Set one transition probability, and rescale the rest of its row in proportion.
+
+        States are numbers, or names in ``state_names_``. Zero forbids the transition in later EM.
+        """
+        from cmarkov.training.knowledge import set_transition
+
+        set_transition(self, source, target, probability)
+        return self
+
+    def set_emission(self, state: Hashable, symbol: Hashable, value: float) -> Self:
+        """Set the probability that a state emits a symbol, and rescale the others in proportion.
+
+        ``symbol`` is a number, or a label in ``vocabulary_``. In a mixture it is a component,
+        whose weight is set. In a Gaussian or Poisson model it is a feature, whose mean is set.
+        """
+        from cmarkov.training.knowledge import set_emission
+
+        set_emission(self, state, symbol, value)
+        return self
+
+    def sort_states(self, by: ArrayLike | str = "mean") -> IntArray:
+        """Renumber the states, and return the old number of each. No likelihood changes.
+
+        Args:
+            by: rising "mean" of the first feature or symbol number, rising total "variance",
+                falling long-run "frequency", or a number for each state to sort by.
+        """
+        from cmarkov.training.ordering import sort_states
+
+        return sort_states(self, by)
 
     def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
         """The log-likelihood of all the sequences together; -inf if one is impossible."""

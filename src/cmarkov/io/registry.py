@@ -18,10 +18,12 @@ MODELS: dict[str, str] = {
     "PoissonHMM": "cmarkov.hmm",
     "Segmenter": "cmarkov.segment",
     "Stream": "cmarkov",
+    "Thresholds": "cmarkov.training",
     "TimedStream": "cmarkov.ctmc",
     "TransitionCounts": "cmarkov.chain",
     "VariationalCategoricalHMM": "cmarkov.vhmm",
     "VariationalGaussianHMM": "cmarkov.vhmm",
+    "VectorQuantizer": "cmarkov.training",
     "Vocabulary": "cmarkov.training",
 }
 

@@ -1,13 +1,13 @@
 """Changes to an estimator's attributes that hold for EM and variational models alike."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from cmarkov._checks import is_sparse
-from cmarkov._typing import FloatArray, IntArray
+from cmarkov._typing import FloatArray
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.base.hooks import is_overridden
 from cmarkov.base.smoothing import support
@@ -22,7 +22,6 @@ PARAMETERS = {
     "w": ("weights_",),
     "l": ("lambdas_",),
 }
-_SHARED_IF_TIED = ("_covars_", "dof_", "scale_")
 
 
 @contextlib.contextmanager
@@ -87,17 +86,3 @@ def set_rows(model: Any, name: str, weights: Any) -> None:
 def make_uniform(model: Any, name: str) -> None:
     """Give equal probability to everything that is allowed."""
     set_rows(model, name, support(model._fitted(name)))
-
-
-def reordered(name: str, values: Any, order: IntArray) -> Any:
-    """A parameter whose state ``i`` is the old state ``order[i]``."""
-    values = values.tocsr() if is_sparse(values) else np.asarray(values)
-    return values[order][:, order] if name.startswith("transmat") else values[order]
-
-
-def reorder(model: Any, names: Iterable[str], order: IntArray) -> None:
-    """Reorder those of the attributes that the model has for each state."""
-    tied = getattr(model, "covariance_type", None) == "tied"
-    for name in names:
-        if vars(model).get(name) is not None and not (tied and name.startswith(_SHARED_IF_TIED)):
-            vars(model)[name] = reordered(name, vars(model)[name], order)

@@ -19,7 +19,7 @@ from cmarkov.emissions.parameters import check_shape
 from cmarkov.inference import engine
 from cmarkov.training import attributes, counting, seeding
 from cmarkov.training.counting import Labeled
-from cmarkov.training.vocabulary import Vocabulary
+from cmarkov.training.vocabulary import Vocabulary, as_vocabulary
 
 #: What ``smoothing="auto"`` chooses from.
 SMOOTHING_GRID = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 1.0, 3.0, 10.0)
@@ -38,11 +38,8 @@ def fit_labeled(
 ) -> None:
     candidates = _candidates(amount, validation)
     with attributes.all_or_nothing(model):
-        table, sizes, weights = model._training_data(X, lengths, sample_weight)
-        labels = _state_numbers(model, states, len(model._table(X)))
-        if len(labels) != len(table):
-            labels = labels[np.repeat(weights > 0, as_lengths(lengths, len(labels)))]
-        data, columns = Labeled(table, labels, sizes, weights), model._training_columns(X)
+        data = read_labeled(model, X, states, lengths, sample_weight)
+        columns = model._training_columns(X)
         vars(model).pop("smoothing_scores_", None)
         if validation is None:
             _Fit(model, data, columns, candidates[0]).run(progress)
@@ -61,6 +58,16 @@ def fit_labeled(
             raise ValueError("the validation data are impossible whatever the smoothing")
         vars(model.monitor_).update(vars(best.monitor_))
         model.__dict__ = {**vars(best), "monitor_": model.monitor_, "smoothing_scores_": scores}
+
+
+def read_labeled(model: Any, X: Any, states: Any, lengths: Any, sample_weight: Any) -> Labeled:
+    """The checked data, without the rows of sequences whose weight is zero."""
+    table, sizes, weights = model._training_data(X, lengths, sample_weight)
+    if weights is None or weights.all():
+        return Labeled(table, _state_numbers(model, states, len(table)), sizes, weights)
+    labels = _state_numbers(model, states, len(model._table(X)))
+    kept = np.repeat(weights > 0, as_lengths(lengths, len(labels)))
+    return Labeled(table, labels[kept], sizes, weights)
 
 
 def _candidates(amount: Any, validation: Any) -> list[float]:
@@ -108,8 +115,7 @@ def _state_numbers(model: Any, states: Any, n_rows: int) -> IntArray:
                 f"{model.n_components}; to list them all, set state_names_ to a Vocabulary"
             )
         model.state_names_ = Vocabulary(names)
-    known = model.state_names_
-    known = known if isinstance(known, Vocabulary) else Vocabulary(known)
+    known = as_vocabulary(model.state_names_)
     positions = [-1 if label == -1 else known.index(label, "state") for label in labels]
     return np.array([*positions, -1])[codes]
 

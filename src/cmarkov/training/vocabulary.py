@@ -161,6 +161,11 @@ class Vocabulary:
         return cls(state["labels"], state["unknown"])
 
 
+def as_vocabulary(names: Any) -> Vocabulary:
+    """Names that a user gave a model, as a list or as a vocabulary."""
+    return names if isinstance(names, Vocabulary) else Vocabulary(names)
+
+
 def _read(sequences: Any) -> Sequences:
     """A list of strings is one sequence of words, never many sequences of characters."""
     if isinstance(sequences, Iterator):

@@ -1,0 +1,197 @@
+"""Turns continuous readings into symbols for a categorical model."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from cmarkov._checks import as_doubles, as_table, require
+from cmarkov._native.kmeans import Points
+from cmarkov._native.thresholds import add_digit
+from cmarkov._threads import map_chunks
+from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray, Seed
+from cmarkov.base.abstract import _column_names
+from cmarkov.base.estimator import as_random, check_integer
+from cmarkov.emissions.clustering import kmeans, subsample
+from cmarkov.emissions.parameters import check_axes, finite, positive, spread_over
+
+MAX_SYMBOLS = 2**24
+MAX_CENTERS = 2**14
+_BLOCK_VALUES = 2**15
+
+
+class _Discretizer:
+    n_features: int
+    #: The names of the columns it was made from, if they had any.
+    columns: list[Any] | None = None
+
+    def encode(self, X: ArrayLike, *, n_jobs: int | None = None) -> Array:
+        """The symbol of each row. A row with a missing value gets NaN, which makes them float."""
+        table, names = as_table(X), _column_names(X)
+        if table.shape[1] != self.n_features:
+            raise ValueError(f"X has {table.shape[1]} features, but expected {self.n_features}")
+        if None not in (names, self.columns) and names != self.columns:
+            raise ValueError(f"X has the columns {names}, but expected {self.columns}, in order")
+        symbols, step = np.zeros(len(table), np.int64), max(64, _BLOCK_VALUES // self.n_features)
+
+        def work(first: int) -> BoolArray | None:
+            rows = np.require(table[first : first + step], np.float64, "A")
+            return self._fill(rows, symbols[first : first + step], first)
+
+        firsts = range(0, len(table), step)
+        gaps = list(map_chunks(work, firsts, n_jobs if len(firsts) > 8 else 1))
+        if all(missing is None for missing in gaps):
+            return symbols
+        result = symbols.astype(np.float64)
+        for first, missing in zip(firsts, gaps, strict=True):
+            if missing is not None:
+                result[first : first + step][missing] = np.nan
+        return result
+
+    def _fill(self, rows: FloatArray, symbols: IntArray, first: int) -> BoolArray | None:
+        """Write the symbols of a block, and return which rows are missing, if any are."""
+        raise NotImplementedError
+
+    def _named(self, columns: Any) -> Self:
+        if columns is not None and not (
+            isinstance(columns, list) and len(columns) == self.n_features
+        ):
+            raise ValueError("there must be a name for each feature")
+        self.columns = columns
+        return self
+
+
+class Thresholds(_Discretizer):
+    """Symbols by interval: 0 below the first edge, 1 from it to below the second, and so on.
+
+    ``edges`` is an increasing list, or one such list for each feature. With several features, a
+    symbol is a combination of intervals, in which the last feature varies fastest.
+
+    Attributes:
+        edges: an array for each feature.
+        n_symbols: the size of the alphabet, to pass as the model's ``n_features``.
+    """
+
+    def __init__(self, edges: Any) -> None:
+        lists = list(edges) if isinstance(edges, Iterable) else [edges]
+        if not any(map(np.ndim, lists)):
+            lists = [lists]
+        self.edges = [finite("edges", each).copy() for each in lists]
+        for each in self.edges:
+            if each.ndim != 1:
+                raise ValueError("edges must be a list of numbers, or one for each feature")
+            require(np.diff(each, prepend=-np.inf) > 0, each, "edges", "must exceed the one before")
+        self.n_features = len(self.edges)
+        self.n_symbols = math.prod(len(each) + 1 for each in self.edges)
+        if self.n_symbols > MAX_SYMBOLS:
+            raise ValueError(
+                f"these edges make more than {MAX_SYMBOLS:,} symbols; for many features use "
+                "VectorQuantizer"
+            )
+
+    @classmethod
+    def from_quantiles(cls, X: ArrayLike, n_bins: int) -> Self:
+        """``n_bins`` equally frequent intervals a feature; fewer where many values are equal."""
+        shares = np.arange(1, check_integer("n_bins", n_bins, 1, MAX_SYMBOLS)) / n_bins
+        edges = []
+        for index, column in enumerate(_filled_table(X).T):
+            # Sorting is vectorised, and so quicker than selecting several ranks.
+            values = np.sort(column).astype(np.float64, copy=False)
+            values = values[values.searchsorted(-np.inf, "right") : values.searchsorted(np.inf)]
+            if not values.size:
+                raise ValueError(f"column {index} of X has no finite value")
+            ranks = shares * (len(values) - 1)
+            low, high = values[np.floor(ranks).astype(int)], values[np.ceil(ranks).astype(int)]
+            cuts = low + (high - low) * (ranks % 1)
+            # Nothing lies below the least value, so cut just above it instead.
+            above = values[values.searchsorted(values[0], "right") :][:1]
+            edges.append(
+                np.unique(np.where(cuts > values[0], cuts, above)) if above.size else above
+            )
+        return cls(edges)._named(_column_names(X))
+
+    def _fill(self, rows: FloatArray, symbols: IntArray, first: int) -> BoolArray | None:
+        missing = False
+        for column, edges in zip(rows.T, self.edges, strict=True):
+            missing |= add_digit(column, edges, symbols)
+        return np.isnan(rows).any(axis=1) if missing else None
+
+    def __repr__(self) -> str:
+        return f"Thresholds({[each.tolist() for each in self.edges]})"
+
+    def _to_state(self) -> dict[str, Any]:
+        return {"edges": self.edges, "columns": self.columns}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(state["edges"])._named(state["columns"])
+
+
+class VectorQuantizer(_Discretizer):
+    """Symbols by the nearest of (n_symbols, n_features) ``centers``.
+
+    Distances are Euclidean after each feature is divided by its ``scale``.
+
+    Attributes:
+        centers, scale: as given.
+        n_symbols: the size of the alphabet, to pass as the model's ``n_features``.
+    """
+
+    def __init__(self, centers: ArrayLike, scale: ArrayLike = 1.0) -> None:
+        self.centers = finite("centers", as_table(centers, "centers")).copy()
+        check_axes("centers", self.centers, "n_symbols", "n_features")
+        self.n_symbols, self.n_features = self.centers.shape
+        self.scale = spread_over("scale", positive("scale", scale), (self.n_features,))
+
+    @classmethod
+    def from_data(
+        cls, X: ArrayLike, n_symbols: int, *, standardize: bool = True, random_state: Seed = 0
+    ) -> Self:
+        """Centers from k-means on an evenly spread sample of the complete rows, in sorted order.
+
+        With ``standardize``, the scale is each feature's standard deviation, so units do not
+        matter. There are fewer symbols if there are fewer distinct rows.
+        """
+        check_integer("n_symbols", n_symbols, 1, MAX_CENTERS)
+        table = _filled_table(X)
+        if table.dtype.kind == "f" and not np.isfinite(table.sum()):
+            table = table[np.isfinite(table).all(axis=1)]
+        if len(table) < n_symbols:
+            raise ValueError(f"X has {len(table):,} complete rows, too few for {n_symbols} symbols")
+        rows = subsample(table, 4 * n_symbols)
+        varies = np.ptp(rows, axis=0) > 0
+        scale = np.where(varies, rows.std(axis=0), 1.0) if standardize else np.float64(1.0)
+        centers, labels = kmeans(rows, n_symbols, as_random(random_state), scale)
+        return cls(np.unique(centers[np.unique(labels)], axis=0), scale)._named(_column_names(X))
+
+    def _fill(self, rows: FloatArray, symbols: IntArray, first: int) -> BoolArray | None:
+        origin = self.centers[0]
+        columns = np.subtract(rows.T, origin[:, None], order="C")
+        columns /= self.scale[:, None]
+        missing = None
+        if not -1e150 < columns.min() <= columns.max() < 1e150:
+            near = ~(np.abs(columns.T) >= 1e150)
+            require(near, rows, "X", "must be at a finite distance from the centers", first)
+            missing = np.isnan(columns).any(axis=0)
+            columns[:, missing] = 0
+        centers = as_doubles((self.centers - origin) / self.scale, "centers")
+        symbols[:] = Points(columns.T).refine(centers, 1, 0.0)[1]
+        return missing
+
+    def __repr__(self) -> str:
+        return f"<VectorQuantizer: {self.n_symbols:,} centers of {self.n_features:,} features>"
+
+    def _to_state(self) -> dict[str, Any]:
+        return {"centers": self.centers, "scale": self.scale, "columns": self.columns}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(state["centers"], state["scale"])._named(state["columns"])
+
+
+def _filled_table(X: ArrayLike) -> Array:
+    table = as_table(X)
+    if not table.size:
+        raise ValueError(f"there is nothing to learn from: X has shape {table.shape}")
+    return table
