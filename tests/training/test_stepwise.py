@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import forward_backward
 from scipy import sparse
-from training_models import FAMILIES, assert_same, draw, estimator
+from training_models import FAMILIES, TABLE, TRANSMAT, assert_same, draw, estimator
 
 import cmarkov
 from cmarkov import hmm
@@ -27,9 +27,8 @@ def test_a_rate_of_one_is_an_iteration_of_em(family):
 
 def test_the_steps_are_those_of_the_textbook():
     X = draw("categorical", 6, 10)[0].reshape(6, 10)
-    model = estimator("categorical", n_iter=2).fit(X.ravel())
-    current = [model.startprob_ * 0 + 1 / 3, model.transmat_, model.emissionprob_]
-    model.startprob_ = current[0]
+    model, current = estimator("categorical"), [np.array([0.5, 0.3, 0.2]), TRANSMAT, TABLE]
+    model.startprob_, model.transmat_, model.emissionprob_ = current
     average = [current[0] * 2, current[1] * 18 / 3, current[2] * 20 / 3]
     for number, batch in enumerate(X.reshape(3, 2, 10), 1):
         rate = (number + 1) ** -0.6
@@ -64,10 +63,19 @@ def test_labelled_batches_of_equal_share_add_up(family):
 @each_family
 def test_a_tiny_rate_keeps_the_model(family):
     X, states, lengths = draw(family)
-    model = estimator(family).fit_labeled(X, states, lengths, smoothing=0)
-    before = model.score(X, lengths)
-    model.partial_fit(*draw(family, seed=1)[::2], learning_rate=1e-9)
-    assert_allclose(model.score(X, lengths), before, rtol=2e-3 if "vari" in family else 1e-6)
+    model = estimator(family).fit_labeled(X, states, lengths)
+    before = copy.deepcopy(model)
+    model.partial_fit(X[:2], learning_rate=1e-9, sample_weight=[1e-9])
+    assert_same(model, before, 1e-4, 1e-4)
+
+
+def test_a_small_batch_does_not_undo_a_large_fit():
+    rng = np.random.default_rng(0)
+    states = rng.integers(2, size=50_000)
+    X = 2 * rng.zipf(1.5, len(states)).clip(max=5000) - states
+    model = hmm.CategoricalHMM(2).fit_labeled(X, states)
+    before = model.score(X)
+    assert_allclose(model.partial_fit(X[:50]).score(X), before, rtol=1e-3)
 
 
 @each_family

@@ -143,7 +143,8 @@ class _AbstractHMM(Fitting):
         Args:
             learning_rate: the share of this batch in the running statistics, above 0 and at most
                 1, or a function of the batch's number n = 1, 2, … The default is
-                ``(n + 1) ** -0.6``, which settles; a constant follows data that drift.
+                ``(n + 1) ** -0.6``, which settles, with the data of an earlier fit counted as so
+                many batches. A constant follows data that drift.
             states: labels, as in `fit_labeled`.
             sample_weight: one weight per sequence.
         """

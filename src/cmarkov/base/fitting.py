@@ -69,7 +69,8 @@ class Fitting(Hooks):
         if set(self.params) <= set(self.init_params):  # nothing of the last fit is kept
             for name in ("smoothing_", "smoothing_scores_", "allowed_"):
                 vars(self).pop(name, None)
-        vars(self).pop("stepwise_", None)
+        for name in ("evidence_", "stepwise_"):
+            vars(self).pop(name, None)
         self._before_init(X)
         self._init(X, lengths)
         self._check()

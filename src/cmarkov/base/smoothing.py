@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import is_sparse
+from cmarkov._typing import FloatArray
 from cmarkov.base.expectations import Expectations
 from cmarkov.emissions import Moments, Poisson
 from cmarkov.emissions.categorical import ProbabilityTable
@@ -69,3 +70,14 @@ def _log_sum(model: Any, name: str) -> float:
     values = model._fitted(f"{name}_")
     values = values.tocsr().data if is_sparse(values) else values
     return float(np.log(values[values > 0]).sum())
+
+
+def evidence(stats: Expectations) -> FloatArray:
+    """What smoothing is weighed against: each state's starts, moves, rows and sum of emissions."""
+    totals = np.zeros((len(stats["start"]), 4))
+    totals[:, 0], totals[:, 1] = stats["start"], np.asarray(stats["trans"].sum(axis=1)).ravel()
+    if (moments := stats.get("moments")) is not None:
+        totals[:, 2] = moments.occupancy.reshape(len(totals), -1).sum(axis=1)
+        if moments.second is None:
+            totals[:, 3] = moments.first.sum(axis=1)
+    return totals

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from cmarkov._threads import map_chunks, thread_count
+from cmarkov.base import smoothing
 from cmarkov.base.estimator import as_random
 from cmarkov.base.expectations import Expectations
 from cmarkov.base.monitor import is_descent
@@ -91,6 +92,8 @@ def run_em(
     except BaseException:
         _restore(model, last_whole)
         raise
+    if model.n_iter and "start" in stats and "trans" in stats:
+        model.evidence_ = smoothing.evidence(stats)
     history = list(getattr(monitor, "history", ()))
     if len(history) > 1:
         (previous, last), tol = history[-2:], getattr(monitor, "tol", model.tol)

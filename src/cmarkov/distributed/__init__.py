@@ -3,7 +3,7 @@
 try:
     import distributed as _distributed  # noqa: F401
 except ImportError as error:
-    raise ImportError("cmarkov.distributed needs Dask: pip install 'cmarkov[dask]'") from error
+    raise ImportError("cmarkov.distributed needs Dask: pip install 'dask[distributed]'") from error
 
 from cmarkov.distributed.chain import fit_chain
 from cmarkov.distributed.hmm import fit_hmm

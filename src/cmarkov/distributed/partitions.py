@@ -24,9 +24,9 @@ def as_partitions(sequences: Any) -> list[Any]:
     """A Delayed or a Future for each partition."""
     if isinstance(sequences, dask.bag.Bag):
         return list(sequences.to_delayed())
-    if isinstance(sequences, list | tuple) and sequences:
-        if all(isinstance(partition, Delayed | Future) for partition in sequences):
-            return list(sequences)
+    listed = list(sequences) if isinstance(sequences, list | tuple) else []
+    if listed and all(isinstance(partition, Delayed | Future) for partition in listed):
+        return listed
     raise ValueError(
         "sequences must be a Dask bag of sequences, or a list with a Delayed or a Future for each "
         f"partition, not {sequences!r:.60}"

@@ -1,6 +1,6 @@
 """Starting values without gathering the data.
 
-A local fit starts from an evenly spread sample of the rows, from their mean, or from the
+A local fit starts from an evenly spread sample of the rows, and from their overall mean or the
 frequencies of the symbols. The partitions send just that to one worker, which builds a table that
 looks the same in those respects, and runs the local initialisation on it.
 """
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmarkov._typing import Array, FloatArray, IntArray
-from cmarkov.emissions.clustering import _scattered, subsample
+from cmarkov.emissions.categorical import _PAIRS
+from cmarkov.emissions.clustering import scattered, subsample
 from cmarkov.hmm.categorical import SymbolModel
 from cmarkov.training.attributes import overriding
 from cmarkov.vhmm import VariationalGaussianHMM
@@ -18,6 +19,14 @@ from cmarkov.vhmm import VariationalGaussianHMM
 #: The most values in the stand-in table, unless the sample itself is larger.
 MAX_STAND_IN = 2**24
 _SPARE_ROWS = 16
+
+
+class Symbols(NamedTuple):
+    """What one partition of symbols tells the initialisation. NaN counts as a symbol."""
+
+    sampled: Array
+    distinct: Array
+    counts: IntArray
 
 
 class Piece(NamedTuple):
@@ -33,18 +42,22 @@ class Piece(NamedTuple):
 def sample_positions(model: Any, n_rows: int) -> IntArray:
     """The rows that a local fit to so many would start from."""
     if isinstance(model, SymbolModel):
-        return np.empty(0, np.int64)
+        firsts = _scattered(n_rows - 1, _PAIRS)
+        return np.arange(n_rows) if len(firsts) == n_rows - 1 else np.r_[firsts, firsts + 1]
     n_groups = model.n_components * getattr(model, "n_mix", 1)
     size = len(subsample(np.broadcast_to(np.int8(0), (n_rows, 1)), n_groups))
-    rows = _scattered(n_rows, size)
+    return _scattered(n_rows, size)
+
+
+def _scattered(n_rows: int, size: int) -> IntArray:
+    rows = scattered(n_rows, size)
     return np.arange(n_rows) if isinstance(rows, slice) else rows
 
 
 def describe(model: Any, table: Array, positions: IntArray) -> Any:
-    """A partition's distinct symbols and their counts, or its `Piece`."""
+    """A partition's `Symbols` or `Piece`."""
     if isinstance(model, SymbolModel):
-        column = table[:, 0]
-        return np.unique(column[column == column], return_counts=True)
+        return Symbols(table[positions, 0], *np.unique(table, return_counts=True))
     totals = np.einsum("ij->i", table, dtype=np.float64, casting="unsafe")
     complete = np.flatnonzero(np.isfinite(totals))
     spare = (
@@ -54,7 +67,7 @@ def describe(model: Any, table: Array, positions: IntArray) -> Any:
     if len(complete) < len(table):
         for index, column in enumerate(table.T):
             known = np.flatnonzero(np.isfinite(column))
-            spare.append(known[_scattered(len(known), _SPARE_ROWS)])
+            spare.append(known[scattered(len(known), _SPARE_ROWS)])
             n_values[index] = len(known)
             means[index] = column[known].mean(dtype=np.float64) if known.size else 0.0
     elif isinstance(model, VariationalGaussianHMM):
@@ -69,8 +82,9 @@ def initialize(
     """Start the model. ``ranks`` are the sampled rows' places in `sample_positions`."""
     n_rows, n_sequences = shape
     lengths = np.broadcast_to(np.int64(1), n_sequences)  # only their number is used
+    sample = np.concatenate([piece.sampled for piece in pieces])[np.argsort(ranks)]
     if isinstance(model, SymbolModel):
-        model._start(_symbols(pieces, n_rows), lengths, columns)
+        model._start(_symbols(model, pieces, sample, n_rows), lengths, columns)
         return
     given = {}
     if isinstance(model, VariationalGaussianHMM) and model.means_prior is None:
@@ -78,21 +92,24 @@ def initialize(
         shares = counts / np.maximum(counts.sum(axis=0), 1)
         given["means_prior"] = (shares * [piece.means for piece in pieces]).sum(axis=0)
     with overriding(model, **given):
-        model._start(_rows(model, pieces, ranks, n_rows), lengths, columns)
+        model._start(_rows(model, pieces, sample, n_rows), lengths, columns)
 
 
-def _symbols(pieces: list[tuple[Array, IntArray]], n_rows: int) -> Array:
-    symbols, counts = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
-    symbols, places = np.unique(symbols, return_inverse=True)
-    share = min(1.0, MAX_STAND_IN / n_rows)
-    repeats = np.ceil(np.bincount(places, counts) * share).astype(np.int64)
-    missing = np.full(round((n_rows - counts.sum()) * share), np.nan)
-    column = symbols.repeat(repeats)
-    return (np.concatenate([column, missing]) if missing.size else column)[:, None]
+def _symbols(model: Any, pieces: list[Symbols], sample: Array, n_rows: int) -> Array:
+    length = min(n_rows, MAX_STAND_IN)
+    column, others = np.empty(length, sample.dtype), np.ones(length, bool)
+    positions = sample_positions(model, length)
+    column[positions], others[positions] = sample, False
+    symbols, places = np.unique(np.concatenate([p.distinct for p in pieces]), return_inverse=True)
+    counts = np.bincount(places, np.concatenate([piece.counts for piece in pieces]))
+    left = np.ceil(counts * (length / n_rows)).astype(np.int64)
+    left -= np.bincount(symbols.searchsorted(column[~others]), minlength=len(symbols))
+    # What rounding up leaves over is cut from the low end: the highest symbol sizes the alphabet.
+    column[others] = symbols.repeat(np.maximum(left, 0))[::-1][: np.count_nonzero(others)]
+    return column[:, None]
 
 
-def _rows(model: Any, pieces: list[Piece], ranks: IntArray, n_rows: int) -> FloatArray:
-    sample = np.concatenate([piece.sampled for piece in pieces])[np.argsort(ranks)]
+def _rows(model: Any, pieces: list[Piece], sample: FloatArray, n_rows: int) -> FloatArray:
     length = min(n_rows, max(MAX_STAND_IN // sample.shape[1], len(sample)))
     positions = sample_positions(model, length)
     others = np.ones(length, bool)

@@ -225,7 +225,7 @@ class _Fit:
             model._maximize(counts)
             model._check()
             model.monitor_._reset()
-            model.converged_ = True
+            model.converged_, model.evidence_ = True, smoothing.evidence(counts)
         return complete
 
     def _seed(self, model: Any) -> None:

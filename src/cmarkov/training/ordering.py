@@ -16,6 +16,7 @@ _PER_STATE = (
     *(name for names in PARAMETERS.values() for name in names),
     *(f"{name}_prior_" for name in _PRIORS),
     "endprob_",
+    "evidence_",
 )
 _SHARED_IF_TIED = ("_covars_", "dof_", "scale_")
 

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import is_sparse
+from cmarkov.base.estimator import check_integer
 from cmarkov.base.expectations import Expectations
-from cmarkov.base.smoothing import support
-from cmarkov.emissions import Categorical, Emissions, Gaussian, GaussianMixture, Moments, Poisson
+from cmarkov.base.smoothing import evidence, support
+from cmarkov.emissions import Categorical, Emissions, Moments, Poisson
 from cmarkov.emissions.categorical import ProbabilityTable, check_counts
 from cmarkov.training import attributes
+from cmarkov.training.implied import implied_statistics, known_evidence
 from cmarkov.training.labeled import read_labeled
 
 #: By default, batch n has the learning rate (n + 1) ** -DECAY.
@@ -39,27 +41,33 @@ def partial_fit(
         emissions = model._emissions()
         _check_alphabet(model, emissions, table)
         batch = model._expect(table, sizes, labels, weights)
-        n_batches, sum_of_squares, average = _resumed(model, batch, emissions)
-        rate = _rate(learning_rate, n_batches + 1)
+        n_batches, average = _resumed(model, batch)
+        known = known_evidence(model)
+        n_rows = 0.0 if known is None else known[:, :2].sum()
+        rate = _rate(learning_rate, n_batches + 1, n_rows / _size(average))
         average = batch if rate == 1 else average * (1 - rate) + batch * rate
-        # An average whose weights have this sum of squares is worth its inverse in batches,
-        # which is the evidence that priors and smoothing are weighed against.
-        sum_of_squares = (1 - rate) ** 2 * sum_of_squares + rate**2
-        model._maximize(_with_traces(model, average * (1 / sum_of_squares), emissions))
-        model.converged_ = False
+        # Priors and smoothing are weighed against all the rows seen, not against one batch.
+        n_rows = _size(batch) + (0.0 if rate == 1 else n_rows)
+        total = average * (n_rows / _size(average))
+        model.converged_, model.evidence_ = False, evidence(total)
+        model._maximize(_with_traces(model, total, emissions))
         model.stepwise_ = {
             "n_batches": n_batches + 1,
             "log_likelihood": batch.log_prob,
-            "sum_of_squares": sum_of_squares,
             "parameters": _fingerprint(model),
             "average": _plain(average),
         }
 
 
-def _rate(learning_rate: Any, batch: int) -> float:
+def _size(stats: Expectations) -> float:
+    """The number of rows behind the statistics."""
+    return float(stats["start"].sum() + stats["trans"].sum()) or 1.0
+
+
+def _rate(learning_rate: Any, number: int, batches_worth_seen: float) -> float:
     if learning_rate is None:
-        return float((batch + 1) ** -DECAY)
-    rate = learning_rate(batch) if callable(learning_rate) else learning_rate
+        return float((batches_worth_seen + 2) ** -DECAY)
+    rate = learning_rate(number) if callable(learning_rate) else learning_rate
     if not isinstance(rate, numbers.Real) or not 0 < float(rate) <= 1:
         raise ValueError(f"learning_rate must be above 0 and at most 1, not {rate!r}")
     return float(rate)
@@ -95,19 +103,15 @@ def _plain(stats: Expectations) -> dict[str, Any]:
     return plain
 
 
-def _resumed(
-    model: Any, batch: Expectations, emissions: Emissions | None
-) -> tuple[int, float, Expectations]:
-    """The number of batches so far, the sum of their squared weights, and their average."""
+def _resumed(model: Any, batch: Expectations) -> tuple[int, Expectations]:
+    """The number of batches so far, and the average of their statistics."""
     state = vars(model).get("stepwise_")
     if state is None:
-        return 0, 1.0, _implied(model, batch, emissions)
+        return 0, implied_statistics(model, batch)
     try:
-        n_batches, sum_of_squares = int(state["n_batches"]), float(state["sum_of_squares"])
-        if n_batches < 1 or not 0 < sum_of_squares <= 1:
-            raise ValueError("its counts are out of range")
+        n_batches = check_integer("n_batches", state["n_batches"], 1)
         if state["parameters"] != _fingerprint(model):
-            return n_batches, sum_of_squares, _implied(model, batch, emissions)
+            return n_batches, implied_statistics(model, batch)
         if _layout(state["average"]) != _layout(_plain(batch)):
             raise ValueError("its statistics are those of another model")
         average = Expectations(state["average"])
@@ -115,7 +119,7 @@ def _resumed(
             average["moments"] = Moments(*average["moments"])
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"stepwise_ is malformed ({error}); delete it to go on") from None
-    return n_batches, sum_of_squares, average
+    return n_batches, average
 
 
 def _layout(plain: dict[str, Any]) -> dict[str, Any]:
@@ -123,33 +127,6 @@ def _layout(plain: dict[str, Any]) -> dict[str, Any]:
         key: [np.shape(part) for part in value] if key == "moments" else np.shape(value)
         for key, value in plain.items()
     }
-
-
-def _implied(model: Any, batch: Expectations, emissions: Emissions | None) -> Expectations:
-    """Statistics that give the present parameters, from a batch shared equally among states."""
-    n_states, transmat = model.n_components, model._fitted("transmat_")
-    if is_sparse(transmat):
-        transmat = transmat.tocsr() if is_sparse(batch["trans"]) else transmat.toarray()
-    implied = Expectations(batch)
-    implied["start"] = model._fitted("startprob_") * batch["start"].sum()
-    implied["trans"] = transmat * (batch["trans"].sum() / n_states)
-    if emissions is not None and not attributes.has_custom_steps(model):
-        implied["moments"] = _implied_moments(emissions, batch["moments"])
-    return implied
-
-
-def _implied_moments(emissions: Any, batch: Moments) -> Moments:
-    n_states = emissions.n_states
-    occupancy = np.full(n_states, batch.occupancy.sum() / n_states)
-    if isinstance(emissions, GaussianMixture):
-        occupancy = (occupancy[:, None] * emissions.weights).ravel()
-    observed = None if batch.observed is None else occupancy[:, None] + 0 * batch.observed
-    if isinstance(emissions, Gaussian):
-        second = (emissions.spread.T * occupancy).T
-        return Moments(occupancy, observed, 0 * batch.first, second, emissions.centers)
-    if isinstance(emissions, Poisson):
-        return Moments(occupancy, observed, emissions.rates * occupancy[:, None])
-    return Moments(occupancy, observed, emissions.probabilities * (batch.first.sum() / n_states))
 
 
 def _with_traces(model: Any, stats: Expectations, emissions: Emissions | None) -> Expectations:
