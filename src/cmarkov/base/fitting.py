@@ -28,6 +28,7 @@ class Fitting(Hooks):
     random_state: Seed
     monitor_: ConvergenceMonitor
     converged_: bool
+    evidence_: FloatArray
     feature_names_in_: Array
     tol: Any = Monitored()
     n_iter: Any = Monitored()

@@ -4,7 +4,7 @@ import copy
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 from dask.delayed import delayed
 
@@ -133,14 +133,15 @@ def _read(partition: Any, packed: bytes) -> _Batch | None:
     if isinstance(partition, tuple):
         if len(partition) not in (2, 3):
             raise ValueError("a tuple must be (X, lengths) or (X, lengths, sample_weight)")
-        X, lengths, weights = (*partition, None)[:3]
+        (X, lengths), weights = partition[:2], partition[2] if len(partition) == 3 else None
         names = _column_names(X)
     else:
         X, lengths, names = _joined(model, list(partition))
         weights = None
     if not len(X) or (weights is not None and not np.any(weights)):
         return None
-    return _Batch(*model._training_data(X, lengths, weights), names)
+    table, lengths, weights = model._training_data(X, lengths, weights)
+    return _Batch(table, lengths, weights, names)
 
 
 def _joined(model: Any, sequences: list[Any]) -> tuple[Array, list[int], list[Any] | None]:
@@ -160,7 +161,11 @@ def _joined(model: Any, sequences: list[Any]) -> tuple[Array, list[int], list[An
 def _outline(batch: _Batch | None) -> tuple[int, int, Any]:
     if batch is None:
         return 0, 0, None
-    return len(batch.table), len(batch.lengths), (batch.table.shape[1], batch.columns)
+    return (
+        len(batch.table),
+        int(np.count_nonzero(batch.lengths)),
+        (batch.table.shape[1], batch.columns),
+    )
 
 
 def _describe(batch: _Batch, index: int, packed: bytes, positions: IntArray) -> Any:

@@ -23,7 +23,7 @@ def client_or_current(client: Any) -> Any:
 def as_partitions(sequences: Any) -> list[Any]:
     """A Delayed or a Future for each partition."""
     if isinstance(sequences, dask.bag.Bag):
-        return list(sequences.to_delayed())
+        return list(sequences.to_delayed())  # type: ignore[no-untyped-call]
     listed = list(sequences) if isinstance(sequences, list | tuple) else []
     if listed and all(isinstance(partition, Delayed | Future) for partition in listed):
         return listed

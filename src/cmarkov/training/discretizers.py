@@ -115,7 +115,7 @@ class Thresholds(_Discretizer):
         missing = False
         for column, edges in zip(rows.T, self.edges, strict=True):
             missing |= add_digit(column, edges, symbols)
-        return np.isnan(rows).any(axis=1) if missing else None
+        return np.asarray(np.isnan(rows).any(axis=1)) if missing else None
 
     def __repr__(self) -> str:
         return f"Thresholds({[each.tolist() for each in self.edges]})"

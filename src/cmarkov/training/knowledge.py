@@ -87,7 +87,7 @@ def _set_probability(model: Any, name: str, row: int | None, column: int, value:
         # A later fit_labeled must not take this zero for something that was merely not seen.
         allowed = dict(getattr(model, "allowed_", {}))
         allowed[name] = np.array(allowed.get(name, np.ones(values.shape)))
-        allowed[name][place][column] = value > 0
+        allowed[name][place][column] = bool(value)
         if "allowed_" in vars(model) or not value:
             model.allowed_ = allowed
 

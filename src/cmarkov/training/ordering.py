@@ -81,7 +81,7 @@ def _means_and_variances(emissions: Any) -> tuple[FloatArray, FloatArray]:
         mixture = isinstance(emissions, GaussianMixture)
         weights = vars(emissions)["weights"][..., None] if mixture else 1.0
     else:
-        values, spread = np.arange(emissions.n_features)[:, None] * 1.0, np.zeros(1)
+        values, spread = np.arange(emissions.n_features)[:, None] * 1.0, np.zeros((1, 1, 1))
         weights = emissions.probabilities[..., None]
     means = (weights * values).sum(axis=1)
     return means, (weights * (spread + (values - means[:, None]) ** 2)).sum(axis=1)
