@@ -72,7 +72,7 @@ def run_em(
     it has the attributes in ``before``, by default those it came with.
     """
     last_whole = dict(vars(model)) if before is None else before
-    monitor = model.monitor_
+    monitor, used = model.monitor_, None
     try:
         model.converged_ = False
         if model.n_iter == 0:
@@ -83,21 +83,27 @@ def run_em(
             model._maximize(stats)
             if iteration == 0:
                 monitor._reset()
-            last_whole = dict(vars(model))
+            last_whole, used = dict(vars(model)), stats
             monitor.report(objective)
             if listener:
                 listener(objective)
             if monitor.converged:
                 break
+        _note_evidence(model, used)
     except BaseException:
         _restore(model, last_whole)
+        _note_evidence(model, used)
         raise
-    if model.n_iter and "start" in stats and "trans" in stats:
-        model.evidence_ = smoothing.evidence(stats)
     history = list(getattr(monitor, "history", ()))
     if len(history) > 1:
         (previous, last), tol = history[-2:], getattr(monitor, "tol", model.tol)
         model.converged_ = bool(last - previous < tol and not is_descent(previous, last, tol))
+
+
+def _note_evidence(model: "_AbstractHMM", stats: Expectations | None) -> None:
+    """Keep how much data each state saw, for `partial_fit` to weigh a batch against."""
+    if stats is not None and "start" in stats and "trans" in stats:
+        model.evidence_ = smoothing.evidence(stats)
 
 
 def _keep_best_restart(
