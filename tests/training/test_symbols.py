@@ -64,7 +64,7 @@ def test_strings_and_other_labels():
         (lambda: Thresholds([0]).encode(np.ones((3, 2))), "2 features"),
         (lambda: Thresholds.from_quantiles([np.nan], 2), "column 0"),
         (lambda: Thresholds.from_quantiles([], 2), "nothing"),
-        (lambda: VectorQuantizer([0, 1]).encode([0, np.inf]), r"X\[1, 0\] is inf"),
+        (lambda: VectorQuantizer([0, 1]).encode([0, np.inf]), "row 1 of X is infinitely far"),
         (lambda: VectorQuantizer.from_data([0, 1, np.nan], 3), "2 complete rows"),
         (lambda: VectorQuantizer([0, 1], scale=0), "scale"),
     ],

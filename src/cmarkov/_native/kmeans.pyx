@@ -3,26 +3,12 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 
+from cmarkov._native.kmeans_api cimport (
+    CM_KMEANS_BLOCK, cm_kernels, cm_kmeans_add_center, cm_kmeans_kernels, cm_kmeans_step, cm_points,
+)
 from cmarkov.capi cimport _kernel_tables
 
 import numpy as np
-
-cdef extern from "kmeans.h" nogil:
-    enum:
-        CM_KMEANS_BLOCK
-    ctypedef struct cm_points:
-        const double *columns
-        Py_ssize_t n_points, n_features, stride
-    ctypedef struct cm_kmeans_kernels:
-        void nearest(const cm_points *, const double *, Py_ssize_t, double *, double *) nogil
-    void cm_kmeans_add_center(const cm_kmeans_kernels *, const cm_points *, const double *,
-                              Py_ssize_t, double *, double *, double *)
-    double cm_kmeans_step(const cm_kmeans_kernels *, const cm_points *, Py_ssize_t, double *,
-                          double *, double *)
-
-cdef extern from "dispatch.h" nogil:
-    ctypedef struct cm_kernels:
-        const cm_kmeans_kernels *kmeans
 
 
 cdef class Points:

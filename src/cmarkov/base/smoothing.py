@@ -38,7 +38,8 @@ def added(model: Any, stats: Expectations, amount: float) -> Expectations:
     result["trans"] = stats["trans"] + amount * allowed
     emissions, moments = model._emissions(), stats.get("moments")
     if isinstance(emissions, ProbabilityTable) and moments is not None:
-        extra = amount * support(emissions.probabilities)
+        table = emissions.probabilities
+        extra = amount if table.min() > 0 else amount * support(table)
     elif isinstance(emissions, Poisson) and moments is not None:
         least = amount * support(emissions.rates) / moments.occupancy.sum()
         extra = np.maximum(least * moments.weights - moments.first, 0.0)

@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from cmarkov._checks import as_doubles, as_table, require
-from cmarkov._native.kmeans import Points
-from cmarkov._native.thresholds import add_digit
+from cmarkov._checks import as_table, require
+from cmarkov._native.discretize import add_digit, nearest
 from cmarkov._threads import map_chunks
 from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray, Seed
 from cmarkov.base.abstract import _column_names
@@ -166,17 +165,12 @@ class VectorQuantizer(_Discretizer):
         return cls(np.unique(centers[np.unique(labels)], axis=0), scale)._named(_column_names(X))
 
     def _fill(self, rows: FloatArray, symbols: IntArray, first: int) -> BoolArray | None:
-        origin = self.centers[0]
-        columns = np.subtract(rows.T, origin[:, None], order="C")
-        columns /= self.scale[:, None]
-        missing = None
-        if not -1e150 < columns.min() <= columns.max() < 1e150:
-            near = ~(np.abs(columns.T) >= 1e150)
-            require(near, rows, "X", "must be at a finite distance from the centers", first)
-            missing = np.isnan(columns).any(axis=0)
-            columns[:, missing] = 0
-        centers = as_doubles((self.centers - origin) / self.scale, "centers")
-        symbols[:] = Points(columns.T).refine(centers, 1, 0.0)[1]
+        origin, factors = self.centers[0], 1 / self.scale
+        if not nearest(rows, origin, factors, (self.centers - origin) * factors, symbols):
+            return None
+        missing: BoolArray = np.asarray(np.isnan(rows).any(axis=1))
+        for row in np.flatnonzero((symbols < 0) & ~missing)[:1]:
+            raise ValueError(f"row {first + row} of X is infinitely far from every center")
         return missing
 
     def __repr__(self) -> str:

@@ -10,12 +10,14 @@ import numpy as np
 from cmarkov._checks import as_integers, as_lengths, is_sparse
 from cmarkov._typing import Array, IntArray
 from cmarkov.base import VariationalBaseHMM, smoothing, training, transitions
+from cmarkov.base.estimator import check_integer
 from cmarkov.base.expectations import Expectations
 from cmarkov.base.fitting import total
 from cmarkov.chain.labels import encode_labels, preview
-from cmarkov.emissions import Categorical
-from cmarkov.emissions.categorical import ProbabilityTable
+from cmarkov.emissions import Categorical, Multinomial
+from cmarkov.emissions.categorical import ProbabilityTable, check_table_size, count_symbols
 from cmarkov.emissions.parameters import check_shape
+from cmarkov.hmm.categorical import SymbolModel
 from cmarkov.inference import engine
 from cmarkov.training import attributes, counting, seeding
 from cmarkov.training.counting import Labeled
@@ -122,18 +124,15 @@ def _state_numbers(model: Any, states: Any, n_rows: int) -> IntArray:
 
 def _allowed(model: Any) -> dict[str, Any]:
     """For the start and the transitions, if some are forbidden or sparse, which are allowed."""
-    # Without smoothing, a fit leaves zeros that only mean "not seen".
+    # Without smoothing, a fit leaves zeros in dense arrays that only mean "not seen".
     unsmoothed = "converged_" in vars(model) and not getattr(model, "smoothing_", 0)
     found = {}
     for letter, name in _CHAIN.items():
         if getattr(model, name, None) is None:
             continue
         values = model._fitted(name)
-        if unsmoothed and letter in model.init_params:
-            pattern = abs(values.tocsr()) if is_sparse(values) else None
-            if pattern is not None:
-                pattern.data[:] = 1.0
-            values = dict(getattr(model, "allowed_", {})).get(name, pattern)
+        if unsmoothed and letter in model.init_params and not is_sparse(values):
+            values = dict(getattr(model, "allowed_", {})).get(name)
         if values is None or (not is_sparse(values) and np.all(values > 0)):
             continue
         if isinstance(model, VariationalBaseHMM):
@@ -143,6 +142,17 @@ def _allowed(model: Any) -> dict[str, Any]:
         if not attributes.row_sums(found[name]).all():
             raise ValueError(f"{name} has a row that allows no state")
     return found
+
+
+def _start_with_equal_symbols(model: Any, table: Array) -> None:
+    given = model._given("n_features")
+    n_symbols = count_symbols(table) if given is None else check_integer("n_features", given, 1)
+    check_table_size(model.n_components, n_symbols)
+    equal = np.full((model.n_components, n_symbols), 1 / n_symbols)
+    if isinstance(model, VariationalBaseHMM):
+        model._init_dirichlet("emissionprob", equal)
+    else:
+        model.emissionprob_ = equal
 
 
 class _Fit:
@@ -213,17 +223,20 @@ class _Fit:
         """Estimate from the counts alone. False if the data need EM after all."""
         model = self.model
         # The starting values are about to be replaced, so take the quickest, and always the same.
-        with attributes.overriding(model, random_state=0, _restart=1):
+        letters = set(model.init_params)
+        if isinstance(model, SymbolModel) and "e" in self.fresh:
+            _start_with_equal_symbols(model, self.data.table)
+            letters.discard("e")
+        with attributes.overriding(model, random_state=0, _restart=1, init_params=letters):
             self._initialize(model)
         counts, complete = self._counts(model)
         emissions = model._emissions()
-        if isinstance(emissions, ProbabilityTable):
+        if isinstance(emissions, ProbabilityTable) and "e" not in self.fresh:
             complete &= not counts["moments"].first[emissions.probabilities == 0].any()
-            if "e" in self.fresh:
-                attributes.make_uniform(model, "emissionprob_")
+        elif isinstance(emissions, Multinomial):
+            attributes.make_uniform(model, "emissionprob_")
         if complete:
             model._maximize(counts)
-            model._check()
             model.monitor_._reset()
             model.converged_, model.evidence_ = True, smoothing.evidence(counts)
         return complete

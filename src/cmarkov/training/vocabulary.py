@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
-from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 
 from cmarkov._checks import as_integers, require
+from cmarkov._native.lookup import look_up
 from cmarkov._typing import Array, IntArray
 from cmarkov.base.estimator import check_integer
 from cmarkov.chain.labels import MISSING, States, encode_labels, preview
@@ -47,8 +47,7 @@ class Vocabulary:
         unknown, from which a model learns how new words behave.
         """
         check_integer("min_count", min_count, 1)
-        labels, codes = _read(sequences).encode()
-        counts = np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
+        labels, counts = _count(sequences)
         ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
         kept = [labels[at] for at in ranked.tolist() if unknown is None or labels[at] != unknown]
         if max_size is not None:
@@ -84,11 +83,13 @@ class Vocabulary:
             raise ValueError("encode takes one sequence of labels; for many, use encode_many")
         sequence = sequence if hasattr(sequence, "__len__") else list(sequence)
         if isinstance(sequence, list):
-            return self._encode_list(sequence)
+            return self._encode_lists([sequence], len(sequence))
         return self._renumber(*encode_labels(sequence))
 
     def encode_many(self, sequences: Any) -> tuple[Array, IntArray]:
         """Many sequences as ``X, lengths``."""
+        if (lengths := _lengths_of_lists(sequences)) is not None:
+            return self._encode_lists(sequences, int(lengths.sum())), lengths
         parts, lengths = _read(sequences)
         return self.encode(parts[0] if len(parts) == 1 else np.concatenate(parts)), lengths
 
@@ -100,20 +101,16 @@ class Vocabulary:
         require((column >= 0) & (column < len(self)), column, "numbers", rule)
         return list(self._objects[column].tolist())
 
-    def _encode_list(self, labels: list[Any]) -> Array:
-        # Looking each label up is quicker than finding the distinct ones first.
-        try:
-            found = map(self._states._positions.get, labels, repeat(MISSING))
-            numbers: Array = np.fromiter(found, np.int64, len(labels))
-        except TypeError as error:
-            raise ValueError(
-                f"labels must be hashable ({error}); for many sequences, use encode_many"
-            ) from None
-        others = np.flatnonzero(numbers == MISSING)
-        if others.size:
-            rest = self._renumber(*encode_labels([labels[at] for at in others.tolist()]), others)
-            numbers = numbers.astype(rest.dtype, copy=False)
-            numbers[others] = rest
+    def _encode_lists(self, sequences: list[Any], size: int) -> Array:
+        unknown = -1 if self._unknown is None else self._unknown
+        found, others = _looked_up(sequences, size, self._states._positions, unknown)
+        if not others:
+            return found
+        rows = np.flatnonzero(found >= len(self))
+        labels, codes = encode_labels(others)
+        rest = self._renumber(labels, codes[found[rows] - len(self)], rows)
+        numbers = found.astype(rest.dtype, copy=False)
+        numbers[rows] = rest
         return numbers
 
     def _renumber(self, labels: list[Any], codes: IntArray, rows: IntArray | None = None) -> Array:
@@ -164,6 +161,39 @@ class Vocabulary:
 def as_vocabulary(names: Any) -> Vocabulary:
     """Names that a user gave a model, as a list or as a vocabulary."""
     return names if isinstance(names, Vocabulary) else Vocabulary(names)
+
+
+def _lengths_of_lists(sequences: Any) -> IntArray | None:
+    """The lengths if this is a list of lists, which is read fastest in place."""
+    if type(sequences) is list and set(map(type, sequences)) == {list}:
+        return np.fromiter(map(len, sequences), np.int64, len(sequences))
+    return None
+
+
+def _looked_up(
+    sequences: list[Any], size: int, numbers: dict[Any, int], other_text: int
+) -> tuple[IntArray, list[Any]]:
+    """The number of each label, and the labels that took numbers beyond those given."""
+    found = np.empty(size, np.int64)
+    others: dict[Any, int] = {}
+    try:
+        look_up(sequences, numbers, others, other_text, found)
+    except TypeError as error:
+        raise ValueError(
+            f"labels must be hashable ({error}); for many sequences, use encode_many"
+        ) from None
+    return found, list(others)
+
+
+def _count(sequences: Any) -> tuple[list[Any], Array]:
+    """The distinct labels in sorted order, and how often each occurs."""
+    weights = None
+    if (lengths := _lengths_of_lists(sequences)) is None:
+        labels, codes = _read(sequences).encode()
+    else:
+        found, distinct = _looked_up(sequences, int(lengths.sum()), {}, -1)
+        (labels, codes), weights = encode_labels(distinct), np.bincount(found)
+    return labels, np.bincount(codes + 1, weights, len(labels) + 1)[1:]
 
 
 def _read(sequences: Any) -> Sequences:

@@ -1,0 +1,11 @@
+from typing import Any
+
+from cmarkov._typing import IntArray
+
+def look_up(
+    sequences: list[Any],
+    numbers: dict[Any, int],
+    others: dict[Any, int],
+    other_text: int,
+    found: IntArray,
+) -> None: ...

@@ -1,0 +1,30 @@
+"""Numbers the labels of many sequences through a dict, without joining the sequences first."""
+
+from libc.stdint cimport int64_t
+
+from cmarkov._native.status cimport require
+
+
+def look_up(list sequences, dict numbers, dict others, int64_t other_text, int64_t[::1] found):
+    """Write the number of each label.
+
+    One that is not in ``numbers`` gets ``other_text``, if it is a string and that is not negative.
+    Otherwise it gets the next number beyond them, which ``others`` keeps.
+    """
+    cdef Py_ssize_t at = 0, size = found.shape[0], n_listed = len(numbers)
+    for sequence in sequences:
+        for label in sequence:
+            if at == size:
+                require(False)
+            number = numbers.get(label) if n_listed else None
+            if number is None:
+                if other_text >= 0 and type(label) is str:
+                    found[at] = other_text
+                    at += 1
+                    continue
+                number = others.get(label)
+                if number is None:
+                    number = others[label] = n_listed + len(others)
+            found[at] = number
+            at += 1
+    require(at == size)

@@ -1,3 +1,0 @@
-from cmarkov._typing import FloatArray, IntArray
-
-def add_digit(values: FloatArray, edges: FloatArray, symbols: IntArray) -> bool: ...
