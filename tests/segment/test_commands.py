@@ -44,6 +44,38 @@ def test_encodings(run, encoding, words):
     assert "--dictionary-encoding" in run("segment b -d a", status=1, b="好")
 
 
+def test_word_lists_do_not_take_the_encoding_of_the_text(run):
+    word = "今天学习"  # in UTF-8 it is also valid GBK
+    assert run("segment a --encoding gbk -d d", a=word.encode("gbk"), d=word) == f"{word}\n"
+    assert run("segment a --encoding gbk -d a --dictionary-encoding gbk") == f"{word}\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train-segmenter a -o ./a",
+        "train-segmenter -o a",
+        "evaluate a --errors a",
+        "evaluate b --names a --errors a",
+        "evaluate b --vocabulary a --errors a",
+        "segment b -d a -o a",
+        "segment b -m a -o a",
+    ],
+)
+def test_an_output_never_replaces_a_corpus_word_list_or_model(run, tmp_path, monkeypatch, line):
+    (tmp_path / "a").write_text("我们 学习", "utf-8")
+    with open(tmp_path / "a", encoding="utf-8") as redirected:
+        monkeypatch.setattr(sys, "stdin", redirected)
+        assert "also an input" in run(line, status=1, b="我们 学习")
+    assert (tmp_path / "a").read_text("utf-8") == "我们 学习"
+
+
+def test_useless_outputs_are_refused_before_any_work(run):
+    assert "standard output" in run("train-segmenter unread -o -", status=1)
+    assert "no folder new" in run("train-segmenter unread -o new/model", status=1)
+    assert "name a file" in run("evaluate unread --json --errors -", status=1)
+
+
 def test_a_failure_leaves_the_output_file_alone(run, tmp_path):
     assert "--encoding" in run("segment a -o out", status=1, a=b"fine\n\xff", out="old")
     assert "missing: No such file" in run("segment missing -o out", status=1)

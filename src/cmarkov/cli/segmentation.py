@@ -73,7 +73,10 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
         help="lines of 'word [frequency] [tag]'; may be repeated",
     )
     parser.add_argument(
-        "--dictionary-encoding", metavar="ENCODING", help="of word lists (default: --encoding)"
+        "--dictionary-encoding",
+        default="utf-8",
+        metavar="ENCODING",
+        help="of word lists (default: utf-8)",
     )
     parser.add_argument(
         "--merge-singles", action="store_true", help="join single characters that spell a word"
@@ -134,10 +137,20 @@ def _sentences(arguments: argparse.Namespace) -> Iterator["Sentence"]:
 def _word_list_encoding(arguments: argparse.Namespace) -> Iterator[str]:
     """The encoding of word lists. A complaint about it names their own option."""
     try:
-        yield arguments.dictionary_encoding or arguments.encoding
+        yield arguments.dictionary_encoding
     except ValueError as error:
-        advice = str(error).replace("with --encoding", "with --dictionary-encoding or --encoding")
+        advice = str(error).replace("with --encoding", "with --dictionary-encoding")
         raise ValueError(advice) from None
+
+
+def _protect(output: str | None, *inputs: str | None) -> None:
+    """Refuse an output that would replace one of the inputs, under any name."""
+    if output is None or output == "-" or not os.path.isfile(output):
+        return
+    for path in filter(None, inputs):
+        status = os.fstat(sys.stdin.fileno()) if path == "-" else os.stat(path)
+        if os.path.samestat(status, os.stat(output)):
+            raise ValueError(f"{output} is also an input, and would be lost; name another file")
 
 
 def _load_segmenter(arguments: argparse.Namespace) -> "Segmenter":
@@ -157,6 +170,7 @@ def _load_segmenter(arguments: argparse.Namespace) -> "Segmenter":
 def _segment(arguments: argparse.Namespace) -> None:
     from cmarkov.segment.streaming import joined_words, offset_rows
 
+    _protect(arguments.output, arguments.model, *arguments.dictionary)  # text may be cut in place
     segmenter = _load_segmenter(arguments)
     write = (
         offset_rows if arguments.offsets else partial(joined_words, separator=arguments.separator)
@@ -173,6 +187,11 @@ def _train(arguments: argparse.Namespace) -> None:
     from cmarkov.segment import Segmenter, read_dictionary
     from cmarkov.segment.training import DEFAULT_EPOCHS
 
+    if arguments.output == "-":
+        raise ValueError("a model cannot go to standard output; name a file")
+    if not os.path.isdir(folder := os.path.dirname(arguments.output) or os.curdir):
+        raise ValueError(f"there is no folder {folder} for the model")  # before the long work
+    _protect(arguments.output, *arguments.files)
     names = "epochs", "smoothing", "max_vocabulary"
     options = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     if arguments.format == "frequencies":
@@ -200,6 +219,10 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from cmarkov.segment import read_dictionary
     from cmarkov.segment.evaluation import write_mistakes
 
+    if arguments.json and arguments.errors == "-":
+        raise ValueError("--json takes standard output, so name a file for --errors")
+    word_lists = arguments.names, arguments.vocabulary, *arguments.dictionary
+    _protect(arguments.errors, *arguments.files, arguments.model, *word_lists)
     segmenter = _load_segmenter(arguments)
     with _word_list_encoding(arguments) as encoding:
         names, vocabulary = (

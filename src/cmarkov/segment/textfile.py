@@ -9,7 +9,10 @@ from typing import IO, TypeAlias
 
 Source: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
-_ADVICE = "give its encoding, such as gbk, big5 or utf-16, with --encoding (encoding= in Python)"
+_ADVICE = (
+    "give its encoding, such as gb18030 (which includes GBK), big5 or utf-16, "
+    "with --encoding (encoding= in Python)"
+)
 
 
 def name_of(source: Source) -> str:
