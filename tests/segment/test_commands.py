@@ -101,7 +101,7 @@ def test_blocks_of_lines_are_cut_as_each_line_alone(run, seg, monkeypatch, optio
     monkeypatch.setattr(streaming, "PIECE", 1001)
     monkeypatch.setattr(streaming, "_CHUNK", 50)
     seg.merge_singles = "merge" in options
-    seg.add_word("天 学")
+    seg.add_word("a 学")
     rng, blanks = random.Random(5), " \t\0\u200b\u3000"
     letters = "我们今天学习𠮷·，。-5a\u0301" + blanks
     lines = ["".join(rng.choices(letters, k=rng.randrange(20))) for _ in range(500)]
@@ -109,7 +109,7 @@ def test_blocks_of_lines_are_cut_as_each_line_alone(run, seg, monkeypatch, optio
     tokens = [[token for token in line if token[0].strip(blanks)] for line in tokens]
     expected = "".join("<>".join(word for word, _, _ in line) + "\n" for line in tokens)
     text = "".join(f"{line}\r\n" for line in lines)
-    assert run(f"segment a -d d -s <> {options}", a=text, d="天 学") == expected
+    assert run(f"segment a -d d -s <> {options}", a=text, d="a 学") == expected
     rows = [f"{n}\t{a}\t{b}\t{w}\n" for n, line in enumerate(tokens, 1) for w, a, b in line]
     assert run(f"segment a -d d --offsets {options}") == "".join(rows)
 

@@ -190,6 +190,15 @@ def test_the_file_format():
         "Edu Trust认证 2000": ("Edu Trust认证", 2000, None),
         "big data": ("big data", None, None),
         "C++ nz": ("C++", None, "nz"),
+        "# 我的 词典": None,
+        "\u200b新冠\u200b 7": ("新冠", 7, None),
+        "\x1a": None,
+        "维生素 C": ("维生素 C", None, None),
+        "华为 Mate": ("华为 Mate", None, None),
+        "华为\tBrand": ("华为", None, "Brand"),
+        "１，２３４": ("１，２３４", None, None),
+        "一而再，再而三，三而竭 3": ("一而再，再而三，三而竭", 3, None),
+        "北京 上海 3 ns": ("北京 上海", 3, "ns"),
         "985": ("985", None, None),
         "先天下之忧而忧，后天下之乐而乐 0.5": ("先天下之忧而忧，后天下之乐而乐", 0.5, None),
     }
@@ -230,3 +239,21 @@ def test_stray_fields_do_not_become_part_of_the_word(seg, line):
 def test_a_phrase_that_looks_like_fields_takes_both(seg):
     seg.load_dictionary(io.BytesIO("维生素 c 5 n\n第 5 大道 3 ns".encode()))
     assert [entry.word for entry in seg.dictionary] == ["维生素 c", "第 5 大道"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("云计算 大数据", "云计算 名词", "词语 词频 词性", "5 云计算", "云计算 5%"),
+        *("云计算/n", "云计算:5", "云计算：5", "云计算=5", "C++,5"),
+        *("云计算，大数据，区块链", "云计算、大数据、区块链", "['云计算', '大数据', '区块链']"),
+    ],
+)
+def test_other_layouts_are_not_taken_for_one_word(seg, line):
+    with pytest.raises(ValueError, match=r"line 1: .* is one word, give it a frequency and a tag"):
+        seg.load_dictionary(io.BytesIO(line.encode()))
+
+
+def test_invisible_characters_around_a_word_are_dropped(seg):
+    seg.add_word("\ufeff今天学习\u200b\r\n")
+    assert seg.cut("今天学习") == ["今天学习"]

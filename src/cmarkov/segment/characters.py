@@ -15,6 +15,7 @@ from cmarkov._typing import Array
 DATA_FOLDER = os.path.join(os.path.dirname(__file__), "data")
 CHARACTERS_FILE = os.path.join(DATA_FOLDER, "characters.cmarkov")
 CODE_MASK = (1 << KIND_SHIFT) - 1
+HAN_PATTERN = "[\u4e00-\u9fff]"  # the common ideographs: enough to tell a file's layout
 
 
 class Kind(IntEnum):
