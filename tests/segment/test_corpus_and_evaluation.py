@@ -5,6 +5,7 @@ import math
 import random
 from collections import deque
 
+import numpy as np
 import pytest
 
 from cmarkov import Segmenter
@@ -46,7 +47,11 @@ def test_tags_are_kept():
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("好\n".encode() * 9000 + "我们".encode("gbk"), {}, "line 9001: .* not utf-8.*--encoding"),
+        (
+            "好 的\n".encode() * 9000 + "我们".encode("gbk"),
+            {},
+            "line 9001: .* not utf-8.*--encoding",
+        ),
         ("好\n".encode("utf-16") + b"\0\xd8a\0", {"encoding": "utf-16"}, "line 2: .* not utf-16"),
         (b"", {"encoding": "klingon"}, "no text encoding called 'klingon'"),
         (b"", {"format": "xml"}, "format must be"),
@@ -61,6 +66,60 @@ def test_tags_are_kept():
 def test_bad_corpora(content, options, message):
     with pytest.raises(ValueError, match=message):
         list(read_corpus(io.BytesIO(content), **options))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("你好。\n我们学习。\n天气好", "no spaces"),
+        ("我们\n学习\n\n好", "one word on each line"),
+        ("我们/学习/。\n好/的", "no spaces"),
+        ("我们|学习\n好|的", "no spaces"),
+        ("我们/ 学习/ 数学", "more than spaces"),
+        ("我们 / 学习 / 数学", "more than spaces"),
+        ('["我们", "学习"]', "more than spaces"),
+        ("我们/代词 学习/动词", "more than spaces"),
+        ("我/B 们/E 好/S", "tag on each character"),
+        ("我们\tr\n学习\tv", "a word and its tag"),
+        ("我们 5 r\n学习 3", "word frequencies"),
+        ("1\t我们 学习\n2\t他们 好", "column of numbers"),
+    ],
+)
+def test_other_layouts_are_not_taken_for_words(text, message):
+    with pytest.raises(ValueError, match=message):
+        read_corpus(io.BytesIO(text.encode()))
+    forced = read_corpus(io.BytesIO(text.encode()), "words")
+    assert list(forced) == [line.split() for line in text.split("\n") if line]
+
+
+@pytest.mark.parametrize(
+    "text", ["[中/j 美/j]/nz 好{hao3}/a 。/w", "中#NR 美#NR 好#VA 。#PU", "中_j 美_j 好_a 。_wp"]
+)
+def test_other_spellings_of_tags(text):
+    assert list(read_corpus(io.BytesIO(text.encode()))) == [["中", "美", "好", "。"]]
+
+
+@pytest.mark.parametrize("container", [tuple, iter, np.array])
+def test_a_sentence_is_any_iterable_of_words(seg, container):
+    assert seg.evaluate(map(container, SENTENCES)).scores() == seg.evaluate(SENTENCES).scores()
+    text = "中央电视台报道我们学习"
+    assert Segmenter.train(map(container, SENTENCES)).cut(text) == Segmenter.train(SENTENCES).cut(
+        text
+    )
+
+
+def test_wrong_arguments_are_named(seg):
+    with pytest.raises(ValueError, match="sentence 1 is not a list of words but nan"):
+        seg.evaluate([["好"], math.nan])
+    with pytest.raises(ValueError, match="smoothing is for order=1"):
+        Segmenter.train(SENTENCES, smoothing=2)
+    for frequencies in "dict.txt", ["我们"], {1: 1}:
+        with pytest.raises(ValueError, match="expected a word and its count"):
+            Segmenter.from_word_frequencies(frequencies)
+    with pytest.raises(ValueError, match="frequency of '好' must be"):
+        Segmenter.from_word_frequencies({"好": 10**400})
+    with pytest.raises(TypeError, match="give a path .* not list"):
+        seg.load_dictionary(["云计算"])
 
 
 def compared(gold, predicted, **options):

@@ -4,16 +4,32 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile, islice
 
+from cmarkov.segment.characters import HAN_PATTERN as _HAN
 from cmarkov.segment.textfile import Source, name_of, read_lines
 
 _SAMPLE_LINES = 200
-# People's Daily files bracket compounds, as in "[中央/n 电视台/n]nt", and number their lines.
-_TAGGED_WORD = r"(?:\[(?!/))?(.+)/([A-Za-z][A-Za-z0-9_-]{0,11})(?:\][a-z]*)?"
-_PENN_WORD = r"(.+)_([A-Z]{1,5})"
-_TAG_COLUMN = r"\s*[^\x00-\x7f]+\s+[BMESIO](-\w+)?\s*"
-_LONGEST_USUAL_WORD = 8
+# People's Daily files bracket compounds, as in "[中央/n 电视台/n]nt" or "...]/nt", give readings,
+# as in "好{hao3}/a", and number their lines.
+_TAGGED_WORD = r"(?:\[(?!/))?(.+?)(?:\{[a-z]+\d\})?/([A-Za-z][A-Za-z0-9_-]{0,11})(?:\]/?[a-z0-9]*)?"
+_PENN_WORD = rf"(.+)[_#]([A-Z]{{1,5}}|(?<={_HAN}_)[a-z]{{1,4}}|(?<=\W_)w[a-z]{{0,2}})"
+_TAGGED_CHARACTER = r"./[BMESI]"
 _LINE_NUMBER = r"\d{8}-\d\d-\d{3}-\d{3}"
 _CONLLU_ROW = r"\d+([-.]\d+)?\t[^\t]+\t"
+
+# Layouts that would train a useless model if read as words: what most words, or lines, then match.
+_WRONG_WORDS = {
+    rf"(?=.*{_HAN}).{{9,}}": "has no spaces between its words",
+    _TAGGED_CHARACTER: "has a tag on each character, not on each word",
+    rf"(?=.*{_HAN}).*[/|,_#，。！？、].*": "has no spaces between its words, or more than spaces",
+}
+_WRONG_LINES = {
+    r"\S+": "has no spaces between its words, or one word on each line",
+    r"[^\x00-\x7f]+\s+[BMESIO](-\w+)?": "has a column of character tags",
+    r"[^\x00-\x7f]+\s+[\d.]+(\s+[a-z]+)?": "is a list of word frequencies (--format frequencies)",
+    r"[^\x00-\x7f]+(\t[!-~]+)+|[^\x00-\x7f]+ [a-z]{1,2}": "has a word and its tag on each line",
+    r"[!-~]+\t\S+ .*": "has a column of numbers or labels before its sentences",
+    r"\S+\s+([/|])(\s+\S+\s+\1)*\s+\S+": "has more than spaces between its words",
+}
 
 Lines = Iterable[tuple[int, str]]
 
@@ -22,6 +38,20 @@ class Sentence(list[str]):
     """A list of words. `tags` has the part of speech of each, if the corpus gives them."""
 
     tags: list[str] | None = None
+
+
+def words_of(sentence: Iterable[str], index: int) -> list[str]:
+    """The words of one of a caller's sentences, which may be any iterable of strings."""
+    if isinstance(sentence, str | bytes) or not isinstance(sentence, Iterable):
+        raise ValueError(
+            f"sentence {index} is not a list of words but {sentence!r:.40}; split it, or read the "
+            "file with cmarkov.segment.read_corpus"
+        )
+    words = list(sentence)
+    for word in words:
+        if not isinstance(word, str):
+            raise ValueError(f"sentence {index} holds {word!r:.40}, which is not a string")
+    return words
 
 
 def read_corpus(
@@ -49,17 +79,21 @@ def _recognise(lines: list[str], name: str) -> str:
     if 2 * max(tabbed, numbered) > len(rows) or (len(lines) >= _SAMPLE_LINES // 2 and not rows):
         return "conllu"
     words = [word for line in lines for word in line.split(maxsplit=50)[:50]]
-    if 2 * sum(bool(_match_tagged(word)) for word in words) > len(words):
+    if _mostly(f"{_TAGGED_WORD}|{_PENN_WORD}", words) and not _mostly(_TAGGED_CHARACTER, words):
         return "tagged"
-    # Read as words, these would train a useless model without complaint.
-    unspaced = sum(len(word) > _LONGEST_USUAL_WORD and not word.isascii() for word in words)
-    if 2 * unspaced > len(words):
-        problem = "has no spaces between its words"
-    elif 2 * sum(bool(re.fullmatch(_TAG_COLUMN, line)) for line in lines) > len(lines):
-        problem = "has a column of character tags, not a sentence on each line"
-    else:
-        return "words"
-    raise ValueError(f"{name} {problem}; to read it anyway, give the format as words")
+    for problems, parts in (_WRONG_WORDS, words), (_WRONG_LINES, lines):
+        for pattern, problem in problems.items():
+            if _mostly(pattern, parts):
+                raise ValueError(
+                    f"{name} {problem}. A corpus has a sentence on each line, with spaces between "
+                    "its words; to read this anyway, give the format as words"
+                )
+    return "words"
+
+
+def _mostly(pattern: str, parts: list[str]) -> bool:
+    matches = (re.fullmatch(pattern, part.strip()) for part in parts)
+    return 2 * sum(map(bool, matches)) > len(parts)
 
 
 def _match_tagged(token: str) -> re.Match[str] | None:

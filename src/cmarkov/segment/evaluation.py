@@ -8,6 +8,7 @@ from typing import IO, NamedTuple
 
 from cmarkov._atomic import atomic_write
 from cmarkov.segment.characters import Kind, characters
+from cmarkov.segment.corpus import words_of
 from cmarkov.segment.dictionary import is_proper_noun
 
 CATEGORIES = ("unknown word", "proper noun", "digits and letters", "ambiguity")
@@ -178,11 +179,6 @@ def _ratio(part: int, whole: int) -> float:
 
 
 def _words_and_tags(sentence: Sequence[str], index: int) -> tuple[list[str], list[str]]:
-    if isinstance(sentence, str) or not all(isinstance(word, str) for word in sentence):
-        raise ValueError(
-            f"sentence {index} is not a list of words; split it, or read the file with "
-            "cmarkov.segment.read_corpus"
-        )
-    words = ["".join(word.split()) for word in sentence]
+    words = ["".join(word.split()) for word in words_of(sentence, index)]
     tags = getattr(sentence, "tags", None) or []
     return list(filter(None, words)), [tag for tag, word in zip(tags, words, strict=False) if word]

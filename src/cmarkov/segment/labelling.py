@@ -8,6 +8,7 @@ import numpy as np
 from cmarkov._native.segment import KIND_SHIFT, name_units, scan
 from cmarkov._typing import Array
 from cmarkov.segment.characters import BOUNDARY, CODE_MASK, UNKNOWN, characters
+from cmarkov.segment.corpus import words_of
 from cmarkov.segment.model import symbol_table
 
 
@@ -26,24 +27,14 @@ def flatten(sentences: Iterable[Sequence[str]]) -> list[str]:
     """All the words, with a line end after each sentence."""
     words: list[str] = []
     for index, sentence in enumerate(sentences):
-        if isinstance(sentence, str):
-            raise ValueError(
-                f"sentence {index} is a string, not a list of words; split it, or read the file "
-                "with cmarkov.segment.read_corpus"
-            )
-        words += sentence
+        words += words_of(sentence, index)
         words.append("\n")
     return words
 
 
 def label(words: list[str], max_vocabulary: int) -> Labelled:
     """Label the output of `flatten`, keeping the most frequent symbols."""
-    try:
-        text = "".join(words)
-    except TypeError:
-        index, word = next(pair for pair in enumerate(words) if not isinstance(pair[1], str))
-        sentence = words[:index].count("\n")
-        raise ValueError(f"sentence {sentence} holds {word!r:.40}, which is not a string") from None
+    text = "".join(words)
     units, starts = scan(characters().table, text)
     units = units[:-1]  # the last line end is a boundary already
     codes = units & CODE_MASK

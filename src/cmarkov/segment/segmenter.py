@@ -73,7 +73,7 @@ class Segmenter:
         order: int = 3,
         *,
         epochs: int | None = None,
-        smoothing: float = 0.5,
+        smoothing: float | None = None,
         max_vocabulary: int = training.MAX_VOCABULARY,
         on_epoch: Callable[[], object] = lambda: None,
     ) -> Self:
@@ -81,8 +81,8 @@ class Segmenter:
 
         Orders 2 and 3 are Kneser-Ney models of (character, tag) pairs, re-weighted in `epochs`
         passes (12 unless given; 0 leaves the counts alone) with a call of `on_epoch` after each.
-        Order 1 is the classic 4-state HMM, with `smoothing` added to its counts. Characters
-        beyond the `max_vocabulary` most frequent share one symbol.
+        Order 1 is the classic 4-state HMM, with `smoothing` (0.5 unless given) added to its counts.
+        Characters beyond the `max_vocabulary` most frequent share one symbol.
         """
         return cls._of(
             training.from_sentences(sentences, order, epochs, smoothing, max_vocabulary, on_epoch)

@@ -24,8 +24,9 @@ def name_of(source: Source) -> str:
 
 def read_blocks(source: Source, encoding: str, size: int = 1 << 16) -> Iterator[str]:
     """The text of up to `size` bytes at a time, as soon as they come. Lines end in "\\n"."""
-    if isinstance(source, io.TextIOBase):
-        raise TypeError("give the file's path, or open it in binary mode")
+    is_file = hasattr(source, "read") and not isinstance(source, io.TextIOBase)
+    if not (is_file or isinstance(source, str | os.PathLike)):
+        raise TypeError(f"give a path or a file open in binary mode, not {type(source).__name__}")
     try:
         "".encode(encoding)  # unlike a look-up, this refuses codecs such as zlib
     except LookupError:

@@ -14,6 +14,7 @@ from cmarkov.segment.model import MAX_SYMBOLS, Model, pack_lexicon
 from cmarkov.segment.reweighting import learn_corrections
 
 DEFAULT_EPOCHS = 12
+DEFAULT_SMOOTHING = 0.5
 MAX_EPOCHS = 1000
 MAX_VOCABULARY = MAX_SYMBOLS - 2
 MAX_FREQUENCY = 1e15
@@ -25,7 +26,7 @@ def from_sentences(
     sentences: Iterable[Sequence[str]],
     order: int,
     epochs: int | None,
-    smoothing: float,
+    smoothing: float | None,
     max_vocabulary: int,
     on_epoch: Callable[[], object],
 ) -> Model:
@@ -35,14 +36,18 @@ def from_sentences(
     if order == 1 and epochs:
         raise ValueError("order=1 is estimated from counts alone and takes no epochs")
     epochs = _in_range("epochs", DEFAULT_EPOCHS if epochs is None else epochs, 0, MAX_EPOCHS)
-    if not 0 <= smoothing <= MAX_FREQUENCY:
+    if smoothing is not None and not 0 <= smoothing <= MAX_FREQUENCY:
         raise ValueError(f"smoothing must be from 0 to {MAX_FREQUENCY:g}, not {smoothing}")
+    if order > 1 and smoothing:
+        raise ValueError(f"smoothing is for order=1; order={order} uses Kneser-Ney discounts")
     words = flatten(sentences)
     data = label(words, max_vocabulary)
     lexicon = pack_lexicon(set(words))
     del words
     if order == 1:
-        parameters = first_order.estimate(data, smoothing)
+        parameters = first_order.estimate(
+            data, DEFAULT_SMOOTHING if smoothing is None else smoothing
+        )
         weights = first_order.lattice_weights(parameters)
         return Model(order, data.vocabulary, weights, lexicon, first_order=parameters)
     history = np.where(earlier(data.symbols, 1) == BOUNDARY, np.int8(1), np.int8(order - 1))
@@ -59,8 +64,14 @@ def from_frequencies(
     """See `Segmenter.from_word_frequencies`."""
     order = _in_range("order", order, 2, 3)
     words, counts = [], []
-    for word, count in frequencies.items() if hasattr(frequencies, "items") else frequencies:
-        if not (isinstance(count, Real) and 0 <= float(count) <= MAX_FREQUENCY):
+    for pair in frequencies.items() if hasattr(frequencies, "items") else frequencies:
+        if isinstance(pair, str) or len(pair) != 2 or not isinstance(pair[0], str):
+            raise ValueError(
+                f"expected a word and its count, not {pair!r:.40}; "
+                "cmarkov.segment.read_dictionary reads a file of them"
+            )
+        word, count = pair
+        if not (isinstance(count, Real) and count >= 0 and count <= MAX_FREQUENCY):  # type: ignore[operator]
             limits = f"from 0 to {MAX_FREQUENCY:g}"
             raise ValueError(f"the frequency of {word!r:.40} must be {limits}, not {count!r:.40}")
         if count:
