@@ -3,6 +3,7 @@
 #include <string.h>
 
 enum {
+    SOFT_HYPHEN = 0xAD,
     MIDDLE_DOT = 0xB7,
     PLUS_MINUS = 0xB1,
     JOINER = 0x200D,
@@ -19,6 +20,8 @@ enum {
     HAN_YEAR = 0x5E74,
     FIRST_FLAG_LETTER = 0x1F1E6
 };
+
+enum { LONGEST_MEASURE = 4 }; /* in characters, as in square kilometres */
 
 typedef struct {
     const cm_seg_text *text;
@@ -86,7 +89,7 @@ static ptrdiff_t word_end(const cm_seg_text *text, ptrdiff_t i) {
         int kind = kind_at(text, i);
         if (is_alphanumeric(kind) || kind == CM_SEG_MARK) continue;
         uint32_t code = code_at(text, i);
-        int connects = is_among(code, "-_.'@&") || code == APOSTROPHE ||
+        int connects = is_among(code, "-_.'@&") || code == APOSTROPHE || code == SOFT_HYPHEN ||
                        (code == '+' && leads_to_host(text, i));
         if (!connects || !is_alphanumeric(kind_at(text, i + 1))) return i;
     }
@@ -101,16 +104,28 @@ static int spells(const cm_seg_text *text, ptrdiff_t i, const char *lower_case) 
     return 1;
 }
 
-/* Whether the word [start, end) is a host's name with a path after it. Only the commonest domains
- * count, since Node.js/React is two words. */
-static int opens_path(const cm_seg_text *text, ptrdiff_t start, ptrdiff_t end) {
-    static const char *const domains[] = {".cn/", ".com/", ".edu/", ".gov/", ".hk/",
-                                          ".io/", ".net/", ".org/", ".tw/"};
-    if (point_at(text, end) != '/') return 0;
-    for (size_t i = 0; i < sizeof domains / sizeof *domains; i++) {
-        ptrdiff_t dot = end + 1 - (ptrdiff_t)strlen(domains[i]);
-        if (dot > start && spells(text, dot, domains[i])) return 1;
+/* The end of a common top-level domain, with its dot, that starts at i. Otherwise i. */
+static ptrdiff_t domain_end(const cm_seg_text *text, ptrdiff_t i) {
+    static const char *const domains[] = {".cn", ".com", ".edu", ".gov", ".hk",
+                                          ".io", ".net", ".org", ".tw"};
+    if (point_at(text, i) != '.') return i;
+    for (size_t n = 0; n < sizeof domains / sizeof *domains; n++) {
+        ptrdiff_t end = i + (ptrdiff_t)strlen(domains[n]);
+        if (spells(text, i, domains[n]) && !is_alphanumeric(kind_at(text, end))) return end;
     }
+    return i;
+}
+
+/* Whether the word [start, end) is a host's name with a path, port or query after it. Only the
+ * commonest domains count, since Node.js/React is two words. */
+static int opens_path(const cm_seg_text *text, ptrdiff_t start, ptrdiff_t end) {
+    uint32_t next = point_at(text, end);
+    int kind = kind_at(text, end + 1);
+    if (next != '/' && !(next == ':' && kind == CM_SEG_DIGIT) &&
+        !(next == '?' && is_alphanumeric(kind)))
+        return 0;
+    for (ptrdiff_t dot = end - 1; dot > start && dot >= end - 4; dot--)
+        if (domain_end(text, dot) == end) return 1;
     return 0;
 }
 
@@ -122,6 +137,7 @@ static ptrdiff_t scan_word(scanner *scan, ptrdiff_t start, ptrdiff_t first_lette
         emit(scan, start, describe(CM_SEG_SIGN, CM_SEG_URL));
         return url_end(text, end);
     }
+    if (spells(text, end, "++") && kind_at(text, end + 2) != CM_SEG_LETTER) end += 2; /* C++ */
     uint32_t code = end - start == 1 ? CM_SEG_ONE_LETTER : CM_SEG_LETTERS;
     emit(scan, start, describe(CM_SEG_LETTER, code));
     return end;
@@ -145,8 +161,9 @@ static ptrdiff_t scan_number(scanner *scan, ptrdiff_t start, ptrdiff_t first_dig
         code = CM_SEG_DECIMAL;
     }
     /* A number can open a word, an e-mail address or a host's name, as in 163.com. */
-    if (kind_at(text, end) == CM_SEG_LETTER || code_at(text, end) == '@' ||
-        spells(text, end, ".com") || spells(text, end, ".cn"))
+    if (kind_at(text, end) == CM_SEG_LETTER || domain_end(text, end) > end ||
+        (is_among(code_at(text, end), "@+-_.") && is_alphanumeric(kind_at(text, end + 1)) &&
+         (code_at(text, end) == '_' || leads_to_host(text, end))))
         return scan_word(scan, start, end);
     if (code_at(text, end) == '%' || code_at(text, end) == PER_MILLE) {
         end++;
@@ -185,6 +202,19 @@ static ptrdiff_t scan_mark(scanner *scan, ptrdiff_t start) {
     return start + 1 + joins;
 }
 
+/* Whether the number after the sign at `start` is followed by the same Han character as a number
+ * shortly before it, so that both have one unit of measure. */
+static int repeats_measure(const scanner *scan, ptrdiff_t start) {
+    const cm_seg_text *text = scan->text;
+    ptrdiff_t end = start + 1, first = scan->count;
+    while (kind_at(text, end) == CM_SEG_DIGIT || continues_number(text, end)) end++;
+    while (first > 0 && first > scan->count - LONGEST_MEASURE &&
+           cm_seg_kind(scan->units[first - 1]) == CM_SEG_HAN)
+        first--;
+    return first > 0 && cm_seg_kind(scan->units[first - 1]) == CM_SEG_DIGIT &&
+           code_at(text, scan->starts[first]) == code_at(text, end);
+}
+
 /* A minus soon after another number marks a range, as in 3-5 or in two years with their unit. */
 static int starts_signed_number(const scanner *scan, ptrdiff_t start, uint32_t code) {
     if (code != '-' && code != '+' && code != MINUS && code != PLUS_MINUS) return 0;
@@ -192,6 +222,7 @@ static int starts_signed_number(const scanner *scan, ptrdiff_t start, uint32_t c
     if (!scan->count) return 1;
     int last = cm_seg_kind(scan->units[scan->count - 1]);
     if (last != CM_SEG_HAN && last != CM_SEG_SIGN) return !is_alphanumeric(last);
+    if (last == CM_SEG_HAN && repeats_measure(scan, start)) return 0;
     return scan->count < 2 || cm_seg_kind(scan->units[scan->count - 2]) != CM_SEG_DIGIT;
 }
 
