@@ -152,6 +152,15 @@ static int continues_number(const cm_seg_text *text, ptrdiff_t i) {
     return is_among(code, ".:/") || code == MIDDLE_DOT || code == RATIO;
 }
 
+/* Whether the number that ends at i opens a word, an e-mail address or a host's name, as in
+ * 163.com. A capital after the dot is more likely an item of a numbered list. */
+static int opens_word(const cm_seg_text *text, ptrdiff_t i) {
+    if (kind_at(text, i) == CM_SEG_LETTER) return 1;
+    if (!is_among(code_at(text, i), "@+-_.") || !is_alphanumeric(kind_at(text, i + 1))) return 0;
+    return code_at(text, i) == '_' || leads_to_host(text, i) ||
+           (point_at(text, i + 1) >= 'a' && domain_end(text, i) > i);
+}
+
 static ptrdiff_t scan_number(scanner *scan, ptrdiff_t start, ptrdiff_t first_digit) {
     const cm_seg_text *text = scan->text;
     ptrdiff_t end = skip_kind(text, first_digit, CM_SEG_DIGIT), digits = end - first_digit;
@@ -160,11 +169,7 @@ static ptrdiff_t scan_number(scanner *scan, ptrdiff_t start, ptrdiff_t first_dig
         end = skip_kind(text, end + 1, CM_SEG_DIGIT);
         code = CM_SEG_DECIMAL;
     }
-    /* A number can open a word, an e-mail address or a host's name, as in 163.com. */
-    if (kind_at(text, end) == CM_SEG_LETTER || domain_end(text, end) > end ||
-        (is_among(code_at(text, end), "@+-_.") && is_alphanumeric(kind_at(text, end + 1)) &&
-         (code_at(text, end) == '_' || leads_to_host(text, end))))
-        return scan_word(scan, start, end);
+    if (opens_word(text, end)) return scan_word(scan, start, end);
     if (code_at(text, end) == '%' || code_at(text, end) == PER_MILLE) {
         end++;
         code = CM_SEG_PERCENTAGE;

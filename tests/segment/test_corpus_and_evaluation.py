@@ -40,6 +40,10 @@ def test_penn_treebank_tags():
     assert (sentence, sentence.tags) == (["上海", "1/2", "a_b", "。"], ["NR", "CD", "NN", "PU"])
 
 
+def test_ideographic_spaces_do_not_make_a_sentence_a_row():
+    assert list(read_corpus(io.BytesIO("共\u3000有\u300012".encode()))) == [["共", "有", "12"]]
+
+
 def test_tags_are_kept():
     assert next(read_corpus(io.BytesIO(TAGGED.encode()))).tags == ["n", "n", "v", "m", "w"]
 
@@ -118,7 +122,7 @@ def test_wrong_arguments_are_named(seg):
             Segmenter.from_word_frequencies(frequencies)
     with pytest.raises(ValueError, match="frequency of '好' must be"):
         Segmenter.from_word_frequencies({"好": 10**400})
-    with pytest.raises(TypeError, match="give a path .* not list"):
+    with pytest.raises(TypeError, match=r"give a path .* not list"):
         seg.load_dictionary(["云计算"])
 
 

@@ -164,7 +164,7 @@ def test_tiny_corpora_give_usable_models(order, sentences):
     [
         ([], {}, "no words"),
         ([[" "], []], {}, "no words"),
-        ([["我"], "我 们"], {}, "sentence 1 is a string"),
+        ([["我"], "我 们"], {}, "sentence 1 is not a list of words"),
         ([["我"], ["们", 3]], {}, "sentence 1 holds 3"),
         ([["我"]], {"order": 4}, "order must be from 1 to 3"),
         ([["我"]], {"order": 1, "epochs": 2}, "no epochs"),

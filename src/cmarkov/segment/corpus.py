@@ -20,13 +20,13 @@ _CONLLU_ROW = r"\d+([-.]\d+)?\t[^\t]+\t"
 _WRONG_WORDS = {
     rf"(?=.*{_HAN}).{{9,}}": "has no spaces between its words",
     _TAGGED_CHARACTER: "has a tag on each character, not on each word",
-    rf"(?=.*{_HAN}).*[/|,_#，。！？、].*": "has no spaces between its words, or more than spaces",
+    rf'(?=.*{_HAN}).*[/|,_#"，。！？、].*': "has no spaces between its words, or more than spaces",
 }
 _WRONG_LINES = {
     r"\S+": "has no spaces between its words, or one word on each line",
-    r"[^\x00-\x7f]+\s+[BMESIO](-\w+)?": "has a column of character tags",
-    r"[^\x00-\x7f]+\s+[\d.]+(\s+[a-z]+)?": "is a list of word frequencies (--format frequencies)",
-    r"[^\x00-\x7f]+(\t[!-~]+)+|[^\x00-\x7f]+ [a-z]{1,2}": "has a word and its tag on each line",
+    r"[^\s!-~]+\s+[BMESIO](-\w+)?": "has a column of character tags",
+    r"[^\s!-~]+\s+[\d.]+(\s+[a-z]+)?": "is a list of word frequencies (--format frequencies)",
+    r"[^\s!-~]+(\t[!-~]+)+|[^\s!-~]+ [a-z]{1,2}": "has a word and its tag on each line",
     r"[!-~]+\t\S+ .*": "has a column of numbers or labels before its sentences",
     r"\S+\s+([/|])(\s+\S+\s+\1)*\s+\S+": "has more than spaces between its words",
 }

@@ -40,9 +40,9 @@ class Entry(NamedTuple):
 
 def checked_entry(word: object, frequency: object = None, tag: object = None) -> Entry:
     """An entry that the decoder can hold."""
-    if not isinstance(word, str) or not _trim(word):
+    if not isinstance(word, str) or not word.strip():
         raise ValueError(f"a word must be a string with more than spaces, not {word!r:.40}")
-    word = _trim(word)
+    word = _trim(word) or word.strip()
     if len(word) > MAX_WORD or len(word.splitlines()) > 1:
         raise ValueError(f"{word[:20]!r}... must be one line of at most {MAX_WORD} characters")
     if not (tag is None or isinstance(tag, str)):
