@@ -205,8 +205,9 @@ def test_absurd_sizes_have_no_workspace():
     assert api.hmm_workspace_size(2, 2**63 - 1) == api.uniformize_workspace_size(2, 2**63 - 1) == 0
 
 
-def test_a_stream_filters_with_its_own_copy_of_the_model(isa, workspace):
-    n, _, start, transmat, emissions = example(11, 30)
+@pytest.mark.parametrize("n", [3, 11])
+def test_a_stream_filters_with_its_own_copy_of_the_model(isa, workspace, n):
+    *_, start, transmat, emissions = example(n, 30)
     log_alpha = reference.forward_backward(start, transmat, emissions).log_alpha
     memory, size = workspace(api.stream_workspace_size(n))
     assert api.stream_prepare(n, start, transmat, memory, size) == OK
@@ -222,7 +223,7 @@ def test_a_stream_filters_with_its_own_copy_of_the_model(isa, workspace):
         assert_allclose(logs + total, log_alpha[t], rtol=1e-10, atol=1e-10)
         assert_allclose(filtered, np.exp(logs), rtol=1e-10)
 
-    assert api.stream_prepare(n, start, transmat, memory, size - 10**3) != OK
+    assert api.stream_prepare(n, start, transmat, memory, size) == BAD_ARGUMENT
     assert api.stream_prepare(n, start, transmat, *workspace(1)) == WORKSPACE_TOO_SMALL
     assert api.stream_step(memory, emissions[0], None, step, logs, None) == BAD_ARGUMENT
 
