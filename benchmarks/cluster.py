@@ -6,7 +6,7 @@ import os
 import time
 
 import numpy as np
-from distributed import Client, LocalCluster, wait
+from distributed import Client, LocalCluster
 from distributed.comm.tcp import TCP
 
 from cmarkov import base, hmm
@@ -65,7 +65,6 @@ def compare(clients, n_rows):
     print(f"| {n_rows:,} | {X.nbytes / 1e6:,.0f} MB | none | {alone * 1e3:,.0f} ms | 1× | |")
     for n_workers, client in clients.items():
         futures = client.map(partition, range(N_PARTITIONS), n_rows=n_rows // N_PARTITIONS)
-        wait(futures)
         model, seconds, moved = measured(
             lambda model, client=client, futures=futures: fit_hmm(model, futures, client=client),
             lambda client=client: bytes_written() + sum(client.run(bytes_written).values()),
@@ -94,6 +93,6 @@ if __name__ == "__main__":
     for n_rows in (200_000, 2_000_000):
         if harness.selected(f"{n_rows:,} rows"):
             compare(clients, n_rows)
-    for client in clients.values():
+    for client in reversed(clients.values()):
         client.close()
         client.cluster.close()

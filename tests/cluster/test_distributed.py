@@ -127,6 +127,11 @@ def test_the_chain_is_the_local_one(client, arguments):
     assert_array_equal(chain.startprob, local.startprob)
 
 
+def test_a_chain_from_columns_and_empty_sequences(client):
+    chain = fit_chain(delayed_list((np.array([5, 7, 5, 5]), [2, 2]), [[], []], [[7, 7]]), end=9)
+    assert_array_equal(chain.counts, [[1, 1, 1], [0, 1, 2], [0, 0, 0]])
+
+
 def test_a_worker_killed_mid_fit_changes_no_bit(client):
     X, _, lengths = draw("full", 60)
     workers = client.run(os.getpid)

@@ -279,6 +279,22 @@ def test_a_state_with_no_rows_leaves_a_usable_model(family):
     assert_allclose(model.transmat_[3], 0.25)
 
 
+@pytest.mark.parametrize("family", ["categorical", "variational-categorical"])
+def test_names_last_until_a_fit_starts_afresh(family):
+    model = estimator(family, 2)
+    for _ in range(2):
+        model.fit_labeled([0, 1, 1], np.array(["a", "b", -1]))
+        assert model.state_names_.labels == ["a", "b"]
+    assert not hasattr(model.fit([0, 1, 1, 0]), "state_names_")
+
+
+def test_a_negative_probability_is_not_taken_as_forbidden():
+    model = hmm.CategoricalHMM(2)
+    model.transmat_ = [[1.5, -0.5], [0.5, 0.5]]
+    with pytest.raises(ValueError, match=r"transmat_\[0, 1\] is -0.5"):
+        model.fit_labeled([0, 1], [0, 0])
+
+
 def test_params_are_respected():
     model = left_to_right(init_params="e", params="se").fit_labeled([0, 1, 2], [0, 1, 2])
     assert_array_equal(model.transmat_, left_to_right().transmat_)

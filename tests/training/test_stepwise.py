@@ -99,6 +99,12 @@ def test_saving_changes_no_later_step(family, tmp_path):
     assert not hasattr(resumed.fit(*batches[0]), "stepwise_")
 
 
+def test_the_number_of_trials_is_known_only_while_it_is_constant():
+    model = hmm.MultinomialHMM(1).partial_fit([[1, 2], [3, 0]])
+    assert model.partial_fit([[0, 3]]).n_trials == 3
+    assert model.partial_fit([[5, 5]]).n_trials is None
+
+
 def test_a_constant_rate_follows_drift():
     rng, model = np.random.default_rng(0), hmm.GaussianHMM(1)
     for level in [0] * 5 + [10] * 20:

@@ -43,7 +43,9 @@ def test_columns_of_any_library(form):
 def test_strings_and_other_labels():
     assert Vocabulary("ACGT").encode("GATT").tolist() == [2, 0, 3, 3]
     assert Vocabulary.from_sequences("banana", unknown=None).labels == ["a", "n", "b"]
-    assert Vocabulary.from_sequences(["to", "be", "<unk>", "to"]).labels == ["<unk>", "to", "be"]
+    assert Vocabulary.from_sequences([["to", "be", "<unk>", "to"]]).labels == ["<unk>", "to", "be"]
+    assert Vocabulary.from_sequences([[None, 2], [], [np.nan, "a", "a"]]).labels[1:] == ["a", 2]
+    assert Vocabulary("ACG").encode_many(map(list, ["GA", "C"]))[1].tolist() == [2, 1]
     pairs = Vocabulary([("a", 1), ("b", 2), 7])
     assert pairs.decode(pairs.encode([7, ("a", 1)])) == [7, ("a", 1)]
     assert Vocabulary([30, 10]).encode(np.array([[10], [30]])).tolist() == [1, 0]
@@ -56,6 +58,7 @@ def test_strings_and_other_labels():
         (lambda: Vocabulary("ab").encode("azb"), "position 1: 'z'"),
         (lambda: Vocabulary("ab").encode([["a"], ["b"]]), "encode_many"),
         (lambda: Vocabulary("ab").decode([0, -1]), r"numbers\[1\] is -1"),
+        (lambda: Vocabulary("ab", "?").encode_many(["ab", "ba"]), "list of strings"),
         (lambda: Vocabulary("aba"), "listed twice"),
         (lambda: Vocabulary.from_sequences(["a"], max_size=0), "max_size"),
         (lambda: Thresholds([1, 3, 3]), r"edges\[2\] is 3.0"),

@@ -1,4 +1,4 @@
-from cmarkov._typing import FloatArray, IntArray
+from cmarkov._typing import Array, FloatArray, IntArray
 
 def count_chain(
     states: IntArray,
@@ -8,7 +8,7 @@ def count_chain(
     transitions: FloatArray,
 ) -> int: ...
 def count_symbols(
-    states: IntArray, rows: FloatArray, weights: FloatArray, counts: FloatArray
+    states: IntArray, rows: Array, weights: FloatArray, counts: FloatArray
 ) -> None: ...
 def sum_rows(
     states: IntArray,

@@ -4,6 +4,10 @@ from libc.stdint cimport int64_t
 
 from cmarkov._native.status cimport require
 
+ctypedef fused symbol_t:
+    int64_t
+    double
+
 
 def count_chain(const int64_t[::1] states, const int64_t[::1] lengths, const double[::1] weights,
                 double[::1] starts, double[:, ::1] transitions):
@@ -45,12 +49,12 @@ def count_chain(const int64_t[::1] states, const int64_t[::1] lengths, const dou
     return unknown
 
 
-def count_symbols(const int64_t[::1] states, const double[:, ::1] rows, const double[::1] weights,
-                  double[:, ::1] counts):
+def count_symbols(const int64_t[::1] states, const symbol_t[:, ::1] rows,
+                  const double[::1] weights, double[:, ::1] counts):
     """Add each row's symbol to its state's counts. Missing symbols are left out."""
     cdef Py_ssize_t row
     cdef bint weighted = weights.shape[0] > 0
-    cdef double symbol, n_symbols = counts.shape[1]
+    cdef symbol_t symbol, n_symbols = counts.shape[1]
     cdef int64_t state
     require(rows.shape[0] == states.shape[0] and rows.shape[1] == 1)
     require(not weighted or weights.shape[0] == states.shape[0])

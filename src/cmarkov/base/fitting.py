@@ -68,6 +68,8 @@ class Fitting(Hooks):
         if columns is not None:
             self.feature_names_in_ = columns
         if set(self.params) <= set(self.init_params):  # nothing of the last fit is kept
+            if "smoothing_" in vars(self):  # it had labels, whose names no longer apply
+                vars(self).pop("state_names_", None)
             for name in ("smoothing_", "smoothing_scores_", "allowed_"):
                 vars(self).pop(name, None)
         for name in ("evidence_", "stepwise_"):

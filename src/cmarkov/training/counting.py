@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import as_doubles, is_sparse, require
+from cmarkov._checks import is_sparse, require
 from cmarkov._native import labeled
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.base.expectations import Expectations
@@ -69,9 +69,11 @@ def count_emissions(data: Labeled, emissions: Emissions) -> tuple[Moments, bool]
         check_counts(data.table, "counts")
     weights, skipped = data.row_weights(), 0
     step = max(1, _BLOCK_VALUES // data.table.shape[1])
+    integers = isinstance(emissions, Categorical) and data.table.dtype.kind != "f"
+    dtype = np.int64 if integers else np.float64
     for start in range(0, len(data.table), step):
         part = slice(start, start + step)
-        block = data.states[part], as_doubles(data.table[part], "X"), weights[part]
+        block = data.states[part], np.require(data.table[part], dtype, ["C", "A"]), weights[part]
         if isinstance(emissions, Categorical):
             labeled.count_symbols(*block, first)
         else:

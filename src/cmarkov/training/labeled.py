@@ -16,7 +16,7 @@ from cmarkov.base.fitting import total
 from cmarkov.chain.labels import encode_labels, preview
 from cmarkov.emissions import Categorical, Multinomial
 from cmarkov.emissions.categorical import ProbabilityTable, check_table_size, count_symbols
-from cmarkov.emissions.parameters import check_shape
+from cmarkov.emissions.parameters import check_shape, non_negative
 from cmarkov.hmm.categorical import SymbolModel
 from cmarkov.inference import engine
 from cmarkov.training import attributes, counting, seeding
@@ -107,6 +107,7 @@ def _state_numbers(model: Any, states: Any, n_rows: int) -> IntArray:
     if type(states) is np.ndarray and states.dtype.kind in "iub":
         return as_integers(states, "states")
     labels, codes = encode_labels(states)
+    labels = [-1 if label == "-1" else label for label in labels]  # as a column of text has it
     names = [label for label in labels if not isinstance(label, numbers.Real)]
     if not names:
         return as_integers(np.array([*labels, -1])[codes], "states")
@@ -131,6 +132,7 @@ def _allowed(model: Any) -> dict[str, Any]:
         if getattr(model, name, None) is None:
             continue
         values = model._fitted(name)
+        non_negative(name, values.tocsr().data if is_sparse(values) else values)
         if unsmoothed and letter in model.init_params and not is_sparse(values):
             values = dict(getattr(model, "allowed_", {})).get(name)
         if values is None or (not is_sparse(values) and np.all(values > 0)):
@@ -200,6 +202,7 @@ class _Fit:
                     model, _CHAIN[letter], np.ones(anything) if allowed is None else allowed
                 )
             letters -= _CHAIN.keys()
+        vars(model).pop("smoothing_", None)
         with attributes.overriding(model, init_params="".join(letters)):
             model._start(self.data.table, self.data.lengths, self.columns)
         model.smoothing_ = self.amount

@@ -41,6 +41,9 @@ def partial_fit(
         emissions = model._emissions()
         _check_alphabet(model, emissions, table)
         batch = model._expect(table, sizes, labels, weights)
+        trials = vars(model).get("_found_n_trials")
+        if trials is not None and (abs(table.sum(axis=1, dtype=np.float64) - trials) > 0).any():
+            del model._found_n_trials
         n_batches, average = _resumed(model, batch)
         known = known_evidence(model)
         n_rows = 0.0 if known is None else known[:, :2].sum()

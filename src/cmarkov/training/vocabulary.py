@@ -10,7 +10,7 @@ from cmarkov._checks import as_integers, require
 from cmarkov._native.lookup import look_up
 from cmarkov._typing import Array, IntArray
 from cmarkov.base.estimator import check_integer
-from cmarkov.chain.labels import MISSING, States, encode_labels, preview
+from cmarkov.chain.labels import MISSING, States, encode_labels, preview, sort_order
 from cmarkov.chain.sequences import Sequences, read_sequences
 
 UNKNOWN = "<unk>"
@@ -40,19 +40,21 @@ class Vocabulary:
         min_count: int = 1,
         unknown: Hashable | None = UNKNOWN,
     ) -> Self:
-        """The labels in many sequences or in one: ``unknown``, then the most frequent first.
+        """The labels in a list of sequences: ``unknown``, then the most frequent first.
 
         ``max_size`` includes the unknown label. Labels that are equally frequent are sorted, so
         the order of the data does not matter. With ``min_count=2``, words seen once become
         unknown, from which a model learns how new words behave.
         """
         check_integer("min_count", min_count, 1)
+        if max_size is not None:
+            check_integer("max_size", max_size, 1)
         labels, counts = _count(sequences)
         ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
-        kept = [labels[at] for at in ranked.tolist() if unknown is None or labels[at] != unknown]
-        if max_size is not None:
-            kept = kept[: check_integer("max_size", max_size, 1) - (unknown is not None)]
-        return cls(kept, unknown)
+        kept = list(map(labels.__getitem__, ranked[:max_size].tolist()))
+        if unknown in kept:
+            kept.remove(unknown)
+        return cls((kept if unknown is None else [unknown, *kept])[:max_size], unknown)
 
     @property
     def labels(self) -> list[Any]:
@@ -187,18 +189,24 @@ def _looked_up(
 
 def _count(sequences: Any) -> tuple[list[Any], Array]:
     """The distinct labels in sorted order, and how often each occurs."""
-    weights = None
     if (lengths := _lengths_of_lists(sequences)) is None:
         labels, codes = _read(sequences).encode()
-    else:
-        found, distinct = _looked_up(sequences, int(lengths.sum()), {}, -1)
-        (labels, codes), weights = encode_labels(distinct), np.bincount(found)
-    return labels, np.bincount(codes + 1, weights, len(labels) + 1)[1:]
+        return labels, np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
+    found, labels = _looked_up(sequences, int(lengths.sum()), {}, -1)
+    counts = np.bincount(found)
+    if set(map(type, labels)) == {str}:
+        order = sort_order(labels)
+        return list(map(labels.__getitem__, order)), counts[order]
+    labels, codes = encode_labels(labels)
+    return labels, np.bincount(codes + 1, counts, len(labels) + 1)[1:]
 
 
 def _read(sequences: Any) -> Sequences:
-    """A list of strings is one sequence of words, never many sequences of characters."""
     if isinstance(sequences, Iterator):
         sequences = list(sequences)
-    words = isinstance(sequences, list | tuple) and sequences and isinstance(sequences[0], str)
-    return read_sequences([sequences] if words else sequences)
+    if isinstance(sequences, list | tuple) and sequences and isinstance(sequences[0], str):
+        raise ValueError(
+            "a list of strings could be one sequence of words or many sequences of characters; "
+            "pass [words] for the first, or map(list, strings) for the second"
+        )
+    return read_sequences(sequences)
