@@ -34,6 +34,7 @@ _SUBMODULES = {
     "chain",
     "ctmc",
     "diagnostics",
+    "distributed",
     "plot",
     "hmm",
     "segment",
