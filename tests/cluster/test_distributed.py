@@ -70,6 +70,25 @@ def test_restarts_and_generators(client, make, n_init):
     assert ours.random_state.random() == theirs.random_state.random()
 
 
+def test_a_subclass_with_hooks(client):
+    class Counting(hmm.PoissonHMM):
+        def _initialize_sufficient_statistics(self):
+            return {**super()._initialize_sufficient_statistics(), "rows": 0}
+
+        def _accumulate_sufficient_statistics(self, stats, X, *lattices):
+            super()._accumulate_sufficient_statistics(stats, X, *lattices)
+            stats["rows"] += len(X)
+
+        def _do_mstep(self, stats):
+            super()._do_mstep(stats)
+            self.rows_ = stats["rows"]
+
+    X, _, lengths = draw("poisson")
+    model = fit_hmm(Counting(3, n_iter=2, random_state=0), bag_of(X, lengths))
+    assert_same(model, estimator("poisson", n_iter=2).fit(X, lengths))
+    assert model.rows_ == len(X)
+
+
 def test_what_the_sample_misses(client):
     X = np.random.default_rng(0).normal(size=(9000, 2))
     X[5:, 1] = np.nan
