@@ -6,7 +6,7 @@
 
 /* A word's value is 0 if it is absent, CM_SEG_KEEP if it is always kept whole, another positive
  * number for a bonus, and -n if it is to be split after n units. */
-enum { CM_SEG_KEEP = INT32_MAX, CM_SEG_MAX_WORD = 255, CM_SEG_OPENING_BITS = 18 };
+enum { CM_SEG_KEEP = INT32_MAX, CM_SEG_MAX_WORD = 255, CM_SEG_OPENING_BITS = 20 };
 
 typedef struct {
     uint64_t key;  /* the parent node and the code */

@@ -126,28 +126,42 @@ static void offer_words(const cm_seg_dictionary *dictionary, const cm_seg_text *
 }
 
 /* Walks a few characters down the trie from many units at once, so that the cache misses overlap.
- */
-static void fetch_branches(const cm_seg_dictionary *dictionary, const cm_seg_text *text,
-                           const cm_seg_lattice *lattice, const ptrdiff_t *openers,
-                           ptrdiff_t count) {
-    ptrdiff_t next[BLOCK];
-    uint64_t keys[BLOCK];
+ * Keeps the openers that may start a word, and returns how many. */
+static ptrdiff_t sift_openers(const cm_seg_dictionary *dictionary, const cm_seg_text *text,
+                              const cm_seg_lattice *lattice, ptrdiff_t count, ptrdiff_t *openers) {
+    struct {
+        uint64_t key;
+        ptrdiff_t opener, next;
+    } walks[BLOCK];
+    uint8_t promising[BLOCK] = {0};
     for (ptrdiff_t n = 0; n < count; n++) {
-        keys[n] = cm_seg_branch_key(0, cm_seg_character(text, lattice->starts[openers[n]]));
-        next[n] = lattice->starts[openers[n]] + 1;
-        CM_SEG_PREFETCH(dictionary->branches + cm_seg_home(dictionary, keys[n]));
+        ptrdiff_t start = lattice->starts[openers[n]];
+        walks[n].key = cm_seg_branch_key(0, cm_seg_character(text, start));
+        walks[n].opener = n;
+        walks[n].next = start + 1;
+        CM_SEG_PREFETCH(dictionary->branches + cm_seg_home(dictionary, walks[n].key));
     }
+    ptrdiff_t walking = count, kept = 0;
     for (int depth = 1; depth < FETCHED_DEPTH; depth++) {
         ptrdiff_t left = 0;
-        for (ptrdiff_t n = 0; n < count; n++) {
-            uint32_t node = cm_seg_find_branch(dictionary, keys[n])->node;
-            if (!node || next[n] == text->length) continue;
-            keys[left] = cm_seg_branch_key(node, cm_seg_character(text, next[n]));
-            CM_SEG_PREFETCH(dictionary->branches + cm_seg_home(dictionary, keys[left]));
-            next[left++] = next[n] + 1;
+        for (ptrdiff_t n = 0; n < walking; n++) {
+            const cm_seg_branch *branch = cm_seg_find_branch(dictionary, walks[n].key);
+            ptrdiff_t opener = walks[n].opener, next = walks[n].next;
+            promising[opener] |= (depth > 1) & (branch->value > 0);
+            if (!branch->node || next == text->length) continue;
+            walks[left].key = cm_seg_branch_key(branch->node, cm_seg_character(text, next));
+            CM_SEG_PREFETCH(dictionary->branches + cm_seg_home(dictionary, walks[left].key));
+            walks[left].opener = opener;
+            walks[left++].next = next + 1;
         }
-        count = left;
+        walking = left;
     }
+    for (ptrdiff_t n = 0; n < walking; n++) promising[walks[n].opener] = 1;
+    for (ptrdiff_t n = 0; n < count; n++) {
+        openers[kept] = openers[n];
+        kept += promising[n];
+    }
+    return kept;
 }
 
 static int previous_state(const cm_seg_lattice *lattice, ptrdiff_t i, int state) {
@@ -182,7 +196,7 @@ static int64_t decode_with_words(const cm_seg_dictionary *dictionary, const cm_s
             count += cm_seg_may_start_word(dictionary, text, lattice->starts[i]);
         }
         if (dictionary->used > CACHED_BRANCHES)
-            fetch_branches(dictionary, text, lattice, openers, count);
+            count = sift_openers(dictionary, text, lattice, count, openers);
         for (ptrdiff_t n = 0; n < count; n++)
             offer_words(dictionary, text, openers[n], &front, lattice);
     }

@@ -127,9 +127,10 @@ def test_merging_takes_the_longest_known_word_from_the_left():
 
 
 def test_a_large_dictionary_acts_like_the_words_that_occur(seg):
-    small, texts = Segmenter(), ["我们今天学习数学" * 30, "今天", "天学"]
+    small, texts = Segmenter(), ["我们今天学习数学" * 30, "今天", "天学", "好的人", "很好的人"]
     for segmenter in seg, small:
         segmenter.add_word("天学"), segmenter.add_word("数学我们", 9)
+        segmenter.add_word("好的人"), segmenter.add_word("习数学我们今")
     others = (f"今{chr(0x6000 + i // 200)}{chr(0x7000 + i % 200)} 3\n" for i in range(20_000))
     seg.load_dictionary(io.BytesIO("".join(others).encode()))
     assert seg.cut_many(texts) == small.cut_many(texts) != Segmenter().cut_many(texts)
