@@ -17,7 +17,7 @@ STATES = [2, 3, 4, 5, 6, 7, 9, 11, 13, 17, 20, 27, 33, 50, 100, 171, 300, 500]
 FEATURES = [1, 2, 3, 7, 13, 39, 200]
 KINDS = ["mixing", "sticky", "left-to-right", "converged"]
 OPERATIONS = ["score", "EM iteration", "Viterbi", "posteriors"]
-LARGEST_WORK = 2e7  # operations per pass, which bounds the time that the peers take
+LARGEST_WORK = 4e7  # operations per pass, which bounds the time that the peers take
 
 
 def draw_shape(random: np.random.Generator) -> tuple[str, hmm_peers.Case]:
@@ -27,7 +27,9 @@ def draw_shape(random: np.random.Generator) -> tuple[str, hmm_peers.Case]:
     dtype = random.choice([np.int64, np.int16] if covariance is None else [np.float64, np.float32])
     per_state = {None: 1, "diag": 5 * width, "full": width * (width + 5)}[covariance]
     most = LARGEST_WORK / (100 + n_states * (n_states + per_state))
-    n_rows = max(int(most / random.choice([1, 1, 10, 100])), 3 * n_states, 20)
+    if most < 20:
+        return draw_shape(random)
+    n_rows = max(int(most / random.choice([1, 1, 10, 100])), 20)
     lengths, layout = n_rows, f"{n_rows:,} steps"
     if n_rows > 300 and random.random() < 0.4:
         lengths = random.geometric(1 / 50, n_rows // 50)
@@ -37,12 +39,21 @@ def draw_shape(random: np.random.Generator) -> tuple[str, hmm_peers.Case]:
     return name, make_case(n_states, lengths, kind, width, covariance, dtype)
 
 
+def has_rows_to_fit(case: hmm_peers.Case) -> bool:
+    """Without a few rows for each variance, hmmlearn's fit is NaN or its regularisation alone."""
+    n_states, width = case.emissions.shape
+    needed = {None: 3, "diag": 20, "full": 20 * width}[case.covariance]
+    return len(case.X) >= n_states * needed
+
+
 def main(seed: int = 0, n_shapes: int = 30) -> None:
     logging.disable(logging.WARNING)
     random, cells = np.random.default_rng(seed), []
     for _ in range(n_shapes):
         name, case = draw_shape(random)
         for operation in OPERATIONS:
+            if operation == "EM iteration" and not has_rows_to_fit(case):
+                continue
             ours, peers = hmm_peers.time_beside_peers(case, operation, budget=0.02)
             if not peers:
                 continue

@@ -120,6 +120,11 @@ typedef struct cm_hmm_kernels {
     /* Whether each row is non-negative and sums to 1 within the tolerance. */
     int (*are_distributions)(const double *values, ptrdiff_t rows, ptrdiff_t width,
                              double tolerance);
+
+    /* The inverse Cholesky factors of `count` n x n matrices, from their lower triangles. Returns
+     * whether all are positive definite. `work` holds 2 * (n + 8) * (n + 8) doubles. */
+    int (*inverse_factors)(const double *matrices, ptrdiff_t count, ptrdiff_t n, double *work,
+                           double *out);
 } cm_hmm_kernels;
 
 #endif

@@ -12,6 +12,7 @@
 
 #include "kernels/hmm/data.h"
 #include "kernels/hmm/missing.h"
+#include "kernels/hmm/whitening.h"
 #include "kernels/hmm/gaussian.h"
 #include "kernels/hmm/counts.h"
 #include "kernels/hmm/emissions.h"
@@ -35,5 +36,5 @@
 #include "kernels/hmm/stream.h"
 #include "kernels/hmm/run.h"
 
-const cm_hmm_kernels CM_TARGETED(cm_hmm) = {workspace_size, row_cost,    run,
-                                            stream_step,    log_sum_exp, are_distributions};
+const cm_hmm_kernels CM_TARGETED(cm_hmm) = {
+    workspace_size, row_cost, run, stream_step, log_sum_exp, are_distributions, inverse_factors};

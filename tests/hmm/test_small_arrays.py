@@ -14,11 +14,12 @@ def test_expected_logs_at_any_concentration():
     assert_allclose(small.expected_log(rows), expected, rtol=1e-13, atol=1e-14)
 
 
-@pytest.mark.parametrize("width", [1, 2, 7, 16])
-def test_inverse_factors_whiten_columns_of_any_scale(width):
+@pytest.mark.parametrize("width", [1, 2, 7, 16, 33, 75])
+def test_inverse_factors_whiten_columns_of_any_scale(isa, width):
     rng = np.random.default_rng(width)
-    rows = rng.normal(size=(3, 40, width)) * 10.0 ** rng.integers(-60, 60, width)
+    rows = rng.normal(size=(3, 200, width)) * 10.0 ** rng.integers(-60, 60, width)
     matrices = rows.transpose(0, 2, 1) @ rows
+    matrices[1] = matrices[0]
     factors = small.inverse_factors(matrices)
     assert not np.triu(factors, 1).any()
     assert_allclose(

@@ -85,6 +85,9 @@ cdef extern from "hmm.h" nogil:
         ) noexcept nogil
         double (*log_sum_exp)(const double *, ptrdiff_t) noexcept nogil
         int (*are_distributions)(const double *, ptrdiff_t, ptrdiff_t, double) noexcept nogil
+        int (*inverse_factors)(
+            const double *, ptrdiff_t, ptrdiff_t, double *, double *
+        ) noexcept nogil
 
 cdef extern from "dispatch.h" nogil:
     ctypedef struct cm_kernels:

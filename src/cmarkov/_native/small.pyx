@@ -1,11 +1,14 @@
 """Steps on parameter-sized arrays, where NumPy's cost per call would exceed a short E-step's."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport INFINITY, lgamma, log, sqrt
+from libc.math cimport INFINITY, lgamma, log
+
+from cmarkov._native.hmm_api cimport cm_kernels
+from cmarkov.capi cimport _kernel_tables
 
 import numpy as np
 
-cdef object empty = np.empty, zeros = np.zeros, as_contiguous = np.ascontiguousarray
+cdef object empty = np.empty,  as_contiguous = np.ascontiguousarray
 cdef object float64 = np.dtype(np.float64)
 
 
@@ -139,37 +142,19 @@ def kl_dirichlet(q, p):
     return result
 
 
-cdef bint invert_factor(const double *matrix, Py_ssize_t n, double *out) noexcept:
-    cdef Py_ssize_t i, j, k
-    cdef double rest
-    for i in range(n):
-        for j in range(i + 1):
-            rest = matrix[i * n + j]
-            for k in range(j):
-                rest -= out[i * n + k] * out[j * n + k]
-            if j == i and not 0 < rest < INFINITY:
-                return False
-            out[i * n + j] = sqrt(rest) if j == i else rest / out[j * n + j]
-    # Substitution, unlike elimination with pivots, is unaffected by the scale of each column.
-    for i in range(n):
-        for j in range(i):
-            rest = 0
-            for k in range(j, i):
-                rest -= out[i * n + k] * out[k * n + j]
-            out[i * n + j] = rest / out[i * n + i]
-        out[i * n + i] = 1 / out[i * n + i]
-    return True
-
-
 def inverse_factors(matrices):
     """The inverse Cholesky factors of (..., D, D) matrices; None unless all are definite."""
-    result = zeros(matrices.shape)
+    result = empty(matrices.shape)
     cdef Doubles given = doubles(matrices), out = doubles(result)
-    cdef Py_ssize_t n = out.width, first = 0
+    cdef Py_ssize_t n = out.width
     if out.view.ndim < 2 or out.view.shape[out.view.ndim - 2] != n:
         raise ValueError("the matrices must be square")
-    while first < out.size:
-        if not invert_factor(given.values + first, n, out.values + first):
-            return None
-        first += n * n
-    return result
+    if out.size == 0:
+        return result
+    cdef Doubles work = doubles(empty(2 * (n + 8) * (n + 8)))
+    cdef bint definite
+    with nogil:
+        definite = (<const cm_kernels *>_kernel_tables()).hmm.inverse_factors(
+            given.values, out.size // (n * n), n, work.values, out.values
+        )
+    return result if definite else None

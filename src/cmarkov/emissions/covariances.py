@@ -12,13 +12,11 @@ from cmarkov._native.small import inverse_factors
 from cmarkov._typing import ArrayLike, FloatArray
 from cmarkov.emissions.parameters import MAX_TABLE_SIZE, finite, positive
 from cmarkov.emissions.scale import DataScale
-from cmarkov.inference import densities
+from cmarkov.inference.densities import whitening
 
 COVARIANCE_TYPES = frozenset({"spherical", "diag", "full", "tied"})
 # The share of its own diagonal that a matrix must exceed for its factorisation to be trusted.
 _CONDITION = 1e-13
-# Up to this many features, a plain loop factorises a matrix sooner than a call to LAPACK does.
-_FEW_FEATURES = 16
 
 
 def has_matrices(covariance_type: str) -> bool:
@@ -146,21 +144,8 @@ def from_any_form(
     return covars
 
 
-def whitening(matrices: FloatArray) -> FloatArray:
-    """The inverse Cholesky factors. Raises ``numpy.linalg.LinAlgError`` if there are none."""
-    if matrices.shape[-1] <= _FEW_FEATURES and (factors := inverse_factors(matrices)) is not None:
-        return factors
-    return np.asarray(densities.gaussian((), matrices).whitening)
-
-
 def _is_definite(matrices: FloatArray) -> bool:
-    if matrices.shape[-1] <= _FEW_FEATURES:
-        return inverse_factors(matrices) is not None
-    try:
-        np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    return inverse_factors(matrices) is not None
 
 
 class Floor(NamedTuple):
@@ -206,16 +191,18 @@ class Floor(NamedTuple):
         diagonals -= _CONDITION * spread.diagonal(0, 1, 2)
         if _is_definite(excess):
             return spread
-        raised = spread.copy()
+        raised, inverse = spread.copy(), whitening(self.bound)
+        factor = np.linalg.cholesky(self.bound)
         for index in range(len(spread)):
-            if not _is_definite(excess[index]):
-                raised[index] = self._raise(spread[index])
+            if index and np.array_equal(spread[index], spread[index - 1]):  # tied
+                raised[index] = raised[index - 1]
+            elif not _is_definite(excess[index]):
+                raised[index] = self._raise(spread[index], factor, inverse)
         return raised
 
-    def _raise(self, matrix: FloatArray) -> FloatArray:
+    def _raise(self, matrix: FloatArray, factor: FloatArray, inverse: FloatArray) -> FloatArray:
+        """Lift one matrix, given the bound's Cholesky factor and its inverse."""
         # Both terms of the sum are added, never rebuilt, so large entries keep their digits.
-        factor = np.linalg.cholesky(self.bound)
-        inverse = np.linalg.inv(factor)
         values, vectors = np.linalg.eigh(inverse @ matrix @ inverse.T)
         lift = factor @ (vectors * np.sqrt(np.maximum(1 - values, 0.0)))
         raised: FloatArray = matrix + lift @ lift.T

@@ -135,15 +135,11 @@ class Gaussian(Emissions):
 
     def density(self) -> densities.Density:
         n_mix = len(self.centers) // self.n_states
-        if self.spread.ndim == 2:
-            return densities.gaussian(self.centers, self.spread, self.log_weights, n_mix)
         try:
-            whitening = covariances.whitening(self.spread)
+            return densities.gaussian(self.centers, self.spread, self.log_weights, n_mix)
         except np.linalg.LinAlgError:
             covariances.check_definite("covars_", self.covars)
             raise
-        means = np.ascontiguousarray(self.centers)
-        return densities.Density(densities.FULL, means, whitening, self.log_weights, None, n_mix)
 
     def _with(self, centers: FloatArray, spread: FloatArray) -> Self:
         twin = object.__new__(type(self))
@@ -195,8 +191,9 @@ class Gaussian(Emissions):
         scatter = prior.imaginary_scatter(self.centers, matrices)
         weight = 0.0 if prior.scatter_weight is None else prior.scatter_weight
         if matrices:
-            log_size = np.linalg.slogdet(self.spread)[1][:, None, None]
-            misfit = np.linalg.inv(self.spread) * scatter
+            whitening = densities.whitening(self.spread)
+            log_size = -2 * np.log(whitening.diagonal(0, 1, 2)).sum(axis=1)[:, None, None]
+            misfit = (whitening.transpose(0, 2, 1) @ whitening) * scatter
         else:
             log_size, misfit = np.log(self.spread), scatter / self.spread
         return -0.5 * float((weight * log_size).sum() + misfit.sum())

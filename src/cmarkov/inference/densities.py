@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cmarkov._native.small import inverse_factors
 from cmarkov._typing import ArrayLike, FloatArray
 
 # The values of cm_family in csrc/hmm.h.
@@ -58,6 +59,14 @@ def table(probabilities: ArrayLike) -> Density:
     return Density(TABLE, _doubles(probabilities))
 
 
+def whitening(matrices: FloatArray) -> FloatArray:
+    """The inverse Cholesky factors. Raises ``numpy.linalg.LinAlgError`` if there are none."""
+    factors = inverse_factors(matrices)
+    if factors is None:
+        raise np.linalg.LinAlgError("a covariance matrix is not positive definite")
+    return factors
+
+
 def gaussian(
     means: ArrayLike,
     covariances: ArrayLike,
@@ -76,18 +85,10 @@ def gaussian(
         centers: (C, D) the points that statistics are taken about; the means by default.
     """
     spread = _doubles(covariances)
-    if spread.ndim == 2:
-        family, whitening = DIAGONAL, spread**-0.5
-    else:
-        # Inverting at unit diagonal keeps columns of very different scale accurate.
-        factor = np.linalg.cholesky(spread)
-        scale = np.sqrt(np.diagonal(spread, axis1=1, axis2=2))
-        inverse = np.linalg.inv(factor / scale[:, :, None]) / scale[:, None, :]
-        family, whitening = FULL, _doubles(np.tril(inverse))
     return Density(
-        family,
+        DIAGONAL if spread.ndim == 2 else FULL,
         _doubles(means),
-        whitening,
+        spread**-0.5 if spread.ndim == 2 else whitening(spread),
         None if log_weights is None else _doubles(log_weights),
         None if centers is None else _doubles(centers),
         n_mix,

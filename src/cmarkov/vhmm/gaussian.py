@@ -15,6 +15,7 @@ from cmarkov.emissions.covariances import Floor
 from cmarkov.emissions.gaussian import MIN_COVAR, starting_covars
 from cmarkov.emissions.parameters import check_shape, finite, spread_over
 from cmarkov.hmm.normal import OneGaussianModel
+from cmarkov.inference import densities
 
 # Beyond this ratio of the data's variance to their noise, the default prior on the means weakens.
 _FAR_APART = 1e3
@@ -258,10 +259,10 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
         posterior, prior = self._spread(self.scale_posterior_), self._spread(self.scale_prior_)
         gap = self.means_posterior_ - self.means_prior_
         if self._matrices:
-            whitening = covariances.whitening(posterior)
+            whitening = densities.whitening(posterior)
             squares = (whitening @ gap[:, :, None])[:, :, 0] ** 2
             ratios = ((whitening @ prior) * whitening).sum(axis=2)
-            sizes = whitening.diagonal(0, 1, 2) / covariances.whitening(prior).diagonal(0, 1, 2)
+            sizes = whitening.diagonal(0, 1, 2) / densities.whitening(prior).diagonal(0, 1, 2)
             log_ratios = 2 * np.log(sizes)
         else:
             squares, ratios = gap * gap / posterior, prior / posterior
