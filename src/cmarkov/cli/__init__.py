@@ -17,6 +17,7 @@ from cmarkov import __version__
 
 GROUPS: tuple[str, ...] = (
     # One module a line, in the order of the help text.
+    "table_commands",
     "segmentation",
 )
 

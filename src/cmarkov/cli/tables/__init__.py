@@ -1,0 +1,1 @@
+"""The work behind the commands for tables. `cmarkov.cli.table_commands` holds their options."""

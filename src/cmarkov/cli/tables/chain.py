@@ -1,0 +1,150 @@
+"""The command ``chain``."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cmarkov._typing import Array
+from cmarkov.chain import MarkovChain, TransitionCounts, select_order
+from cmarkov.chain.events import Events
+from cmarkov.chain.labels import MISSING, preview
+from cmarkov.cli.tables.labels import label_finder, read_labels
+from cmarkov.cli.tables.output import Results, counted, lines, open_results
+from cmarkov.cli.tables.reading import open_table
+from cmarkov.cli.tables.sequences import Sequences
+
+_ROWS_SHOWN = 20
+_SOLVED_STATES = 2048
+
+
+def chain(options: argparse.Namespace) -> None:
+    if options.max_gap is not None and options.time is None:
+        raise ValueError("--max-gap needs --time")
+    wanted = [options.state, options.id, options.time]
+    with open_results(options) as results, open_table(options, wanted) as table:
+        sequences = Sequences(table, options.id, options.time, options.ties)
+        found = read_labels(table, table.column(options.state))
+        if not found.labels:
+            raise ValueError(f"{table.name}: column {options.state!r} has no values")
+        lengths = _sessions(sequences, options.max_gap)
+        values = found._replace(codes=found.codes[sequences.rows]).values()
+        n_missing = int(np.count_nonzero(found.codes == MISSING))
+
+        def count(order: int) -> TransitionCounts:
+            return TransitionCounts.from_sequences(
+                values, order, lengths=lengths, end=options.end, n_jobs=options.jobs
+            )
+
+        orders, selection = options.order, None
+        order = orders[0]
+        if len(orders) > 1:
+            selection = select_order(count(orders[-1]), orders[-1])
+            order += int(selection.bic[order:].argmin())
+            selection = selection._replace(order=order)
+        counts = count(order)
+        model = MarkovChain.from_counts(counts, options.smoothing)
+        if not model.counts.sum():
+            raise ValueError(f"{table.name} has no two states in a row, so there is no transition")
+        results.save(model)
+
+        gaps = f", with {counted(n_missing, 'missing state')}" if n_missing else ""
+        parts = [
+            f"{counted(table.n_rows, 'row')} in {counted(len(lengths), 'sequence')}{gaps}",
+            *([] if selection is None else [str(selection)]),
+        ]
+        figures = {"n_rows": table.n_rows, "n_sequences": len(lengths), "n_missing": n_missing}
+        answers, text = _answers(model, options)
+        if selection is not None:
+            answers["candidates"] = selection
+        results.report(
+            lambda: "\n\n".join([*parts, model.summary(), *text]),
+            lambda: figures | _figures(model) | answers,
+        )
+        if options.plot:
+            _draw(results, model)
+
+
+def state_named(text: str, states: Sequence[Any], flag: str) -> Any:
+    """The state that an option spells."""
+    if (at := label_finder(states)(text.strip())) is None:
+        raise ValueError(f"{flag}: there is no state {text!r}; the states are {preview(states)}")
+    return states[at]
+
+
+def reach_table(model: Any, texts: list[str], unit: str) -> tuple[dict[str, Any], str]:
+    """How surely and how soon each state of a chain or a CTMC leads to the ``--target`` ones."""
+    states = model.states
+    targets = [state_named(text, states, "--target") for text in texts]
+    chances, waits = model.hitting_probability(targets), model.hitting_time(targets)
+    others = [at for at, state in enumerate(states) if state not in targets]
+    rows = [
+        [f"{states[at]!s:.40}", f"{chances[at]:.4f}", f"{waits[at]:,.5g}".replace("inf", "-")]
+        for at in others[:_ROWS_SHOWN]
+    ]
+    text = f"Reaching {', '.join(map(str, targets))}\n"
+    text += lines([["from", "probability", f"mean {unit}"], *rows])
+    if len(others) > len(rows):
+        text += f"\n… and {len(others) - len(rows):,} more"
+    return {"targets": targets, "hitting_probability": chances, "hitting_time": waits}, text
+
+
+def _sessions(sequences: Sequences, max_gap: str | None) -> Array:
+    """The lengths of the sequences, once each long pause has cut one in two."""
+    if max_gap is None or sequences.times is None:
+        return sequences.lengths
+    offsets, rows = np.r_[0, sequences.lengths.cumsum()], sequences.rows
+    events = Events(sequences.ids, offsets, [], rows, sequences.times, rows, {})
+    try:
+        starts = events.follows_gap(max_gap if sequences.is_dated else float(max_gap))
+    except ValueError:
+        need = "dates, so it must be like '30 min'" if sequences.is_dated else "plain numbers"
+        need += "" if sequences.is_dated else ", so it must be a positive number"
+        raise ValueError(f"--max-gap {max_gap}: the times are {need}") from None
+    starts[offsets[:-1]] = True
+    return np.diff(np.flatnonzero(starts), append=len(rows))
+
+
+def _answers(model: MarkovChain, options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+    figures: dict[str, Any] = {}
+    parts = []
+    if options.target:
+        figures, text = reach_table(model, options.target, "steps")
+        parts.append(text)
+    if options.after:
+        history = [state_named(text, model.states, "--after") for text in options.after]
+        likeliest = [pair for pair in model.predict_next(history, 5) if pair[1] > 0]
+        figures["next"] = [{"state": state, "probability": p} for state, p in likeliest]
+        rows = [[f"{state!s:.40}", f"{p:.4f}"] for state, p in likeliest]
+        title = f"After {', '.join(map(str, history))}"
+        parts.append(f"{title}\n{lines([['next', 'probability'], *rows])}")
+    return figures, parts
+
+
+def _has_long_run(model: MarkovChain) -> bool:
+    return len(model.contexts) <= _SOLVED_STATES and len(model.recurrent_classes) == 1
+
+
+def _figures(model: MarkovChain) -> dict[str, Any]:
+    return {
+        "order": model.order,
+        "states": model.states,
+        **({"contexts": model.contexts} if model.order > 1 else {}),
+        "startprob": model.startprob,
+        "transmat": model.transmat,
+        "counts": model.counts,
+        "stationary": model.stationary() if _has_long_run(model) else None,
+    }
+
+
+def _draw(results: Results, model: MarkovChain) -> None:
+    from cmarkov.plot import plot_distribution, plot_stationary, plot_transitions
+
+    with results.figure(12, 5) as figure:
+        left, right = figure.subplots(1, 2)
+        plot_transitions(model, ax=left)
+        if _has_long_run(model) and not model.absorbing_states:
+            plot_stationary(model, ax=right)
+        else:
+            plot_distribution(model, model.startprob, ax=right)

@@ -1,0 +1,102 @@
+"""Finds the columns that the user named, and with them the header of a text table."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from cmarkov.chain.labels import preview
+
+SEPARATORS = ",;\t|"
+MAX_TITLE_ROWS = 100
+LOOKS_NUMERIC = re.compile(r"\s*[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?\s*", re.IGNORECASE)
+
+
+class Header(NamedTuple):
+    separator: str
+    cells: list[str]
+    first_line: int
+    last_line: int
+    below: list[list[str]]  #: a sample of the rows that follow
+
+    @property
+    def names(self) -> list[str]:
+        """The cells up to the last that holds a name."""
+        width = max(at for at, cell in enumerate(self.cells) if cell.strip()) + 1
+        return [cell.strip() for cell in self.cells[:width]]
+
+
+def fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def find_column(file: str, names: Sequence[str], wanted: str) -> int:
+    """The position of a column. Letter case and spaces count only if they tell two apart."""
+    found = [at for at, name in enumerate(names) if name == wanted]
+    found = found or [at for at, name in enumerate(names) if fold(name) == fold(wanted)]
+    if not found:
+        raise ValueError(f"{file} has no column {wanted!r}; it has {preview(names, 30)}")
+    if len(found) > 1:
+        raise ValueError(
+            f"{file}: columns {found[0] + 1} and {found[1] + 1} are both called {wanted!r}; "
+            "rename one"
+        )
+    return found[0]
+
+
+def find_header(file: str, head: str, sniffed: str, wanted: Sequence[str]) -> Header:
+    """The first row with every wanted name, or failing that the row that comes closest.
+
+    A ragged or narrow table can mislead the sniffer, so the names have the last word.
+    """
+    keys = {fold(name) for name in wanted}
+    closest: tuple[tuple[int, bool], Header] | None = None
+    for separator in dict.fromkeys([sniffed, *SEPARATORS]):
+        for header in _candidates(head, separator):
+            matches = len(keys.intersection(map(fold, header.cells)))
+            if matches == len(keys):
+                return header
+            rank = matches, _filled(header.cells) > 1
+            if closest is None or rank > closest[0]:
+                closest = rank, header
+    if closest is None:
+        raise ValueError(f"{file} is empty")
+    return closest[1]
+
+
+def _candidates(head: str, separator: str) -> list[Header]:
+    """The rows that could be the header, the likeliest first."""
+    reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
+    records = [(cells, reader.line_num) for cells in islice(reader, 2 * MAX_TITLE_ROWS)]
+    rows = [cells for cells, _ in records]
+    found: list[Header] = []
+    for at, (cells, line) in enumerate(records[:MAX_TITLE_ROWS]):
+        if _filled(cells) and not (found and _continues_table(rows, at)):
+            first = records[at - 1][1] + 1 if at else 1
+            found.append(Header(separator, cells, first, line, rows[at + 1 : -1] or rows[at + 1 :]))
+    # A title that is just a column's name must not win over the wider row below it.
+    return sorted(found, key=lambda header: len(header.names) == 1)
+
+
+def _continues_table(rows: list[list[str]], at: int) -> bool:
+    """Whether this is a row of data, in which a value may happen to equal a wanted name."""
+    cells, below = rows[at], rows[at + 1 :]
+    if any(map(LOOKS_NUMERIC.fullmatch, cells)):
+        return True
+    heads_numbers = any(map(LOOKS_NUMERIC.fullmatch, below[0] if below else ()))
+    return (
+        len(rows[at - 1]) >= len(cells)
+        and not heads_numbers
+        and any(
+            cell.strip() and cell == other
+            for row in below
+            for cell, other in zip(cells, row, strict=False)
+        )
+    )
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)

@@ -1,0 +1,105 @@
+"""Reads a column of ids, states or symbols."""
+
+import re
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cmarkov._typing import Array, IntArray
+from cmarkov.chain.labels import MISSING, encode_labels
+from cmarkov.cli.tables.header import LOOKS_NUMERIC
+from cmarkov.cli.tables.table import MISSING_NUMBERS, Table
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))[.,]0{1,2}|-?[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}")
+_ROUNDED = re.compile(r"[0-9][.,][0-9]{1,5}E\+(1[1-9]|[2-9][0-9])")
+_SHEET_ERROR = re.compile(r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|N/A|#{4,})")
+
+
+class Labels(NamedTuple):
+    """The distinct labels in sorted order, and each row's position among them, or MISSING."""
+
+    labels: list[Any]
+    codes: IntArray
+
+    def values(self) -> Array:
+        """Each row's label, or None."""
+        if self.codes.min() > MISSING and all(type(label) is int for label in self.labels):
+            return np.array(self.labels)[self.codes]
+        return np.fromiter([*self.labels, None], object)[self.codes]
+
+    def first_row(self, code: int) -> int:
+        return int(np.argmax(self.codes == code))
+
+
+def distinct_texts(table: Table, expression: str) -> tuple[list[str], Array]:
+    """The distinct values of an SQL expression, and each row's position among them."""
+    text, database = f"coalesce(({expression})::VARCHAR, '')", table.database
+    database.run("DROP TYPE IF EXISTS label")
+    database.run(f"CREATE TYPE label AS ENUM (SELECT DISTINCT {text} FROM cells)")
+    texts = database.rows("SELECT enum_range(NULL::label)")[0][0]
+    return texts, database.arrays(f"SELECT enum_code({text}::label) FROM cells")[0]
+
+
+def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels:
+    """Text as it is, but for spaces round it; integers if all are, and none has a leading zero."""
+    raw, codes = distinct_texts(table, f"c{column}")
+    absent = {"", *table.options.missing}
+    texts = [text.strip() for text in raw]
+    words = [text for text in texts if text not in absent and not _INTEGER.fullmatch(text)]
+    # Among numbers, NA is a missing value. Among words, it may be Namibia.
+    markers = {word for word in words if word.lower() in MISSING_NUMBERS}
+    words = [word for word in words if word not in markers]
+    if all(map(LOOKS_NUMERIC.fullmatch, words)):
+        absent |= markers
+    elif markers:
+        marker = min(markers)
+        words.append(marker)
+        table.note(
+            f"{marker!r} in column {table.names[column]!r} is read as a label; if it means a "
+            f"missing value, give --missing {marker}"
+        )
+    for word in words:
+        if _SHEET_ERROR.fullmatch(word) or _ROUNDED.fullmatch(word):
+            problem = (
+                "is a spreadsheet's error; correct it, or name it with --missing"
+                if word.startswith("#")
+                else "has lost digits in a spreadsheet; export the column as text"
+            )
+            table.refuse(column, int(np.argmax(codes == texts.index(word))), problem)
+    whole = {word: whole_number(word) for word in words[:1]}
+    if None not in whole.values():
+        whole = {word: whole_number(word) for word in words}
+    values: list[Any] = [None if text in absent else text for text in texts]
+    if None not in whole.values():
+        values = [text and (whole[text] if text in whole else int(text)) for text in values]
+    labels, renumbered = encode_labels(values)
+    found = Labels(labels, renumbered[codes])
+    if not allow_missing and renumbered.min() == MISSING:
+        table.refuse(column, found.first_row(MISSING), "is a missing value, but one is needed here")
+    return found
+
+
+def whole_number(text: str) -> int | None:
+    """The integer that pandas writes as 3.0 once a column has a gap, and R as 1e+05."""
+    if not (_INTEGER.fullmatch(text) or _WHOLE.fullmatch(text)):
+        return None
+    value = Decimal(text.replace(",", "."))
+    return int(value) if abs(value) < 10**18 and value % 1 == 0 else None
+
+
+def label_finder(labels: Any) -> Any:
+    """A function from a label of another file, or typed as an option, to a position, or None."""
+    exact = {str(label): at for at, label in enumerate(labels)}
+    loose: dict[int | None, int] = {}
+
+    def find(label: object) -> int | None:
+        text = str(label)
+        if text in exact or (number := whole_number(text)) is None:
+            return exact.get(text)
+        if not loose:
+            loose.update((whole_number(known), at) for known, at in exact.items())
+        return loose.get(number)
+
+    return find

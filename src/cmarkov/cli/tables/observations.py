@@ -1,0 +1,95 @@
+"""The rows of a table as an HMM reads them."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cmarkov._typing import Array, FloatArray
+from cmarkov.chain.labels import MISSING, preview
+from cmarkov.cli.tables.labels import Labels, label_finder, read_labels
+from cmarkov.cli.tables.numbers import read_numbers
+from cmarkov.cli.tables.output import counted
+from cmarkov.cli.tables.sequences import Sequences
+from cmarkov.cli.tables.table import Table
+from cmarkov.training import Vocabulary
+
+
+class Observations(NamedTuple):
+    """``X`` is in the order of ``sequences``. ``parsed`` has numeric columns in the table's."""
+
+    X: Array
+    sequences: Sequences
+    parsed: dict[int, Array]
+
+    @property
+    def lengths(self) -> Array:
+        return self.sequences.lengths
+
+    def figures(self) -> dict[str, int]:
+        missing = np.count_nonzero(np.isnan(self.X)) if self.X.dtype.kind == "f" else 0
+        return {"n_rows": len(self.X), "n_sequences": len(self.lengths), "n_missing": int(missing)}
+
+    def __str__(self) -> str:
+        rows, sequences, missing = self.figures().values()
+        gaps = f", with {counted(missing, 'missing value')}" if missing else ""
+        return f"{counted(rows, 'row')} in {counted(sequences, 'sequence')}{gaps}"
+
+
+def read_values(table: Table, names: Sequence[str], are_counts: bool) -> dict[int, FloatArray]:
+    """Numeric columns, by their positions in the table."""
+    found = {}
+    for column in map(table.column, names):
+        values = found[column] = read_numbers(table, column)
+        if are_counts and (wrong := (values < 0) | (values % 1 > 0) | (values > 2**53)).any():
+            table.refuse(column, int(wrong.argmax()), "is not a count: a whole number from 0")
+    return found
+
+
+def numeric(sequences: Sequences, names: Sequence[str], are_counts: bool) -> Observations:
+    parsed = read_values(sequences.table, names, are_counts)
+    X = np.empty((len(sequences.rows), len(names)))
+    for at, values in enumerate(parsed.values()):
+        X[:, at] = values[sequences.rows]
+    return Observations(X, sequences, parsed)
+
+
+def new_symbols(
+    sequences: Sequences, name: str, options: argparse.Namespace
+) -> tuple[Observations, Vocabulary]:
+    """The symbols of a column in sorted order, after the unknown one if rare ones are pooled."""
+    table = sequences.table
+    found = read_labels(table, table.column(name))
+    if not found.labels:
+        raise ValueError(f"{table.name}: column {name!r} has no values")
+    vocabulary = Vocabulary(found.labels)
+    if options.min_count is not None:
+        vocabulary = Vocabulary.from_sequences(found.values(), min_count=options.min_count)
+    return _encoded(sequences, name, found, vocabulary, True), vocabulary
+
+
+def known_symbols(
+    sequences: Sequences, name: str, vocabulary: Vocabulary, refuse_unknown: bool
+) -> Observations:
+    found = read_labels(sequences.table, sequences.table.column(name))
+    return _encoded(sequences, name, found, vocabulary, refuse_unknown)
+
+
+def _encoded(
+    sequences: Sequences, name: str, found: Labels, vocabulary: Vocabulary, refuse_unknown: bool
+) -> Observations:
+    table, find = sequences.table, label_finder(vocabulary)
+    other = MISSING if vocabulary.unknown is None else vocabulary.index(vocabulary.unknown)
+    numbers = [other if (at := find(label)) is None else at for label in found.labels]
+    codes: Any = np.array([*numbers, MISSING])[found.codes]
+    if refuse_unknown and MISSING in numbers:
+        table.refuse(
+            table.column(name),
+            int(np.argmax((codes == MISSING) & (found.codes != MISSING))),
+            f"is not among the model's symbols, {preview(vocabulary.labels)}; give --unknown "
+            "missing to pass over such values",
+        )
+    codes = codes[sequences.rows]
+    X = np.where(codes == MISSING, np.nan, codes) if codes.min() == MISSING else codes
+    return Observations(X[:, None], sequences, {})

@@ -1,0 +1,178 @@
+"""A command's results. No file is replaced until all of them are ready."""
+
+import argparse
+import errno
+import json
+import math
+import os
+import shutil
+import stat
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from cmarkov._atomic import atomic_write
+from cmarkov.chain.graph import is_sparse
+from cmarkov.cli.streams import open_output
+
+PLOT_FORMATS = ("png", "svg", "pdf")
+_OUTPUT_OPTIONS = ("output", "plot", "remaining_life")
+
+
+class Results:
+    """Drafts in a private folder, and the text for standard output."""
+
+    def __init__(self, options: argparse.Namespace, folder: str) -> None:
+        self._options, self._folder = options, folder
+        self._drafts: dict[str, str] = {}
+        self._text: str | None = None
+
+    def draft(self, path: str) -> str:
+        """Where to write what will become ``path``, or standard output if that is "-"."""
+        return self._drafts.setdefault(path, os.path.join(self._folder, f"{len(self._drafts)}"))
+
+    def save(self, model: Any) -> None:
+        if self._options.output is not None:
+            from cmarkov.io import save
+
+            save(model, self.draft(self._options.output))
+
+    def report(self, text: Callable[[], str], figures: Callable[[], dict[str, Any]]) -> None:
+        if self._options.json:
+            self._text = json.dumps(_plain(figures()), ensure_ascii=False, allow_nan=False)
+        else:
+            self._text = "\n".join(map(_harmless, text().split("\n")))
+
+    @contextmanager
+    def figure(self, width: float, height: float) -> Iterator[Any]:
+        """A Matplotlib figure for ``--plot``. It needs no display."""
+        from matplotlib.figure import Figure
+
+        figure, path = Figure(figsize=(width, height), layout="constrained"), self._options.plot
+        yield figure
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            figure.savefig(self.draft(path), format=_extension(path), dpi=150)
+        if any("missing from" in str(each.message) for each in caught) and not self._options.quiet:
+            note = (
+                "Matplotlib's font lacks some letters of the plot; set font.family in matplotlibrc"
+            )
+            print(f"cmarkov {self._options.command}: note: {note}", file=sys.stderr)
+
+    def publish(self) -> None:
+        closed: BrokenPipeError | None = None
+        with ExitStack() as stack:
+            for path, draft in self._drafts.items():
+                if path != "-":
+                    file = stack.enter_context(atomic_write(path))
+                    _copy(draft, file)
+            try:
+                with open_output(None) as output:
+                    if "-" in self._drafts:
+                        _copy(self._drafts["-"], output.buffer)  # type: ignore[attr-defined]
+                    elif self._text is not None:
+                        print(self._text, file=output, flush=True)
+            except BrokenPipeError as error:  # the files are still wanted
+                closed = error
+        if closed is not None:
+            raise closed
+
+
+@contextmanager
+def open_results(options: argparse.Namespace) -> Iterator[Results]:
+    """Checks the output paths before the work, and publishes the results after it."""
+    _check_paths(options)
+    if options.plot is not None:
+        if _extension(options.plot) not in PLOT_FORMATS:
+            raise ValueError(f"--plot {options.plot}: the name must end in .png, .svg or .pdf")
+        try:
+            import matplotlib  # noqa: F401
+        except ImportError as error:
+            raise ImportError("--plot needs Matplotlib: pip install matplotlib") from error
+    with tempfile.TemporaryDirectory(prefix="cmarkov-") as folder:
+        results = Results(options, folder)
+        yield results
+        results.publish()
+
+
+def lines(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """A table for the terminal."""
+    from cmarkov.chain.summary import align
+
+    return "\n".join(align([[*map(_harmless, row)] for row in rows], left))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _harmless(text: str) -> str:
+    """Without the control characters that a terminal would obey."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _copy(draft: str, file: Any) -> None:
+    with open(draft, "rb") as source:
+        shutil.copyfileobj(source, file, 1 << 20)
+    file.flush()
+
+
+def _extension(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()
+
+
+def _check_paths(options: argparse.Namespace) -> None:
+    taken = {
+        _identity(path): "an input"
+        for path in (options.file, getattr(options, "model", None))
+        if path is not None
+    }
+    for name in _OUTPUT_OPTIONS:
+        path, flag = getattr(options, name, None), f"--{name.replace('_', '-')}"
+        if path == "-" and name == "output" and options.command in ("decode", "score"):
+            continue
+        if path in ("-", ""):
+            raise ValueError(f"{flag} needs the name of a file")
+        if path is None:
+            continue
+        if os.path.isdir(path):
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+        if not os.path.exists(path) and not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+            raise FileNotFoundError(errno.ENOENT, "its folder does not exist", path)
+        if (identity := _identity(path)) in taken:
+            raise ValueError(
+                f"{flag} {path} would overwrite {taken[identity]}; choose another name"
+            )
+        taken[identity] = f"the file of {flag}"
+
+
+def _identity(path: str) -> object:
+    """Equal for two names of one file. Devices and pipes have nothing to overwrite."""
+    with suppress(OSError, ValueError):
+        found = os.fstat(sys.stdin.fileno()) if path == "-" else os.stat(path)
+        return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else object()
+    return os.path.normcase(os.path.realpath(path))
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON types. A number that is not finite becomes null."""
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "biu" or (value.dtype.kind == "f" and np.isfinite(value).all()):
+            return value.tolist()
+        value = value.tolist()
+    elif is_sparse(value):
+        entries = value.tocoo()
+        value = {"rows": entries.row, "columns": entries.col, "values": entries.data}
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

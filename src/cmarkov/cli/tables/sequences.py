@@ -1,0 +1,102 @@
+"""Puts a table's rows in order, and names their places in the library's messages."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from cmarkov._typing import Array
+from cmarkov.chain.events import read_events
+from cmarkov.cli.tables.labels import read_labels
+from cmarkov.cli.tables.table import Table
+from cmarkov.cli.tables.times import read_times
+from cmarkov.inference.errors import ImpossibleSequenceError
+
+_ROW = re.compile(r"^(?:id \d+, )?row (\d+)(?: \(sequence \d+\))?")
+
+
+class Sequences:
+    """The rows by id, then time.
+
+    Attributes:
+        ids: the id of each sequence, in sorted order; [None] without an id column.
+        lengths: the rows of each.
+        rows: each sorted row's position in the table.
+        times: each sorted row's time, or None.
+    """
+
+    def __init__(self, table: Table, id: str | None, time: str | None, ties: str | None) -> None:
+        """``ties`` is "refuse" or "keep", or None for a command that has no such option."""
+        self.table = table
+        self.ids: list[Any] = [None]
+        self.lengths, self.rows = np.array([table.n_rows]), np.arange(table.n_rows)
+        self.times: Array | None = None
+        columns: dict[str, Array] = {}
+        if id is not None:
+            self.ids, columns["id"] = read_labels(table, table.column(id), allow_missing=False)
+        if time is not None:
+            columns["time"] = read_times(table, table.column(time))
+        if not columns:
+            return
+        events = read_events(
+            {**columns, "state": np.zeros(table.n_rows, np.int8)},
+            id=id and "id",
+            time=time and "time",
+            state="state",
+            ties="keep",
+        )
+        self.lengths, self.rows = events.lengths, events.rows
+        if time is not None:
+            self.times = events.stamps
+            if ties != "keep":
+                self._refuse_ties(events.stamps, ties is not None)
+
+    @property
+    def is_dated(self) -> bool:
+        return self.times is not None and self.times.dtype.kind in "Mm"
+
+    def owners(self) -> Array:
+        """Each sorted row's sequence."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    def in_table_order(self, values: Array) -> Array:
+        restored = np.empty_like(values)
+        restored[self.rows] = values
+        return restored
+
+    def place(self, *positions: int) -> str:
+        """Names sorted rows of one sequence for a message."""
+        places = " and ".join(self.table.places([int(self.rows[at]) for at in positions]))
+        owner = self.ids[int(np.searchsorted(self.lengths.cumsum(), positions[0], "right"))]
+        return f"{self.table.name}, {places}" + ("" if owner is None else f" (id {owner!r})")
+
+    @contextmanager
+    def placing_errors(self) -> Iterator[None]:
+        """The library counts the sorted rows from 0. Users need the line of their file."""
+        try:
+            yield
+        except ImpossibleSequenceError as error:
+            sequence = error.sequence
+            step = min(error.step, self.lengths[sequence] - 1)
+            place = self.place(int(self.lengths[:sequence].sum() + step))
+            raise ValueError(f"{place}: the model rules this out: {error.cause}") from None
+        except ValueError as error:
+            if not (found := _ROW.match(str(error))):
+                raise
+            raise ValueError(self.place(int(found[1])) + str(error)[found.end() :]) from None
+
+    def _refuse_ties(self, times: Array, has_option: bool) -> None:
+        tied = times[1:] == times[:-1]
+        tied[self.lengths.cumsum()[:-1] - 1] = False
+        if tied.any():
+            first = int(tied.argmax())
+            remedies = [
+                *["give --id if the file holds several sequences"] * (self.ids == [None]),
+                "give --ties keep to take them in the file's order" if has_option else "delete one",
+            ]
+            raise ValueError(
+                f"{self.place(first, first + 1)}: these rows have the same time; "
+                + ", or ".join(remedies)
+            )
