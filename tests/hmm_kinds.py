@@ -71,7 +71,9 @@ def parameters(model):
     return {
         name: copy.deepcopy(value)
         for name, value in vars(model).items()
-        if name.endswith("_") and name not in ("monitor_", "converged_") and "subnorm" not in name
+        if name.endswith("_")
+        and name not in ("monitor_", "converged_", "evidence_")
+        and "subnorm" not in name
     }
 
 

@@ -15,13 +15,19 @@ def atomic_write(
     """Like ``open(path, mode, **options)``, but ``path`` changes only if the block succeeds.
 
     An existing file keeps its permissions, and a symbolic link keeps pointing at it. Pipes and
-    devices cannot be replaced, so they are written directly.
+    devices cannot be replaced, so they are written directly, and so is a file that standard
+    output is redirected to.
     """
     path = os.fspath(path)
     try:
         old = os.stat(path)
     except FileNotFoundError:
         old = None
+    stream = None if old is None else _standard_stream(old)
+    if stream is not None:
+        with open(stream, mode, closefd=False, **options) as file:
+            yield file
+        return
     if old is not None and not stat.S_ISREG(old.st_mode):
         with open(path, mode, **options) as file:
             yield file
@@ -49,6 +55,15 @@ def atomic_write(
         with suppress(OSError):
             os.unlink(draft)
         raise
+
+
+def _standard_stream(file: os.stat_result) -> int | None:
+    """The descriptor, if ``/dev/stdout`` or the like names a file that the shell has opened."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if stat.S_ISREG(file.st_mode) and os.path.samestat(file, os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def _copy_access(old: os.stat_result, path: str) -> None:

@@ -1,20 +1,15 @@
 """Turns users' array-likes into arrays that the kernels can read, or says what is wrong."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
+from cmarkov._loaded import is_instance
+from cmarkov._loaded import is_sparse as is_sparse
 from cmarkov._native.hmm import DATA_TYPES, all_distributions
 from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray
 
 SUM_TOLERANCE = 1.001e-5  # that of np.allclose(total, 1)
-
-
-def is_sparse(value: object) -> bool:
-    """Whether this is a SciPy sparse matrix, without importing SciPy to find out."""
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(value))
 
 
 def as_doubles(values: ArrayLike, name: str) -> FloatArray:
@@ -43,9 +38,8 @@ def _as_numbers(values: Any, name: str) -> Array:
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
-    masked = sys.modules.get("numpy.ma")
-    if masked is not None and masked.isMaskedArray(values) and masked.is_masked(values):
-        array = np.where(masked.getmaskarray(values), np.nan, array)
+    if is_instance(values, "numpy.ma", "MaskedArray") and np.ma.is_masked(values):
+        array = np.where(np.ma.getmaskarray(values), np.nan, array)
     return array
 
 

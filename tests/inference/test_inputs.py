@@ -1,4 +1,6 @@
 import pickle
+import sys
+import types
 
 import numpy as np
 import pandas as pd
@@ -159,3 +161,9 @@ def test_an_unreachable_end_is_named():
 def test_distributions_are_checked(values, message):
     with pytest.raises(ValueError, match=message):
         check_distributions("p", values)
+
+
+def test_modules_that_another_thread_is_still_importing(monkeypatch):
+    for name in ("numpy.ma", "scipy.sparse"):
+        monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
+    assert inference.viterbi([0.5, 0.5], [[1, 0], [0, 1]], [[-1, 0]]).states.tolist() == [1]

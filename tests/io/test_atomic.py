@@ -86,3 +86,14 @@ def test_a_save_cut_short_leaves_the_old_model(handler, tmp_path):
     child = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
     assert child.returncode < 0 if handler == "SIG_DFL" else "OSError" in child.stderr
     assert cmarkov.load(path).states == ["old"]
+
+
+@posix
+def test_redirected_standard_output_keeps_what_it_held(old):
+    code = (
+        "from cmarkov._atomic import atomic_write as w\nwith w('/dev/stdout') as f: f.write(b'+')"
+    )
+    with old.open("a") as log:
+        subprocess.run([sys.executable, "-c", code], stdout=log, check=True)
+        log.write("later")
+    assert old.read_text() == "old+later"

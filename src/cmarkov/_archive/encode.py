@@ -3,13 +3,13 @@
 import datetime
 import math
 import struct
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cmarkov._archive.decode import BIT_GENERATORS, MAX_RANGE, is_portable
+from cmarkov._loaded import is_instance, is_sparse
 from cmarkov._typing import Array
 
 _PLAIN = frozenset({type(None), bool, int, str})
@@ -62,7 +62,7 @@ class Encoder:
         return [array.dtype.str, array.tobytes().hex()]
 
     def _array(self, array: Array) -> Any:
-        if _is_instance(array, "numpy.ma", "MaskedArray"):
+        if is_instance(array, "numpy.ma", "MaskedArray"):
             return {"masked": self._items([np.ma.getdata(array), np.ma.getmaskarray(array)])}
         if array.dtype.kind in "OT":
             return {"objects": [list(array.shape), self._items(array.ravel().tolist())]}
@@ -80,19 +80,19 @@ class Encoder:
             return {"range": [value.start, value.stop, value.step]} if short else list(value)
         if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
             return _encode_time(value)
-        if _is_instance(value, "decimal", "Decimal"):
+        if is_instance(value, "decimal", "Decimal"):
             return {"decimal": str(value)}
-        if _is_instance(value, "fractions", "Fraction"):
+        if is_instance(value, "fractions", "Fraction"):
             return {"fraction": [value.numerator, value.denominator]}
-        if _is_instance(value, "uuid", "UUID"):
+        if is_instance(value, "uuid", "UUID"):
             return {"uuid": value.hex}
-        if _is_instance(value, "pandas", "Interval"):
+        if is_instance(value, "pandas", "Interval"):
             return {"interval": self._items([value.left, value.right, value.closed])}
-        if _is_instance(value, "numpy.random", "RandomState"):
+        if is_instance(value, "numpy.random", "RandomState"):
             return {"random_state": self._random(value.get_state(legacy=False))}
-        if _is_instance(value, "numpy.random", "Generator"):
+        if is_instance(value, "numpy.random", "Generator"):
             return {"generator": self._random(value.bit_generator.state)}
-        if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value):
+        if is_sparse(value):
             return {"sparse": self._sparse(value)}
         raise ValueError(
             f"cannot save {value!r:.80}: a model file holds no {type(value).__name__} objects; "
@@ -107,14 +107,9 @@ class Encoder:
     def _sparse(self, matrix: Any) -> Any:
         if matrix.format != "csc":
             matrix = matrix.tocsr()
-        flavour = "matrix" if _is_instance(matrix, "scipy.sparse", "spmatrix") else "array"
+        flavour = "matrix" if is_instance(matrix, "scipy.sparse", "spmatrix") else "array"
         parts = self._items([matrix.data, matrix.indices, matrix.indptr])
         return [f"{matrix.format}_{flavour}", [int(size) for size in matrix.shape], *parts]
-
-
-def _is_instance(value: Any, module: str, name: str) -> bool:
-    """Imports nothing: no instance exists before its module is loaded."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
 def _little_endian(array: Array) -> Array:

@@ -3,11 +3,11 @@
 import _thread
 import functools
 import numbers
-import sys
 from typing import Any, Self
 
 import numpy as np
 
+from cmarkov._loaded import loaded
 from cmarkov._typing import Random, Seed
 
 
@@ -56,7 +56,7 @@ class NotFittedError(ValueError, AttributeError):
 
 def not_fitted(model: object, name: str) -> Exception:
     """scikit-learn's own error if it is in use, since that is what its users catch."""
-    error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
+    error = loaded("sklearn.exceptions", "NotFittedError", NotFittedError)
     return error(f"this {type(model).__name__} is not fitted: call fit, or set {name}")
 
 

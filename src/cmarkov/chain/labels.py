@@ -1,7 +1,6 @@
 """State labels: any hashable values, mapped to positions."""
 
 import numbers
-import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
+from cmarkov._loaded import loaded
 from cmarkov._native.chain import number_labels
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 from cmarkov.chain.limits import check_result_size
@@ -165,7 +165,7 @@ def plain_labels(labels: Iterable[Any]) -> list[Any]:
 
 def is_missing(label: Any) -> bool:
     """Whether this is None, NaN, NaT or pandas' NA."""
-    if label is None or ("pandas" in sys.modules and label is sys.modules["pandas"].NA):
+    if label is None or label is loaded("pandas", "NA"):
         return True
     return bool(label != label)
 

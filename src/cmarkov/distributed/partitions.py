@@ -7,11 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.bag
-
-# The checks of the data look for these among the loaded modules, and would trip over one that
-# another of a worker's threads is halfway through importing.
-import numpy.ma  # noqa: F401
-import scipy.sparse  # noqa: F401
 from dask.delayed import Delayed, delayed
 from distributed import Future, get_client
 
