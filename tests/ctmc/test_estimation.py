@@ -269,3 +269,18 @@ def test_bad_paths():
         CTMC.from_paths(table(*ROWS), **COLUMNS, until="2025-01-01")
     with pytest.raises(ValueError, match="is the state a measurement"):
         CTMC.from_panel({"t": range(5000), "x": np.arange(5000) / 7}, time="t", state="x")
+
+
+@pytest.mark.parametrize("ids", [np.arange(40) // 2, np.zeros(40)])
+def test_a_rate_that_runs_to_infinity_is_not_determined(ids):
+    chain = CTMC.from_panel({"id": ids, "time": range(40), "state": [0, 1] * 20}, **COLUMNS)
+    _, errors, _, upper = chain.estimates.rates()
+    assert errors[0, 1] == upper[0, 1] == np.inf
+
+
+def test_a_group_that_never_jumps_has_no_hazard_ratio():
+    rows = [(k, t, s) for k in range(60) for t, s in [(0, 0), (1, int(k % 4 == 0))]]
+    data = table(*rows).assign(odd=lambda rows: rows.id % 2)
+    for estimate in (CTMC.from_panel, CTMC.from_paths):
+        ratio = estimate(data, **COLUMNS, covariates="odd").estimates.hazard_ratios()["odd"]
+        assert ratio.value[0, 1] < 1e-3 and ratio.standard_error[0, 1] == np.inf

@@ -319,3 +319,38 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("order", [[4, 2, 3, 0, 1], [1, 3, 4, 2, 0]])
+def test_readings_need_not_rise_or_fall_with_the_stage(order):
+    chain = CTMC.from_rates(0.3 * np.eye(6, k=1) + np.diag([0.2, 0.2, 0.2, 0.2, 0], k=-1))
+    family = Gaussian(2.5 * np.array(order)[:, None], np.ones((5, 1)))
+    model = HiddenCTMC.from_parameters(chain, family, 0, exact=5)
+    data = fleet(model, 60, 25)[:4]
+    fitted = HiddenCTMC(chain.generator, exact=5).fit(*data)
+    assert fitted.log_likelihood > model.score(*data)
+    assert_allclose(fitted.emissions.means, family.means, atol=0.6)
+
+
+def test_the_interval_of_a_probability_of_one_mirrors_that_of_zero():
+    data = fleet(truth(start="new"), 30)
+    model = blank().fit(data.X, data.times, data.lengths, data.states)
+    _, errors, lower, upper = model.emission_estimates()["startprob"]
+    assert np.isnan(errors).all()
+    assert_allclose(upper, [1, 3.841459 / 2 / 30, 3.841459 / 2 / 30], rtol=1e-3)
+    assert_allclose(lower, [1 - upper[1:].sum(), 0, 0])
+
+
+def test_a_saved_stream_goes_on_with_dates_and_named_readings(tmp_path):
+    data = fleet(truth(), 30)
+    frame = pd.DataFrame(data.X, columns=["noise", "oil"])
+    origin = pd.Timestamp("2025-01-01", tz="UTC")
+    model = blank(n_init=1).fit(frame, origin + pd.to_timedelta(data.times, "D"), *data[2:4])
+    expected, stream = model.filter_proba(X[3:5], [0, 1.5])[-1], model.stream()
+    stream.update(pd.Series({"oil": 8, "noise": 3}), origin)
+    model.fit(frame * 2, data.times, *data[2:4])
+    cmarkov.save(stream, tmp_path / "stream")
+    stream = cmarkov.load(tmp_path / "stream")
+    with pytest.raises(ValueError, match="no 'noise'"):
+        stream.update({"oil": 7}, "2025-01-02 12:00Z")
+    assert_allclose(stream.update({"oil": 7, "noise": 3.5}, "2025-01-02 13:00+01:00"), expected)

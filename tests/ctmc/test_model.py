@@ -169,6 +169,7 @@ def test_a_bad_generator_is_named_by_its_row(form, generator, message):
         (lambda q: q.first_passage("up", "down").quantile(50), "between 0 and 1"),
         (lambda q: q.at(age=3), "not estimated with covariates"),
         (lambda q: q.sample("up", 1, 0), "n_paths"),
+        (lambda q: CTMC([[-1, 2], [1, -2]]), "transpose"),
         (lambda q: CTMC([[0, 1], [1]]), "rows of the generator differ in length"),
         (lambda q: CTMC.from_rates({("a", "a"): 1}), "different states"),
         (lambda q: CTMC.from_rates([[0, 1e308, 1e308]] * 3), "overflow"),

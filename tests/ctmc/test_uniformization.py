@@ -13,6 +13,7 @@ from scipy import linalg, sparse, stats
 
 from cmarkov import CTMC
 from cmarkov._native import ctmc as native
+from cmarkov.ctmc.matrices import transition_matrices
 from cmarkov.ctmc.transient import Solution, Uniformizer
 
 NEGLIGIBLE = 1e-280
@@ -180,6 +181,21 @@ def test_a_slow_leak_is_not_mistaken_for_a_steady_state():
         leaking(6000, 1e-18).transient(0, 1e18)
 
 
+@pytest.mark.parametrize("leak", [1e-17, 1e-15, 1e-13, 1e-11])
+def test_stepping_stops_early_only_within_the_stated_bound(isa, leak):
+    rates = np.kron(np.eye(2), [[0, 1], [0.3, 0]]) + leak * np.eye(4, k=2)
+    start = np.full(4, 0.25)
+    found = stepped(CTMC.from_rates(rates), start, [3000]).distributions[0]
+    assert_allclose(found, start @ exact_matrix(rates, 3000), rtol=1e-15 * 3300)
+
+
+def test_squaring_many_times_at_once_keeps_the_far_tail():
+    times = np.linspace(0.5, 40, 7)
+    chain = CTMC.from_rates(birth_death(120, 1, 0).toarray())
+    found = transition_matrices(chain.generator, times, None)[:, 0, :-1]
+    assert_allclose(found, stats.poisson.pmf(range(119), times[:, None]), 1e-11, NEGLIGIBLE)
+
+
 def test_absurd_requests_are_refused():
     n = 100_000
     ring = CTMC.from_rates(sparse.csr_array((np.ones(n), (range(n), np.arange(1, n + 1) % n))))
@@ -194,19 +210,21 @@ def test_absurd_requests_are_refused():
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
 def test_a_signal_handler_interrupts_stepping_with_its_own_exception():
     def expire(*_):
-        raise TimeoutError
+        raise TimeoutError(float(np.float64(1e-300) * 1e-20).hex())
 
     chain, previous = (
         CTMC.from_rates(birth_death(1000, 1, 1)),
         signal.signal(signal.SIGALRM, expire),
     )
     try:
-        with pytest.raises(TimeoutError):
+        with pytest.raises(TimeoutError) as raised:
             signal.setitimer(signal.ITIMER_REAL, 0.05)
             stepped(chain, np.eye(1000)[0], [1e9])
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+    # Subnormal numbers survive, both inside the handler and afterwards.
+    assert str(raised.value) == float(np.float64(1e-300) * 1e-20).hex() == "0x0.00000000007e8p-1022"
 
 
 def test_the_thread_count_changes_no_bit():

@@ -29,6 +29,16 @@ from cmarkov.emissions.gaussian import MIN_COVAR
 _DOUBT = 0.02
 
 
+def reordered(emissions: Emissions, order: list[int]) -> Emissions:
+    """The family whose state i reads as state ``order[i]`` did."""
+    if isinstance(emissions, Gaussian):
+        return Gaussian(emissions.means[order], emissions.covars[order], emissions.covariance_type)
+    if isinstance(emissions, Poisson):
+        return Poisson(emissions.rates[order])
+    assert isinstance(emissions, Categorical)
+    return Categorical(emissions.probabilities[order])
+
+
 class EmissionGuesser:
     def __init__(self, structure: Structure, readings: Readings) -> None:
         self._structure, self._readings = structure, readings
@@ -79,15 +89,14 @@ class EmissionGuesser:
         by_time = np.minimum(progress * k, k - 1).astype(np.int64)
         if kind == "categorical":
             groups = self._by_rank(self._symbol_progress(progress))
-        else:
-            yield self._assigned(clustered, self._in_order(groups, progress))
+        yield self._assigned(clustered, self._in_order(groups, progress))
         if k == 1:
-            yield self._assigned(clustered, by_time)
             return
         yield self._assigned(clustered, by_time)
         trend = self._trend(progress)
         yield self._assigned(clustered, self._by_rank(trend))
-        yield self._assigned(clustered, self._in_order(groups, trend))
+        if kind != "categorical":
+            yield self._assigned(clustered, self._in_order(groups, trend))
         for _ in count():
             yield self._clustered(random, thorough=False)
 

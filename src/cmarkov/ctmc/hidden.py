@@ -61,7 +61,7 @@ class HiddenCTMC:
             ``allowed``; by default the states one jump away in either direction.
         covariance_type: for "gaussian", "diag" or "full".
         unit: what 1 means when the times are dates, such as "hour" or "year".
-        n_init: the starting values to try. The first four come from the data, the rest at random.
+        n_init: the starting values to try. The first few come from the data, the rest at random.
         max_iter: the most iterations in each run of the optimiser.
         random_state: for the starting values.
         n_jobs: threads for many sequences; by default every CPU the process may use.

@@ -2,7 +2,7 @@
 
 import operator
 from functools import reduce
-from itertools import islice
+from itertools import islice, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from cmarkov._typing import FloatArray, Random
 from cmarkov.ctmc.covariates import Design
 from cmarkov.ctmc.emission_parameters import Simplex
 from cmarkov.ctmc.estimates import Estimates
-from cmarkov.ctmc.guesses import EmissionGuesser
+from cmarkov.ctmc.guesses import EmissionGuesser, reordered
 from cmarkov.ctmc.optimize import Optimum, check_parameter_count, climb, maximize
 from cmarkov.ctmc.rates import RateParameters
 from cmarkov.ctmc.readings import Readings
@@ -21,7 +21,10 @@ from cmarkov.ctmc.uncertainty import propagate
 from cmarkov.emissions import Emissions, Moments
 from cmarkov.inference import ImpossibleSequenceError, engine
 
-_TRIAL_ITERATIONS = 15
+_TRIAL_ROUNDS, _TRIAL_ITERATIONS = 4, 12
+_TRIAL_SLOPE, _TRIAL_GAIN = 0.1, 1.0
+_MAX_REORDERED_STATES = 10
+_WORTH_MOVING = 0.01  # in log-likelihood
 _TRIAL_ROWS, _TRIAL_SEQUENCES = 10_000, 200
 
 
@@ -167,13 +170,46 @@ def fit_hidden(
         guesses = [_with_rates(trial, guess) for guess in islice(guesser.guesses(random), n_init)]
         if trial is not likelihood:
             likelihood.sums(guesses[0])  # an impossible row is then named by its place in all of X
-        initial = max(
-            (_try(trial, guesser, guess) for guess in guesses), key=operator.itemgetter(1)
-        )[0]
+        initial = _best_start(trial, guesser, guesses)
     search = _Search(likelihood, guesser, initial)
     optimum = maximize(search, search.start, max_iter)
     estimates = search.rates.estimates(optimum, n_sequences, len(readings.X), snap_to_zero=False)
     return search.values(optimum.parameters), estimates, search.errors(optimum)
+
+
+def _best_start(likelihood: _Likelihood, guesser: EmissionGuesser, guesses: list[Values]) -> Values:
+    """The guess that leads highest.
+
+    Climbing cannot make two states trade readings, so each is also tried in a better order.
+    """
+    trials = [_try(likelihood, guesser, guess) for guess in guesses]
+    k = len(likelihood.structure.live)
+    if len(guesses) > 1 and k <= _MAX_REORDERED_STATES:
+        for values in [guesses[0], max(trials, key=operator.itemgetter(1))[0]]:
+            if moved := _in_better_order(likelihood, values.emissions):
+                trials.append(_try(likelihood, guesser, moved))
+    return max(trials, key=operator.itemgetter(1))[0]
+
+
+def _in_better_order(likelihood: _Likelihood, emissions: Emissions) -> Values | None:
+    """Swaps or moves one state's readings at a time, while that suits the allowed jumps better."""
+    plain, k = _with_rates(likelihood, emissions), emissions.n_states
+    moves = set()
+    for i, j in permutations(range(k), 2):
+        swapped, shifted = list(range(k)), list(range(k))
+        swapped[i], swapped[j] = j, i
+        shifted.insert(j, shifted.pop(i))
+        moves |= {tuple(swapped), tuple(shifted)}
+    best, best_score = plain, likelihood.score(plain)
+    for _ in range(k):
+        before = best
+        for move in sorted(moves):
+            moved = best._replace(emissions=reordered(best.emissions, list(move)))
+            if (score := likelihood.score(moved)) > best_score + _WORTH_MOVING:
+                best, best_score = moved, score
+        if best is before:
+            break
+    return None if best is plain else best
 
 
 def _with_rates(likelihood: _Likelihood, emissions: Emissions) -> Values:
@@ -188,8 +224,16 @@ def _with_rates(likelihood: _Likelihood, emissions: Emissions) -> Values:
 
 
 def _try(likelihood: _Likelihood, guesser: EmissionGuesser, guess: Values) -> tuple[Values, float]:
-    search = _Search(likelihood, guesser, guess)
-    if not len(search.start):
-        return guess, 0.0
-    parameters, log_likelihood = climb(search, search.start, _TRIAL_ITERATIONS)
-    return search.values(parameters), log_likelihood
+    """Climbs in short rounds, each scaled afresh, until one gains little."""
+    reached = -np.inf
+    for _ in range(_TRIAL_ROUNDS):
+        search = _Search(likelihood, guesser, guess)
+        if not len(search.start):
+            return guess, 0.0
+        parameters, log_likelihood, arrived = climb(
+            search, search.start, _TRIAL_ITERATIONS, _TRIAL_SLOPE
+        )
+        guess, before, reached = search.values(parameters), reached, log_likelihood
+        if arrived or reached < before + _TRIAL_GAIN:
+            break
+    return guess, reached

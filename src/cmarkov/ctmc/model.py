@@ -189,6 +189,7 @@ class CTMC:
 
     @property
     def n_states(self) -> int:
+        """The number of states."""
         return len(self._states)
 
     @property

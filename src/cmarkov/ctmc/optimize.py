@@ -43,8 +43,10 @@ def check_parameter_count(count: int) -> None:
         )
 
 
-def climb(objective: Objective, start: FloatArray, max_iter: int) -> tuple[FloatArray, float]:
-    """Where L-BFGS gets to, and the log-likelihood there."""
+def climb(
+    objective: Objective, start: FloatArray, max_iter: int, slope: float = _GRADIENT_TOLERANCE
+) -> tuple[FloatArray, float, bool]:
+    """Where L-BFGS gets to, the log-likelihood there, and whether it is as flat as ``slope``."""
     from scipy.optimize import minimize
 
     first: float | None = None
@@ -65,9 +67,9 @@ def climb(objective: Objective, start: FloatArray, max_iter: int) -> tuple[Float
             start,
             jac=True,
             method="L-BFGS-B",
-            options={"maxiter": max_iter, "maxcor": 30, "ftol": 1e-14, "gtol": _GRADIENT_TOLERANCE},
+            options={"maxiter": max_iter, "maxcor": 30, "ftol": 1e-14, "gtol": slope},
         )
-    return result.x, -float(result.fun)
+    return result.x, -float(result.fun), bool(np.abs(result.jac).max() <= slope)
 
 
 def maximize(objective: Objective, start: FloatArray, max_iter: int) -> Optimum:
@@ -76,7 +78,7 @@ def maximize(objective: Objective, start: FloatArray, max_iter: int) -> Optimum:
         return Optimum(start, objective(start)[0], np.empty((0, 0)), np.empty(0, bool), True)
     parameters = start
     for rounds_left in reversed(range(_ROUNDS)):
-        parameters, _ = climb(objective, parameters, max_iter)
+        parameters = climb(objective, parameters, max_iter)[0]
         value, gradient = objective(parameters)
         covariance, identified, uphill = _invert(_information(objective, parameters, gradient))
         step = covariance @ gradient
