@@ -11,7 +11,7 @@ from scipy import linalg, stats
 
 import cmarkov
 from cmarkov import CTMC, HiddenCTMC
-from cmarkov.ctmc import hidden_fit
+from cmarkov.ctmc import hidden_likelihood
 from cmarkov.ctmc.guesses import EmissionGuesser
 from cmarkov.emissions import Categorical, Gaussian, Poisson
 
@@ -173,8 +173,10 @@ def test_the_gradient_is_that_of_the_score(family):
     known[::7] = states[::7]
     readings[(random.random(readings.shape) < 0.1) & (readings != "dead")] = np.nan
     data, structure = model._read(readings, times, lengths, known), blank(family)._structure
-    likelihood = hidden_fit._Likelihood(structure, data, 1)
-    search = hidden_fit._Search(likelihood, EmissionGuesser(structure, data), model._model.values)
+    likelihood = hidden_likelihood.Likelihood(structure, data, 1)
+    search = hidden_likelihood.Search(
+        likelihood, EmissionGuesser(structure, data), model._model.values
+    )
     point = search.start + 0.3 * random.normal(size=len(search.start))
     slopes = [
         (likelihood.score(search.values(point + h)) - likelihood.score(search.values(point - h)))

@@ -9,7 +9,7 @@ from itertools import count
 
 import numpy as np
 
-from cmarkov._typing import FloatArray, IntArray, Random
+from cmarkov._typing import Array, FloatArray, IntArray, Random
 from cmarkov.chain.labels import MISSING
 from cmarkov.ctmc.emission_parameters import (
     CategoricalParameters,
@@ -37,6 +37,18 @@ def reordered(emissions: Emissions, order: list[int]) -> Emissions:
         return Poisson(emissions.rates[order])
     assert isinstance(emissions, Categorical)
     return Categorical(emissions.probabilities[order])
+
+
+def fitted_to(like: Emissions, X: Array, weights: FloatArray) -> Emissions:
+    """The family that fits the weighted rows, kept clear of zero variances and rates."""
+    family = like.updated(like.weighted_moments(X, weights))
+    if isinstance(family, Gaussian) and isinstance(like, Gaussian):
+        # A group of few or equal rows has no variance of its own.
+        covars = 0.8 * family.covars + 0.2 * like.covars
+        return Gaussian(family.means, covars, family.covariance_type)
+    if isinstance(family, Poisson) and isinstance(like, Poisson):
+        return Poisson(np.maximum(family.rates, 0.1 * like.rates.min(axis=0)))
+    return family
 
 
 class EmissionGuesser:
@@ -155,11 +167,4 @@ class EmissionGuesser:
         weights[np.arange(len(X)), states] += 1
         weights[is_known] = 0
         weights[is_known, known[is_known]] = len(X) / max(len(is_known), 10)
-        family = like.updated(like.weighted_moments(X, weights))
-        if isinstance(family, Gaussian) and isinstance(like, Gaussian):
-            # A group of few or equal rows has no variance of its own.
-            covars = 0.8 * family.covars + 0.2 * like.covars
-            return Gaussian(family.means, covars, family.covariance_type)
-        if isinstance(family, Poisson) and isinstance(like, Poisson):
-            return Poisson(np.maximum(family.rates, 0.1 * like.rates.min(axis=0)))
-        return family
+        return fitted_to(like, X, weights)

@@ -9,7 +9,7 @@ import numpy as np
 from cmarkov._checks import check_distributions
 from cmarkov._typing import FloatArray
 from cmarkov.ctmc.generator import as_dense
-from cmarkov.ctmc.hidden_fit import Values
+from cmarkov.ctmc.hidden_likelihood import Values
 from cmarkov.ctmc.model import CTMC
 from cmarkov.ctmc.passage import StoppedChain
 from cmarkov.ctmc.saved import saved_array, saved_value
