@@ -126,3 +126,82 @@ def test_states():
             states.distribution(start)
     with pytest.raises(ValueError, match="'a' is listed twice"):
         States("aba")
+
+
+FINE = [f"2025-01-01T00:00:00.00000{digits}" for digits in ("0003", "0001", "01", "1")]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        FINE,
+        [text.replace(".", ",") + "+02:00" for text in FINE],
+        [pd.Timestamp(text, tz="Europe/Berlin") for text in FINE],
+        [np.datetime64(text) for text in FINE],
+        [pd.Timedelta(ticks, "ns") for ticks in (3, 1, 100, 1000)],
+    ],
+)
+def test_nanoseconds_keep_rows_apart(times):
+    events = read({"id": [0] * 4, "t": times, "s": [*"xxxx"]})
+    assert events.rows.tolist() == [1, 0, 2, 3]
+    assert events.follows_gap(pd.Timedelta(97, "ns")).tolist() == [False, False, False, True]
+
+
+def test_placeholder_dates_do_not_wrap():
+    text = ["0001-01-01T00:00:00+01:00", "2025-01-01T00:00Z", "9999-12-31T23:59:59.9999999Z"]
+    ticks = np.array(["1700", "2200", "2250"], "M8[ns]")
+    for times in (text, ticks):
+        events = read({"id": [0] * 3, "t": times, "s": [*"xyz"]})
+        assert events.codes.tolist() == [0, 1, 2]
+        assert events.follows_gap("1 y").tolist() == [False, True, True]
+        assert not events.follows_gap(dt.timedelta.max).any()
+    with pytest.raises(ValueError, match=r"rows 0 and 2 .* over 292 years"):
+        read({"id": [0] * 3, "t": ticks + np.timedelta64(1, "ns"), "s": [*"xyz"]})
+
+
+@pytest.mark.parametrize(
+    ("times", "max_gap"), [([0.1, 0.2, 0.3, 0.41], 0.1), (1e7 + np.r_[0, 60, 120, 181], 60)]
+)
+def test_gaps_allow_for_the_rounding_of_float32(times, max_gap):
+    events = read({"id": [0] * 4, "t": np.array(times, np.float32), "s": [*"wxyz"]})
+    assert events.follows_gap(max_gap).tolist() == [False, False, False, True]
+
+
+@pytest.mark.parametrize("gap", [np.timedelta64(5), np.timedelta64(1, "M"), dt.timedelta.min, "3m"])
+def test_a_duration_needs_a_fixed_length(gap):
+    with pytest.raises(ValueError, match="must be a positive duration"):
+        read({"id": [0], "t": ["2025-01-01"], "s": ["x"]}).follows_gap(gap)
+
+
+COLUMNS = {"id": [7, 7, 3], "t": [2, 1, 5], "s": [*"xyz"]}
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame(COLUMNS).set_index("t"),
+        pd.DataFrame(COLUMNS).set_index(["id", "t"]),
+        pd.DataFrame({**COLUMNS, "a": 0, "b": 0}).set_axis([*COLUMNS, "a", "a"], axis=1),
+        pa.record_batch(COLUMNS),
+        pl.DataFrame(COLUMNS).cast({"id": pl.Int128}),
+    ],
+)
+def test_less_usual_tables(table):
+    events = read(table)
+    assert (events.ids, events.codes.tolist()) == ([3, 7], [2, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (pd.DataFrame(COLUMNS).to_dict(), r"column 's' .* not dict; .*to_dict\('list'\)"),
+        ({**COLUMNS, "id": {1, 2, 3}}, "column 'id' .* not set"),
+        (pd.DataFrame(COLUMNS)[["id", "t", "t", "s"]], "more than one column 't'"),
+        (pl.DataFrame({**COLUMNS, "s": [[1]] * 3}), "column 's': labels must be hashable"),
+        (pa.table({**COLUMNS, "s": [[1]] * 3}), "column 's': labels must be hashable"),
+        ({**COLUMNS, "t": ["1", " ", "2"]}, "row 1: the time in column 't' is missing"),
+    ],
+)
+def test_malformed_tables_name_the_column(table, message):
+    with pytest.raises(ValueError, match=message):
+        read(table)

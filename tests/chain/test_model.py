@@ -261,3 +261,26 @@ def test_the_states_cannot_be_reordered():
 def test_an_absurd_range_of_states_is_refused():
     with pytest.raises(ValueError, match="the limit is"):
         MarkovChain(P).hitting_time(range(10**12))
+
+
+@pytest.mark.parametrize("states", [None, [0, 1, 2], [*"abc"]])
+def test_a_boolean_mask_is_not_the_states_0_and_1(states):
+    chain = MarkovChain(P, states)
+    assert_array_equal(chain.hitting_time(np.arange(3) == 2), chain.hitting_time(chain.states[2]))
+    with pytest.raises(ValueError, match="the mask has 2 entries"):
+        chain.hitting_time([False, True])
+
+
+def test_boolean_labels_stay_labels():
+    chain = MarkovChain([[0.5, 0.5], [0.5, 0.5]], [False, True])
+    assert chain.hitting_time([True]).tolist() == [2, 0]
+
+
+def test_a_history_needs_an_order():
+    with pytest.raises(ValueError, match="history must be in order"):
+        MarkovChain(P).predict_next({0, 1})
+
+
+def test_wide_characters_line_up():
+    wide, narrow = (str(MarkovChain(P, [name, "b", "c"])) for name in ("正常运行", "12345678"))
+    assert wide.replace("正常运行", "12345678") == narrow

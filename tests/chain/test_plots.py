@@ -43,3 +43,11 @@ def test_labels_stay_text(ax):
     assert ax.get_legend().get_texts()[1].get_text() == "_hidden"
     assert ax.lines[0].get_ydata().tolist() == [0, 1, 0.75, 0.8125]
     assert [bar.get_width() for bar in others[1].patches] == pytest.approx([0.8, 0.2])
+
+
+def test_an_hmm_lends_its_state_names(ax):
+    from cmarkov.hmm import CategoricalHMM
+
+    model = CategoricalHMM(2).fit_labeled([0, 1, 1, 0], ["dry", "wet", "wet", "dry"])
+    names = [text.get_text() for text in plot.plot_transitions(model, ax=ax).get_yticklabels()]
+    assert names == list(model.state_names_) != ["0", "1"]

@@ -9,6 +9,7 @@ and a single state backs off to the uniform distribution, which adds a to each c
 that is not a context is treated as its longest ending that is.
 """
 
+import numbers
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -182,7 +183,7 @@ class Estimate:
         """Wilson's score interval for each entry."""
         from statistics import NormalDist
 
-        if not 0 < level < 1:
+        if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
             raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
         square = NormalDist().inv_cdf((1 - level) / 2) ** 2
         seen = self.seen if self.sparse else self.table(self.seen)

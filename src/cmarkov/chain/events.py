@@ -1,14 +1,15 @@
 """Reads an event table into sequences sorted by id and time."""
 
 import numbers
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
-from cmarkov.chain.labels import MISSING, encode_labels, preview
+from cmarkov.chain.labels import MISSING, encode_labels
+from cmarkov.chain.tables import select_columns
 from cmarkov.chain.times import as_duration, read_times
 
 
@@ -23,6 +24,7 @@ class Events:
     stamps: Array  #: each row's exact time: a number, datetime64 or timedelta64
     rows: IntArray  #: each row's position in the original table
     extra: dict[Any, Array]
+    precision: Any = np.float64  #: the type that fractional times were rounded to
 
     @property
     def lengths(self) -> IntArray:
@@ -57,9 +59,10 @@ class Events:
                 f"the times are plain numbers, so max_gap must be a positive number in their "
                 f"unit, not {max_gap!r}"
             )
-        elif self.stamps.dtype.kind == "f":
+        elif self.stamps.dtype.kind == "f" and (self.stamps != self.stamps.round()).any():
             # 0.8 - 0.7 exceeds 0.1 by rounding alone.
-            max_gap = max_gap + 2 * np.spacing(np.abs(self.stamps))
+            rounding = np.spacing(np.abs(self.stamps).astype(self.precision))
+            max_gap = max_gap + 2 * rounding.astype(np.float64)
         return np.asarray(self._exact_gaps() > max_gap)
 
     def place(self, position: int) -> str:
@@ -101,7 +104,7 @@ def read_events(
         raise ValueError(f"ties must be 'raise' or 'keep', not {ties!r}")
     extra = list(extra)
     names = [state, *(name for name in (id, time) if name is not None), *extra]
-    columns = _select(table, names)
+    columns = select_columns(table, names)
     size = len(columns[state])
     if not size and allow_empty:
         none = np.empty(0, np.int64)
@@ -110,7 +113,8 @@ def read_events(
         raise ValueError("the table has no rows")
     states, codes = _encode(columns, state, allow_missing_states)
     ids, owners = ([None], np.zeros(size, np.int64)) if id is None else _encode(columns, id, False)
-    stamps = np.arange(size) if time is None else read_times(column_values(columns[time]), time)
+    given = np.arange(size) if time is None else column_values(columns[time])
+    stamps = read_times(given, time)
     rows = _sort(owners, stamps, stable=ties == "keep")
     sizes = np.bincount(owners)
     events = Events(
@@ -121,43 +125,9 @@ def read_events(
         stamps[rows],
         rows,
         {name: column_values(columns[name])[rows] for name in extra},
+        given.dtype if given.dtype in (np.float16, np.float32) else np.float64,
     )
     return events if ties == "keep" else _drop_repeats(events, state)
-
-
-def _select(table: Any, names: list[Any]) -> dict[Any, Any]:
-    """The named columns, each in its own library's form."""
-    if isinstance(table, Mapping):
-        _check_names(names, list(table))
-        columns = {name: table[name] for name in names}
-        for name, column in columns.items():
-            if not hasattr(column, "__len__") or getattr(column, "ndim", 1) != 1:
-                raise ValueError(f"column {name!r} must be a list or a 1-D array")
-            if len(column) != len(columns[names[0]]):
-                raise ValueError(
-                    f"column {name!r} has {len(column):,} rows, but column {names[0]!r} has "
-                    f"{len(columns[names[0]]):,}"
-                )
-        return columns
-    import narwhals as nw
-
-    frame = nw.from_native(table, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        _check_names(names, frame.collect_schema().names())
-        frame = frame.select(*dict.fromkeys(names)).collect()
-    if not isinstance(frame, nw.DataFrame):
-        raise ValueError(
-            "the table must be a pandas, Polars or Arrow frame or a dict of columns, "
-            f"not {type(table).__name__}"
-        )
-    _check_names(names, frame.columns)
-    return {name: frame.get_column(name).to_native() for name in names}
-
-
-def _check_names(wanted: list[Any], present: list[Any]) -> None:
-    for name in wanted:
-        if name not in present:
-            raise ValueError(f"the table has no column {name!r}; it has {preview(present, 20)}")
 
 
 def _encode(columns: dict[Any, Any], name: Any, allow_missing: bool) -> tuple[list[Any], IntArray]:
@@ -224,12 +194,11 @@ def _drop_repeats(events: Events, state: Any) -> Events:
                 f"{shown[before[pair]]!r} and {shown[after[pair]]!r}"
             )
     keep = np.r_[True, ~tied]
-    return Events(
-        events.ids,
-        events.offsets - np.searchsorted(earlier + 1, events.offsets),
-        events.states,
-        events.codes[keep],
-        events.stamps[keep],
-        events.rows[keep],
-        {name: values[keep] for name, values in events.extra.items()},
+    return replace(
+        events,
+        offsets=events.offsets - np.searchsorted(earlier + 1, events.offsets),
+        codes=events.codes[keep],
+        stamps=events.stamps[keep],
+        rows=events.rows[keep],
+        extra={name: values[keep] for name, values in events.extra.items()},
     )

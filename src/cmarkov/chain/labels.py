@@ -94,10 +94,21 @@ class States:
         return np.array([self.index(label, what) for label in plain_labels(labels)], np.int64)
 
     def mask(self, labels: Any, what: str = "state") -> BoolArray:
-        """True at one label, or at each of a collection of them."""
+        """True at one label, or at each of a collection of them; or a boolean mask, checked."""
         single = labels in self or isinstance(labels, str) or not isinstance(labels, Iterable)
         chosen = np.zeros(len(self), bool)
-        chosen[self.index(labels, what) if single else self.indices(labels, what)] = True
+        if single:
+            chosen[self.index(labels, what)] = True
+            return chosen
+        labels = plain_labels(labels)
+        # True equals 1, so a mask would pass for a list of the states 0 and 1.
+        if set(map(type, labels)) == {bool} and bool not in set(map(type, self.labels)):
+            if len(labels) != len(self):
+                raise ValueError(
+                    f"the mask has {len(labels):,} entries, but there are {len(self):,} states"
+                )
+            return np.array(labels)
+        chosen[self.indices(labels, what)] = True
         return chosen
 
     def distribution(self, start: Any, what: str = "start") -> FloatArray:
@@ -242,6 +253,10 @@ def _factorize(values: Any) -> tuple[Any, Array]:
             return found.tolist(), codes
         except TypeError:
             values = values.tolist()
+    elif library == "pyarrow" and values.type.num_fields:  # nested values cannot be encoded
+        values = values.to_pylist()
+    elif library == "polars" and (values.dtype.is_nested() or "128" in str(values.dtype)):
+        values = values.to_list()
     elif library == "pyarrow":
         if hasattr(values.type, "value_type") and hasattr(values.type, "index_type"):
             values = values.cast(values.type.value_type)

@@ -15,6 +15,8 @@ def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
     """A float64 copy, dense or CSR, and its states. A pandas frame brings its own labels."""
     if hasattr(transmat, "columns") and hasattr(transmat, "loc"):
         transmat, labels = _from_frame(transmat, labels)
+    elif isinstance(transmat, dict) and not is_sparse(transmat):
+        raise ValueError("the transition matrix must be an array or a pandas frame, not a dict")
     if not is_sparse(transmat):
         try:
             transmat = np.asarray(transmat)

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Set
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -450,6 +450,8 @@ class MarkovChain:
         is_word = isinstance(history, str) and not all(letter in states for letter in history)
         if is_word or history in states or not isinstance(history, Iterable):
             return states.index(history)
+        if isinstance(history, Set | Mapping):
+            raise ValueError(f"history must be in order, not a {type(history).__name__}")
         recent = history[-self.order :] if isinstance(history, list | np.ndarray) else history
         recent = plain_labels(recent)[-self.order :]
         if len(recent) < 2:

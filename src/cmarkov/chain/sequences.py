@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import as_lengths
+from cmarkov._checks import as_lengths, is_sparse
 from cmarkov._typing import IntArray
 from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels
 
@@ -54,9 +54,11 @@ def read_sequences(data: Any, lengths: Any = None, states: States | None = None)
             "expected sequences of labels, not a table or dict; use from_events for an event "
             "table, or pass the dict's values"
         )
-    if not isinstance(data, Iterable) or isinstance(data, set) or getattr(data, "ndim", 1) == 0:
+    is_ordered = isinstance(data, Iterable) and not isinstance(data, set) and not is_sparse(data)
+    if not is_ordered or getattr(data, "ndim", 1) == 0:
         raise ValueError(f"expected sequences of labels, not {type(data).__name__}")
     if isinstance(data, np.ndarray) and data.ndim > 1:
+        data = np.asarray(data) if isinstance(data, np.matrix) else data  # its ravel stays 2-D
         if data.ndim > 2 or (lengths is not None and data.shape[1] != 1):
             raise ValueError(f"expected one column or one sequence a row, not shape {data.shape}")
         if data.shape[1] != 1:

@@ -1,5 +1,6 @@
 """A few lines of text about a chain."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -59,14 +60,19 @@ def summarize(chain: "MarkovChain") -> str:
 
 def align(table: Sequence[Sequence[str]], left: int = 1) -> list[str]:
     """The lines of a table whose first ``left`` columns are flush left, and the rest right."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(widths[index]) if index < left else cell.rjust(widths[index])
-            for index, cell in enumerate(row)
-        ).rstrip()
-        for row in table
-    ]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+
+    def pad(index: int, cell: str) -> str:
+        spaces = " " * (widths[index] - _width(cell))
+        return cell + spaces if index < left else spaces + cell
+
+    return ["  ".join(pad(*cell) for cell in enumerate(row)).rstrip() for row in table]
+
+
+def _width(text: str) -> int:
+    """Columns in a terminal: two for a Chinese character, none for a combining accent."""
+    letters = (letter for letter in text if not unicodedata.combining(letter))
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in letters)
 
 
 def _name(label: Any) -> str:

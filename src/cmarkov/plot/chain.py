@@ -31,7 +31,8 @@ def plot_transitions(
     """
     matrix, are_rates = _transitions_of(model)
     n = matrix.shape[0]
-    labels = getattr(model, "states", None) if states is None else list(states)
+    own = getattr(model, "states", getattr(model, "state_names_", None))
+    labels = own if states is None else list(states)
     if labels is not None and len(labels) != n:
         raise ValueError(f"states has {len(labels):,} labels, but there are {n:,} states")
     side = 3 + 0.3 * min(n, 14)
