@@ -196,6 +196,13 @@ def test_squaring_many_times_at_once_keeps_the_far_tail():
     assert_allclose(found, stats.poisson.pmf(range(119), times[:, None]), 1e-11, NEGLIGIBLE)
 
 
+def test_states_out_of_reach_cost_nothing():
+    large, small = (CTMC.from_rates(birth_death(n, 1, 2)) for n in (20_000, 61))
+    assert large.first_passage(0, 60).median == pytest.approx(small.first_passage(0, 60).median)
+    apart = CTMC.from_rates(sparse.block_diag([birth_death(9000, 1, 1), birth_death(2, 1, 3)]))
+    assert_allclose(apart.occupancy(9000, 1e18), np.r_[np.zeros(9000), 0.75e18, 0.25e18])
+
+
 def test_absurd_requests_are_refused():
     n = 100_000
     ring = CTMC.from_rates(sparse.csr_array((np.ones(n), (range(n), np.arange(1, n + 1) % n))))

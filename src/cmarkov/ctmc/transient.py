@@ -8,7 +8,7 @@ import numpy as np
 from cmarkov._native import ctmc as native
 from cmarkov._threads import map_chunks
 from cmarkov._typing import FloatArray, IntArray
-from cmarkov.chain.graph import Matrix, is_sparse
+from cmarkov.chain.graph import Matrix, is_sparse, reachable
 from cmarkov.chain.limits import check_result_size
 from cmarkov.ctmc.generator import as_dense, compressed_rows, exit_rates
 from cmarkov.ctmc.long_run import limit_distribution
@@ -92,6 +92,12 @@ class Uniformizer:
             self._square(start, times, out)
         elif stepping < _NOT_WORTH_PLANNING or self.rate * float(times[-1]) < 5000:
             self.step(start, times, out)
+        elif is_sparse(self.generator) and not (part := reachable(self.generator, start > 0)).all():
+            # What the start never leads to may be what makes the chain large or stiff.
+            smaller = Uniformizer(self.generator[part][:, part])
+            for whole, found in zip(out, smaller.solve(start[part], times, integrate), strict=True):
+                if whole is not None:
+                    whole[:, ~part], whole[:, part] = 0, found
         else:
             try:
                 limit = limit_distribution(self.generator, start)
