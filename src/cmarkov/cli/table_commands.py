@@ -67,11 +67,13 @@ def _command(subparsers: Subparsers, name: str, module: str, purpose: str) -> An
     group.add_argument(
         "--missing", action="append", default=[], metavar="TEXT", help="also means a missing value"
     )
+    group.add_argument(
+        "--spelling", choices=("merge", "exact"), help="whether labels like Up and UP are one"
+    )
     if name != "ctmc":
         group.add_argument(
             "--ties",
             choices=("refuse", "keep"),
-            default="refuse",
             help="keep takes rows with the same id and time in the file's order",
         )
     group = parser.add_argument_group("reporting")

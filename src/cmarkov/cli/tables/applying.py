@@ -10,7 +10,7 @@ import numpy as np
 from cmarkov._typing import Array
 from cmarkov.base import _AbstractHMM
 from cmarkov.cli.tables import observations
-from cmarkov.cli.tables.observations import Observations
+from cmarkov.cli.tables.observations import REMEMBERED, Observations
 from cmarkov.cli.tables.output import Results, counted, lines, open_results
 from cmarkov.cli.tables.pictures import draw_scores, draw_states
 from cmarkov.cli.tables.reading import open_table
@@ -29,9 +29,9 @@ def _opened(
     options: argparse.Namespace, whole: bool = False
 ) -> Iterator[tuple[Any, Observations, Results]]:
     with open_results(options) as results:
-        model, columns, id, time = _load(options)
-        with open_table(options, [*columns, id, time], whole) as table:
-            sequences = Sequences(table, id, time, options.ties)
+        model, columns = _load(options)
+        with open_table(options, [*columns, options.id, options.time], whole) as table:
+            sequences = Sequences(table)
             if isinstance(model, SymbolModel):
                 symbols = getattr(model, "vocabulary_", None)
                 symbols = symbols or Vocabulary(range(np.shape(model.emissionprob_)[1]))
@@ -44,8 +44,8 @@ def _opened(
                 yield model, data, results
 
 
-def _load(options: argparse.Namespace) -> tuple[Any, list[str], str | None, str | None]:
-    """The model and its columns, which the options override."""
+def _load(options: argparse.Namespace) -> tuple[Any, list[str]]:
+    """The model and its columns. Options that were not given become the model's."""
     model: Any = load(options.model)
     if not isinstance(model, _AbstractHMM):
         raise ValueError(
@@ -57,9 +57,9 @@ def _load(options: argparse.Namespace) -> tuple[Any, list[str], str | None, str 
     model.n_jobs = options.jobs
     if isinstance(model, MultinomialHMM):
         model.n_trials = None  # each row has its own total
-    saved = getattr(model, "sequence_columns_", {})
+    saved = getattr(model, "table_options_", {})
     if not isinstance(saved, dict) or not all(isinstance(x, str | None) for x in saved.values()):
-        raise ValueError(f"{options.model}: sequence_columns_ must map id and time to names")
+        raise ValueError(f"{options.model}: table_options_ must map options to text")
     if not isinstance(getattr(model, "vocabulary_", None), Vocabulary | None):
         raise ValueError(f"{options.model}: vocabulary_ must be a cmarkov.Vocabulary")
     columns = options.columns or list(map(str, getattr(model, "feature_names_in_", ())))
@@ -69,12 +69,10 @@ def _load(options: argparse.Namespace) -> tuple[Any, list[str], str | None, str 
     width = 1 if isinstance(model, SymbolModel) or emissions is None else emissions.n_features
     if len(columns) != width:
         raise ValueError(f"{options.model} reads {counted(width, 'column')}, not {len(columns)}")
-    id, time = (
-        (saved.get(name) if (given := getattr(options, name)) is None else given) or None
-        for name in ("id", "time")
-    )
-    options.id = id
-    return model, columns, id, time
+    for name in REMEMBERED:
+        given = getattr(options, name)
+        setattr(options, name, (saved.get(name) if given is None else given) or None)
+    return model, columns
 
 
 def decode(options: argparse.Namespace) -> None:

@@ -24,7 +24,7 @@ def chain(options: argparse.Namespace) -> None:
         raise ValueError("--max-gap needs --time")
     wanted = [options.state, options.id, options.time]
     with open_results(options) as results, open_table(options, wanted) as table:
-        sequences = Sequences(table, options.id, options.time, options.ties)
+        sequences = Sequences(table)
         found = read_labels(table, table.column(options.state))
         if not found.labels:
             raise ValueError(f"{table.name}: column {options.state!r} has no values")
@@ -68,7 +68,7 @@ def chain(options: argparse.Namespace) -> None:
 
 def state_named(text: str, states: Sequence[Any], flag: str) -> Any:
     """The state that an option spells."""
-    if (at := label_finder(states)(text.strip())) is None:
+    if (at := label_finder(states)(text)) is None:
         raise ValueError(f"{flag}: there is no state {text!r}; the states are {preview(states)}")
     return states[at]
 

@@ -38,7 +38,7 @@ def ctmc(options: argparse.Namespace) -> None:
     wanted = [options.id, options.time, options.state]
     wanted += [*options.covariates, *options.factors, *options.readings]
     with open_results(options) as results, open_table(options, wanted) as table:
-        sequences = Sequences(table, options.id, options.time, None)
+        sequences = Sequences(table)
         if options.unit is not None and not sequences.is_dated:
             raise ValueError(
                 f"--unit needs dates, but column {options.time!r} holds plain numbers; the rates "
@@ -98,7 +98,7 @@ def _links(items: list[str], flag: str, states: list[Any]) -> dict[Any, list[Any
         return states[-1]
 
     def is_known(text: str) -> bool:
-        return label_finder(states)(text.strip()) is not None
+        return label_finder(states)(text) is not None
 
     links: dict[Any, list[Any]] = {}
     for item in items:

@@ -34,9 +34,10 @@ class DelimitedTable(Table):
                 break
         head = head.lstrip("\ufeff")
         if "\0" in head:
+            line = head.count("\n", 0, head.index("\0")) + 1
             raise ValueError(
-                f"{self.name} is not {self.options.encoding} text; if it is UTF-16, give "
-                "--encoding utf-16"
+                f"{self.name}, line {line}: a NUL character is not text; if the file is UTF-16, "
+                "give --encoding utf-16"
             )
         header = self._header = find_header(self.name, head, self._sniff(head), wanted)
         self.names, self.separator = header.names, header.separator

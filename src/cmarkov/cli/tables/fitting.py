@@ -9,7 +9,7 @@ import numpy as np
 
 from cmarkov import hmm
 from cmarkov.cli.tables import observations
-from cmarkov.cli.tables.observations import Observations
+from cmarkov.cli.tables.observations import REMEMBERED, Observations
 from cmarkov.cli.tables.output import counted, lines, open_results
 from cmarkov.cli.tables.pictures import draw_states
 from cmarkov.cli.tables.reading import open_table
@@ -25,7 +25,7 @@ def fit(options: argparse.Namespace) -> None:
     model = _estimator(options)
     wanted = [*options.columns, options.id, options.time]
     with open_results(options) as results, open_table(options, wanted) as table:
-        sequences, vocabulary = Sequences(table, options.id, options.time, options.ties), None
+        sequences, vocabulary = Sequences(table), None
         if options.family == "categorical":
             data, vocabulary = observations.new_symbols(sequences, options.columns[0], options)
             model.n_features = len(vocabulary)
@@ -45,7 +45,7 @@ def fit(options: argparse.Namespace) -> None:
             )
         model = selection.model
         model.feature_names_in_ = np.array(options.columns, object)
-        model.sequence_columns_ = {"id": options.id, "time": options.time}
+        model.table_options_ = {name: getattr(options, name) for name in REMEMBERED}
         if vocabulary is not None:
             model.vocabulary_ = vocabulary
         results.save(model)

@@ -1,6 +1,9 @@
 """Reads a column of ids, states or symbols."""
 
 import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -8,7 +11,7 @@ import numpy as np
 
 from cmarkov._typing import Array, IntArray
 from cmarkov.chain.labels import MISSING, encode_labels
-from cmarkov.cli.tables.header import LOOKS_NUMERIC
+from cmarkov.cli.tables.header import LOOKS_NUMERIC, fold
 from cmarkov.cli.tables.table import MISSING_NUMBERS, Table
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -45,9 +48,10 @@ def distinct_texts(table: Table, expression: str) -> tuple[list[str], Array]:
 def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels:
     """Text as it is, but for spaces round it; integers if all are, and none has a leading zero."""
     raw, codes = distinct_texts(table, f"c{column}")
-    absent = {"", *table.options.missing}
-    texts = [text.strip() for text in raw]
-    words = [text for text in texts if text not in absent and not _INTEGER.fullmatch(text)]
+    absent = {"", *map(tidy, table.options.missing)}
+    texts = ["" if text in absent else text for text in map(tidy, raw)]
+    texts = _one_spelling(table, column, texts, codes)
+    words = [text for text in texts if text and not _INTEGER.fullmatch(text)]
     # Among numbers, NA is a missing value. Among words, it may be Namibia.
     markers = {word for word in words if word.lower() in MISSING_NUMBERS}
     words = [word for word in words if word not in markers]
@@ -81,6 +85,39 @@ def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels
     return found
 
 
+def tidy(text: str) -> str:
+    """Without the differences that cannot be seen: outer spaces, and how accents are encoded."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+
+
+def plainest(text: str) -> str:
+    """What the spellings Up, UP, ｕｐ and up. have in common."""
+    return (text.lower() if text.isascii() else fold(text)).rstrip(".") or text
+
+
+def _one_spelling(table: Table, column: int, texts: list[str], codes: Array) -> list[str]:
+    """Refuse labels that differ as typing slips do, or give each its commonest spelling."""
+    keys = list(map(plainest, texts))
+    if table.options.spelling == "exact" or len(set(keys)) == len(set(texts)):
+        return texts
+    counts: Counter[str] = Counter()
+    for text, count in zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True):
+        counts[text] += count
+    usual = {plainest(text): text for text in sorted(counts, key=lambda t: (counts[t], t))}
+    merged = [usual[key] for key in keys]
+    if table.options.spelling != "merge":
+        row = int(np.argmax((np.array(merged, object) != np.array(texts, object))[codes]))
+        table.refuse(
+            column,
+            row,
+            f"may be another spelling of {merged[codes[row]]!r:.60}; give --spelling merge if it "
+            "is, and --spelling exact if not",
+        )
+    return merged
+
+
 def whole_number(text: str) -> int | None:
     """The integer that pandas writes as 3.0 once a column has a gap, and R as 1e+05."""
     if not (_INTEGER.fullmatch(text) or _WHOLE.fullmatch(text)):
@@ -89,13 +126,17 @@ def whole_number(text: str) -> int | None:
     return int(value) if abs(value) < 10**18 and value % 1 == 0 else None
 
 
-def label_finder(labels: Any) -> Any:
+def label_finder(labels: Iterable[Any], merge: bool = False) -> Callable[[object], int | None]:
     """A function from a label of another file, or typed as an option, to a position, or None."""
-    exact = {str(label): at for at, label in enumerate(labels)}
+
+    def spell(label: object) -> str:
+        return plainest(tidy(str(label))) if merge else tidy(str(label))
+
+    exact = {spell(label): at for at, label in enumerate(labels)}
     loose: dict[int | None, int] = {}
 
     def find(label: object) -> int | None:
-        text = str(label)
+        text = spell(label)
         if text in exact or (number := whole_number(text)) is None:
             return exact.get(text)
         if not loose:

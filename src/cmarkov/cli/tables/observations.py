@@ -15,6 +15,9 @@ from cmarkov.cli.tables.sequences import Sequences
 from cmarkov.cli.tables.table import Table
 from cmarkov.training import Vocabulary
 
+#: The options that a fitted model keeps in ``table_options_``.
+REMEMBERED = ("id", "time", "ties", "spelling")
+
 
 class Observations(NamedTuple):
     """``X`` is in the order of ``sequences``. ``parsed`` has numeric columns in the table's."""
@@ -79,7 +82,8 @@ def known_symbols(
 def _encoded(
     sequences: Sequences, name: str, found: Labels, vocabulary: Vocabulary, refuse_unknown: bool
 ) -> Observations:
-    table, find = sequences.table, label_finder(vocabulary)
+    table = sequences.table
+    find = label_finder(vocabulary, table.options.spelling == "merge")
     other = MISSING if vocabulary.unknown is None else vocabulary.index(vocabulary.unknown)
     numbers = [other if (at := find(label)) is None else at for label in found.labels]
     codes: Any = np.array([*numbers, MISSING])[found.codes]

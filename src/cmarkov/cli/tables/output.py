@@ -57,11 +57,10 @@ class Results:
         yield figure
         with warnings.catch_warnings(record=True, action="always") as caught:
             figure.savefig(self.draft(path), format=_extension(path), dpi=150)
-        if any("missing from" in str(each.message) for each in caught) and not self._options.quiet:
-            note = (
+        if any("missing from" in str(each.message) for each in caught):
+            self._options.notes.append(
                 "Matplotlib's font lacks some letters of the plot; set font.family in matplotlibrc"
             )
-            print(f"cmarkov {self._options.command}: note: {note}", file=sys.stderr)
 
     def publish(self) -> None:
         closed: BrokenPipeError | None = None
@@ -85,6 +84,7 @@ class Results:
 @contextmanager
 def open_results(options: argparse.Namespace) -> Iterator[Results]:
     """Checks the output paths before the work, and publishes the results after it."""
+    options.notes = []
     _check_paths(options)
     if options.plot is not None:
         if _extension(options.plot) not in PLOT_FORMATS:
@@ -97,6 +97,8 @@ def open_results(options: argparse.Namespace) -> Iterator[Results]:
         results = Results(options, folder)
         yield results
         results.publish()
+    for note in () if options.quiet else options.notes:
+        print(f"cmarkov {options.command}: note: {_harmless(note)}", file=sys.stderr)
 
 
 def lines(rows: Sequence[Sequence[str]], left: int = 1) -> str:

@@ -27,9 +27,8 @@ class Sequences:
         times: each sorted row's time, or None.
     """
 
-    def __init__(self, table: Table, id: str | None, time: str | None, ties: str | None) -> None:
-        """``ties`` is "refuse" or "keep", or None for a command that has no such option."""
-        self.table = table
+    def __init__(self, table: Table) -> None:
+        self.table, id, time = table, table.options.id, table.options.time
         self.ids: list[Any] = [None]
         self.lengths, self.rows = np.array([table.n_rows]), np.arange(table.n_rows)
         self.times: Array | None = None
@@ -50,8 +49,8 @@ class Sequences:
         self.lengths, self.rows = events.lengths, events.rows
         if time is not None:
             self.times = events.stamps
-            if ties != "keep":
-                self._refuse_ties(events.stamps, ties is not None)
+            if getattr(table.options, "ties", None) != "keep":
+                self._refuse_ties(events.stamps, hasattr(table.options, "ties"))
 
     @property
     def is_dated(self) -> bool:

@@ -3,7 +3,6 @@
 import argparse
 import os
 import shutil
-import sys
 from collections.abc import Sequence
 from typing import IO, NoReturn
 
@@ -56,8 +55,8 @@ class Table:
         )
 
     def note(self, text: str) -> None:
-        if not self.options.quiet:
-            print(f"cmarkov {self.options.command}: note: {self.name}: {text}", file=sys.stderr)
+        """Tell the user, once the command has succeeded, how something was read."""
+        self.options.notes.append(f"{self.name}: {text}")
 
     def _chosen(self, wanted: Sequence[str], whole: bool) -> list[int]:
         """The columns to load."""
