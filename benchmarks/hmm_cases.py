@@ -20,8 +20,8 @@ def transitions(kind: str, n_states: int, random: np.random.Generator) -> np.nda
 
 
 def left_to_right(n_states: int, length: float) -> np.ndarray:
-    """A chain that passes through its states in about `length` steps."""
-    leave = min(n_states / length, 0.5)
+    """A chain that usually reaches its last state within `length` steps."""
+    leave = min(2 * n_states / length, 0.5)
     matrix = (1 - leave) * np.eye(n_states) + leave * np.eye(n_states, k=1)
     matrix[-1, -1] = 1
     return matrix

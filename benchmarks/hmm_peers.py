@@ -166,10 +166,12 @@ def time_beside_peers(
     peers |= {"deeptime": deeptime_calls(case), "dynamax": dynamax_calls(case)}
     for name, calls in peers.items():
         try:
-            right = operation in calls and agrees(case, operation, expected, calls[operation]())
-        except (ValueError, RuntimeError):
-            right = False
-        if right:
+            answer = calls[operation]()
+        except (KeyError, ValueError, RuntimeError):
+            continue
+        if answer is not None and np.isnan(answer).any():
+            continue
+        if agrees(case, operation, expected, answer):
             times[name] = per_step(case, operation, calls[operation], budget)
         elif name == "hmmlearn log":
             raise AssertionError(f"cmarkov and hmmlearn disagree on {operation}")

@@ -5,6 +5,8 @@ Usage: python benchmarks/hmm_speed.py [words that a row's name must hold]
 
 import harness  # isort: skip
 
+from functools import partial
+
 import hmm_peers
 import numpy as np
 import scipy.sparse
@@ -99,6 +101,40 @@ def sparse() -> None:
         harness.print_row(f"{name}: {operation}", ours, {"hmmlearn": theirs}, {"hmmlearn": 200})
 
 
+def pruning() -> None:
+    """Beside cmarkov's own exact decoding, since no peer prunes."""
+    for name, options in (("beam=5", {"beam": 5}), ("top_k=10", {"top_k": 10})):
+        if not harness.selected(name := f"Pruned Viterbi, 300 Gaussian states, {name}"):
+            continue
+        case = make_case(300, 5000, "sticky", 3, "diag")
+        case.emissions *= 5  # states far enough apart for most to be out of the running
+        model = estimator(hmm, case, n_jobs=1)
+        case.X = model.sample(5000, random_state=0)[0]
+        exact, pruned = (
+            hmm_peers.per_step(case, VITERBI, partial(model.decode, case.X, **each))
+            for each in ({}, options)
+        )
+        harness.print_row(name, pruned, {"exact": exact})
+
+
+def arithmetic_limit() -> None:
+    """Of a large BLAS product. A step is K² operations to score, 2K² to decode, 3K² in EM."""
+    if not harness.selected("arithmetic limit"):
+        return
+    square = np.ones((1000, 1000))
+    per_operation = harness.best_time(lambda: square @ square, 1.0)
+    print(f"\n### Share of the arithmetic limit ({1 / per_operation:.1f} operations a ns)\n")
+    print(f"| States | {SCORE} | {EM} | {VITERBI} |\n|---|---|---|---|")
+    for n_states in (16, 64, 256):
+        case = make_case(n_states, 8_000_000 // n_states)
+        calls, shares = hmm_peers.estimator_calls(hmm, case, n_jobs=1), []
+        for operation, passes in ((SCORE, 1), (EM, 3), (VITERBI, 2)):
+            limit = passes * n_states**2 * per_operation
+            taken = hmm_peers.per_step(case, operation, calls[operation])
+            shares.append(f"{limit / taken:.0%} ({limit:.0f} of {taken:.0f} ns)")
+        print(f"| {n_states} | {' | '.join(shares)} |")
+
+
 def two_threads() -> None:
     print("\n### Two threads, per step\n\n| Work | One thread | Two | Ratio |\n|---|---|---|---|")
     for name, n_states, lengths in (
@@ -123,4 +159,6 @@ if __name__ == "__main__":
     one_thread()
     sparse()
     single_call()
+    pruning()
+    arithmetic_limit()
     two_threads()

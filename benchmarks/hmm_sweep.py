@@ -55,7 +55,7 @@ def main(seed: int = 0, n_shapes: int = 30) -> None:
             if operation == "EM iteration" and not has_rows_to_fit(case):
                 continue
             ours, peers = hmm_peers.time_beside_peers(case, operation, budget=0.02)
-            if not peers:
+            if "hmmlearn log" not in peers:  # it fails on a state that the data never visit
                 continue
             fastest = min(peers, key=peers.get)
             hmmlearn = min(cost for peer, cost in peers.items() if peer.startswith("hmmlearn"))

@@ -100,3 +100,30 @@ def test_transition_weights_that_round_halfway(isa):
     decoded = inference.viterbi(np.ones(4), transmat, logs)
     assert decoded.log_prob[0] == log_prob
     assert_array_equal(decoded.states, path)
+
+
+@pytest.mark.parametrize("n_states", [2, 5, 24])
+@pytest.mark.parametrize("kind", reference.CHAIN_KINDS)
+def test_two_threads_decode_one_sequence_as_one_does(isa, n_states, kind):
+    rng = np.random.default_rng(n_states)
+    start, transmat = reference.random_chain(rng, n_states, kind)
+    shape = (500_000 // n_states, n_states)
+    halfway = np.round(rng.normal(-9, 1, shape) * 2.0**36) / 2.0**36
+    tied = np.log(rng.choice([0.2, 0.3, 0.6], shape))
+    drifting = rng.normal(np.linspace(3, -1, shape[0])[:, None], 1, shape)
+    for logs in (halfway, tied, drifting):
+        log_prob, path = _hmmc.viterbi(start, transmat, logs)
+        decoded = inference.viterbi(start, transmat, logs, n_jobs=2)
+        assert decoded.log_prob[0] == log_prob
+        assert_array_equal(decoded.states, path)
+
+
+@pytest.mark.parametrize("row", [10, 50_000, 110_000, 190_000, 199_999])
+def test_two_threads_find_the_impossible_or_invalid_row(row):
+    chain, logs = ([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]]), np.full((200_000, 2), -1.0)
+    logs[row] = -np.inf
+    with pytest.raises(ValueError, match=f"row {row}"):
+        inference.viterbi(*chain, logs, n_jobs=2)
+    logs[row] = np.nan
+    with pytest.raises(ValueError, match=str(row)):
+        inference.viterbi(*chain, logs, n_jobs=2)

@@ -54,6 +54,12 @@ typedef struct {
     double *occupancy, *observed, *first, *second;
 } sums;
 
+/* What decides whether Viterbi's rows would round alike at other scores. */
+typedef struct {
+    double least, most; /* of the finite scores; `most` also after their emissions */
+    int round_alike;
+} survey;
+
 typedef struct job job;
 
 typedef struct {
@@ -105,7 +111,8 @@ struct job {
     double *constants, *coefficients, *negated_rates, *log_factorials;
 
     segment *segments;
-    int64_t *guesses;
+    int64_t *guesses; /* Viterbi, by block: the state that its trace assumed at its end */
+    survey *surveys;  /* likewise, for the blocks that the second worker decoded */
     int n_workers;
     worker workers[2];
 };

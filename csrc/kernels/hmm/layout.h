@@ -69,7 +69,7 @@ static void measure(job *job) {
 
     job->row_cost = row_cost(p);
     job->capacity = block_capacity(job);
-    int halves = p->task == CM_SCORE || is_smoothing(p->task);
+    int halves = p->task == CM_SCORE || keeps_checkpoints(p->task);
     job->n_workers = halves && job->longest > job->capacity ? 2 : 1;
 }
 
@@ -149,7 +149,10 @@ static void lay_out_worker(job *job, arena *a, worker *w) {
     if (job->longest > job->capacity && keeps_checkpoints(task)) {
         ptrdiff_t blocks = job->longest / (job->capacity / 2) + 3;
         w->checkpoints = take_doubles(a, blocks * wide);
-        if (task == CM_VITERBI) job->guesses = take(a, blocks, sizeof(int64_t));
+        if (task == CM_VITERBI && w == job->workers) {
+            job->guesses = take(a, blocks, sizeof(int64_t));
+            job->surveys = take(a, blocks, sizeof(survey));
+        }
     }
 }
 

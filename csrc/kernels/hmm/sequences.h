@@ -129,11 +129,15 @@ static void run_half(void *argument) {
 /* Starting a thread costs about as much as this many operations. */
 #define THREAD_COST 4e6
 
+CM_INLINE int has_second_thread(const job *job, const division *d) {
+    return job->problem.host.run_both && (double)d->steps * job->row_cost > 2 * THREAD_COST;
+}
+
 static int run_halves(half halves[2], int (*task)(half *)) {
     const job *job = halves->worker->job;
     const cm_host *host = &job->problem.host;
     halves[0].task = halves[1].task = task;
-    if (host->run_both && (double)halves->division.steps * job->row_cost > 2 * THREAD_COST) {
+    if (has_second_thread(job, &halves->division)) {
         host->run_both(host->context, run_half, &halves[0], &halves[1]);
     } else {
         run_half(&halves[0]);

@@ -16,40 +16,59 @@ CM_INLINE grid grid_around(double score) {
     return score < 0 ? (grid){-2 * power, -power} : (grid){power, 2 * power};
 }
 
-/* Whether adding any log weight rounds alike at two scores that are `offset` apart. */
-static int weights_round_alike(const worker *w, grid on, double offset) {
+CM_INLINE double spacing_of(grid on) { return (on.high - on.low) * DBL_EPSILON; }
+
+/* Bit i is set if adding lane i of x to a point on the grid does not fall halfway. */
+CM_INLINE int rounds_alike(grid on, vec point, vec x) {
+    vec step = v_set(spacing_of(on)), sum = v_add(point, x);
+    /* A sum below the grid leads to no score on it, so its rounding does not matter. */
+    return m_bits(v_eq(v_add(v_add(point, step), x), v_add(sum, step))) |
+           m_bits(v_lt(sum, v_set(on.low)));
+}
+
+static int weights_round_alike(const worker *w, grid on) {
     const tiles *matrix = &w->matrix[FORWARD];
-    double spacing = (on.high - on.low) * DBL_EPSILON;
-    if (fmod(offset, 2 * spacing) == 0) return 1;
-    vec even = v_set((on.low + on.high) / 2), step = v_set(spacing);
     int lanes = ALL_LANES;
-    for (ptrdiff_t at = 0; at < value_count(w->job, matrix); at += W) {
-        vec weight = v_load(matrix->values + at);
-        lanes &= m_bits(v_eq(v_add(v_add(even, step), weight), v_add(v_add(even, weight), step)));
-    }
+    for (ptrdiff_t at = 0; at < value_count(w->job, matrix); at += W)
+        lanes &= rounds_alike(on, v_set((on.low + on.high) / 2), v_load(matrix->values + at));
     return lanes == ALL_LANES;
 }
 
-/* Adds `offset` to the part's rows, and tells whether that made them the true ones. */
-static int shift_rows(worker *w, stream part, grid on, double offset) {
-    ptrdiff_t padded = w->job->padded, end = (part.row + part.remaining + 1) * padded;
+/* Surveys the lattice rows from `first` to `last` as they are, and adds `offset` to them. */
+static survey shift_rows(worker *w, ptrdiff_t first, ptrdiff_t last, double offset) {
+    ptrdiff_t padded = w->job->padded;
     double *lattice = w->lattice[FORWARD];
     const double *emissions = w->emissions;
-    /* A score below this cannot lead to any in range, so its rounding does not matter. */
-    double beaten = on.low + fmax(offset, 0) + 1;
-    vec shift = v_set(offset), least = v_set(INFINITY), most = v_set(-INFINITY);
+    grid on = grid_around(max_of(lattice + first * padded, w->job->n_states));
+    vec least = v_set(INFINITY), most = v_set(-INFINITY);
     int lanes = ALL_LANES;
-    for (ptrdiff_t at = part.row * padded; at < end; at += W) {
-        vec guessed = v_load(lattice + at), emission = v_load(emissions + at);
-        vec shifted = v_add(guessed, shift), score = v_add(shifted, emission);
-        v_store(lattice + at, shifted);
-        vec expected = v_add(v_add(guessed, emission), shift);
-        lanes &= m_bits(v_eq(v_max(score, v_set(beaten)), v_max(expected, v_set(beaten))));
-        most = v_max(most, v_max(shifted, score));
-        least = v_min(least, v_select(v_eq(shifted, v_set(-INFINITY)), v_set(INFINITY), shifted));
+    for (ptrdiff_t at = first * padded; at < (last + 1) * padded; at += W) {
+        vec score = v_load(lattice + at), emission = v_load(emissions + at);
+        v_store(lattice + at, v_add(score, v_set(offset)));
+        lanes &= rounds_alike(on, score, emission);
+        most = v_max(most, v_max(score, v_add(score, emission)));
+        least = v_min(least, v_select(v_eq(score, v_set(-INFINITY)), v_set(INFINITY), score));
     }
-    return lanes == ALL_LANES && v_hmin(least) > beaten + w->job->largest_log_weight + 1 &&
-           v_hmax(most) < on.high + fmin(offset, 0) - 1;
+    return (survey){v_hmin(least), v_hmax(most), lanes == ALL_LANES};
+}
+
+/* Whether the recursion, started `offset` higher, gives the surveyed rows `offset` higher. */
+static int survives_shift(const worker *w, survey rows, double offset) {
+    grid on = grid_around(rows.most);
+    if (!(fabs(rows.most) >= NARROWEST_GRID && rows.most + fmax(offset, 0) + 1 < on.high &&
+          rows.least + fmin(offset, 0) - 1 - w->job->largest_log_weight > on.low))
+        return 0;
+    /* Halfway sums round to the even neighbour, which an even shift preserves. */
+    return fmod(offset, 2 * spacing_of(on)) == 0 ||
+           (rows.round_alike && weights_round_alike(w, on));
+}
+
+/* The constant by which a row exceeds a guessed one, or NaN if there is none. */
+static double offset_between(ptrdiff_t n_states, const double *row, const double *guessed) {
+    double offset = max_of(row, n_states) - max_of(guessed, n_states);
+    int parallel = 1;
+    for (ptrdiff_t k = 0; k < n_states; k++) parallel &= guessed[k] + offset == row[k];
+    return parallel ? offset : NAN;
 }
 
 /* As `repair`, for rows that are right but for a constant. */
@@ -61,13 +80,10 @@ static ptrdiff_t repair_maxima(sweep *sweep, stream part) {
         double *end = w->lattice[FORWARD] + (part.row + REPAIR_STRIDE) * w->job->padded;
         copy_row(w->job, LOGS, end, guessed);
         advance_one(sweep, &part, REPAIR_STRIDE);
-        double top = max_of(end, n_states), offset = top - max_of(guessed, n_states);
-        int parallel = fabs(top) >= NARROWEST_GRID;
-        for (ptrdiff_t k = 0; k < n_states; k++) parallel &= guessed[k] + offset == end[k];
-        if (!parallel) continue;
-        grid on = grid_around(top);
+        double offset = offset_between(n_states, end, guessed);
+        if (offset != offset) continue;
         copy_row(w->job, LOGS, guessed, end);
-        if (!shift_rows(w, part, on, offset) || !weights_round_alike(w, on, offset))
+        if (!survives_shift(w, shift_rows(w, part.row, part.row + part.remaining, offset), offset))
             advance_one(sweep, &part, part.remaining);
         break;
     }
