@@ -113,7 +113,7 @@ def test_a_constant_rate_follows_drift():
 
 
 def test_what_one_batch_lacks_stays_possible():
-    model = hmm.CategoricalHMM(2, n_features=3, random_state=0)
+    model = hmm.CategoricalHMM(2, n_features=3, random_state=0).partial_fit([0, 1, 2])
     model.partial_fit([0, 0, 0], states=[0, 0, 0], learning_rate=1)
     model.partial_fit([2, 1], states=[1, 0], learning_rate=1)
     assert_allclose(model.emissionprob_, [[0, 1, 0], [0, 0, 1]], atol=1e-20)

@@ -9,7 +9,7 @@ from cmarkov._native import forecast as native
 from cmarkov._typing import ArrayLike, FloatArray
 from cmarkov.base.estimator import check_integer
 from cmarkov.base.hooks import is_overridden
-from cmarkov.emissions import Categorical, Gaussian, Multinomial, Poisson
+from cmarkov.emissions import Categorical, Emissions, Gaussian, Multinomial, Poisson
 from cmarkov.inference.blocks import last_filtered
 from cmarkov.inference.problem import Model
 
@@ -96,7 +96,11 @@ def per_state(model: "_AbstractHMM") -> tuple[Any, Any, Any]:
         if means.ndim != 2 or len(means) != model.n_components or variances.shape != means.shape:
             raise ValueError("_observation_moments must return two (n_components, D) arrays")
         return means, variances, None
-    family = None if has_custom_density(model) else model._emissions()
+    return family_moments(None if has_custom_density(model) else model._emissions())
+
+
+def family_moments(family: Emissions | None) -> tuple[Any, Any, Any]:
+    """`per_state` of a built-in family."""
     if isinstance(family, Categorical):
         return None, None, family.probabilities
     if isinstance(family, Poisson):

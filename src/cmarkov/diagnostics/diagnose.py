@@ -43,8 +43,8 @@ def diagnose_hmm(
         model: any estimator of `cmarkov.hmm` or `cmarkov.vhmm`, or a subclass of their bases.
         X, lengths: the training data, or new data to check the model against.
         state_names: one label per state; by default the model's ``state_names_``, if any.
-        symbol_names: one label per symbol, or per feature if the model has no symbols. Pass the
-            `Vocabulary` that encoded X to have its unknown symbol counted.
+        symbol_names: one label per symbol, or per feature if the model has no symbols. By
+            default the model's ``vocabulary_``, whose unknown symbol is counted, or its columns.
     """
     if not isinstance(model, _AbstractHMM):
         raise TypeError(f"diagnose_hmm needs a cmarkov HMM, not {type(model).__name__}")
@@ -55,8 +55,10 @@ def diagnose_hmm(
     states = Names.of_states(model, state_names)
     if symbol_names is None and problem[0].density.family != densities.TABLE:
         symbol_names = getattr(model, "feature_names_in_", None)
+    own = symbol_names is None and table is not None and hasattr(model, "vocabulary_")
+    symbol_names = vars(model)["vocabulary_"] if own else symbol_names
     columns = Names("feature" if table is None else "symbol", symbol_names)
-    if emissions is not None:
+    if emissions is not None and not own:  # a vocabulary may go beyond the symbols fitted
         columns.require("symbol_names", emissions.n_features)
     evidence = gather(*problem, n_jobs)
 
@@ -84,7 +86,7 @@ def diagnose_hmm(
     sparsity = perplexity = top_symbols = None
     if table is not None:
         sparsity, perplexity, likeliest = concentration(table)
-        labels = columns.labels or range(table.shape[1])
+        labels = [*(columns.labels or ()), *range(len(columns.labels or ()), table.shape[1])]
         top_symbols = [
             [str(labels[symbol]) for symbol in top if row[symbol] > 0]
             for row, top in zip(table, likeliest.tolist(), strict=True)

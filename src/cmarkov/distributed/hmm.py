@@ -12,6 +12,7 @@ from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.base import _AbstractHMM, training
 from cmarkov.base.abstract import _column_names
 from cmarkov.base.expectations import Expectations
+from cmarkov.base.joining import joined
 from cmarkov.distributed import partitions, start
 
 Model = TypeVar("Model", bound=_AbstractHMM)
@@ -134,28 +135,19 @@ def _read(partition: Any, packed: bytes) -> _Batch | None:
         if len(partition) not in (2, 3):
             raise ValueError("a tuple must be (X, lengths) or (X, lengths, sample_weight)")
         (X, lengths), weights = partition[:2], partition[2] if len(partition) == 3 else None
-        names = _column_names(X)
     else:
-        X, lengths, names = _joined(model, list(partition))
-        weights = None
+        (X, lengths), weights = _joined(list(partition)), None
     if not len(X) or (weights is not None and not np.any(weights)):
         return None
     table, lengths, weights = model._training_data(X, lengths, weights)
-    return _Batch(table, lengths, weights, names)
+    return _Batch(table, lengths, weights, _column_names(X))
 
 
-def _joined(model: Any, sequences: list[Any]) -> tuple[Array, list[int], list[Any] | None]:
+def _joined(sequences: list[Any]) -> tuple[Array, list[int]]:
     for index, sequence in enumerate(sequences):
         if not hasattr(sequence, "__len__"):
             raise ValueError(f"item {index} is {sequence!r:.60}, but each must be a whole sequence")
-    filled = [sequence for sequence in sequences if len(sequence)]
-    if not filled:
-        return np.empty(0), [], None
-    names = _column_names(filled[0])
-    if names is not None and any(_column_names(sequence) != names for sequence in filled):
-        raise ValueError(f"not every sequence has the columns {names}, in that order")
-    tables = [model._table(sequence) for sequence in filled]
-    return np.concatenate(tables), [len(sequence) for sequence in sequences], names
+    return joined(sequences, "item {}")
 
 
 def _outline(batch: _Batch | None) -> tuple[int, int, Any]:

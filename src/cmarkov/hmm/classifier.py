@@ -6,13 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from cmarkov._checks import as_lengths, as_table, check_distributions
-from cmarkov._typing import Array, ArrayLike, FloatArray
+from cmarkov._checks import as_lengths, check_distributions
+from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray
 from cmarkov.base import _AbstractHMM
 from cmarkov.base.estimator import Estimator, not_fitted
+from cmarkov.base.joining import joined
+from cmarkov.base.smoothed_fit import fit_smoothed
 from cmarkov.emissions.categorical import count_symbols
 from cmarkov.emissions.parameters import non_negative
 from cmarkov.hmm.categorical import CategoricalHMM, SymbolModel
+from cmarkov.hmm.multinomial import MultinomialHMM
+from cmarkov.hmm.poisson import PoissonHMM
 
 
 class HMMClassifier(Estimator):
@@ -27,6 +31,7 @@ class HMMClassifier(Estimator):
             "uniform". By default the class's share of the training sequences.
         smoothing: a count added to every symbol in every state of a `CategoricalHMM` with no prior
             of its own, so that a symbol which one class never showed does not rule it out.
+            Multinomial and Poisson models are smoothed by it as in ``fit_labeled``.
 
     Attributes:
         classes_: the sorted labels.
@@ -59,7 +64,9 @@ class HMMClassifier(Estimator):
         for code, label in enumerate(classes.tolist()):
             model = copy.deepcopy(template)
             try:
-                models.append(model.fit(table[row_codes == code], sizes[codes == code]))
+                models.append(
+                    self._fit_class(model, table[row_codes == code], sizes[codes == code])
+                )
             except ValueError as error:
                 raise ValueError(f"among the sequences of class {label!r}: {error}") from error
             if columns is not None:
@@ -93,6 +100,12 @@ class HMMClassifier(Estimator):
         """The share of sequences that are classified as ``y``."""
         predicted = self.predict(X, lengths)
         return float(np.mean(predicted == _labels(y, len(predicted))))
+
+    def _fit_class(self, model: _AbstractHMM, rows: Array, sizes: IntArray) -> _AbstractHMM:
+        if not (self.smoothing and isinstance(model, MultinomialHMM | PoissonHMM)):
+            return model.fit(rows, sizes)
+        fit_smoothed(model, *model._training_data(rows, sizes)[:2], float(self.smoothing))
+        return model
 
     def _joint(self, X: Any, lengths: ArrayLike | None) -> FloatArray:
         """log P(sequence, class), less the largest for that sequence."""
@@ -129,6 +142,10 @@ class HMMClassifier(Estimator):
             template.n_features = count_symbols(table)
         if isinstance(template, CategoricalHMM) and np.array_equal(template.emissionprob_prior, 1):
             template.emissionprob_prior = 1 + smoothing.item()
+
+    def __sklearn_clone__(self) -> Self:
+        # A plain clone would drop what was set on the estimator, such as forbidden transitions.
+        return type(self)(**copy.deepcopy(self.get_params(deep=False)))
 
     def __sklearn_tags__(self) -> Any:
         from importlib import import_module
@@ -172,27 +189,14 @@ def _end_to_end(X: Any, lengths: ArrayLike | None) -> tuple[Any, ArrayLike]:
     sequences = [] if hasattr(X, "columns") else list(X)
     if not sequences or not all(hasattr(each, "__len__") for each in sequences):
         raise ValueError("pass lengths, or X as a list of sequences")
-    tables = [as_table(each, f"X[{index}]") for index, each in enumerate(sequences)]
-    filled = [index for index, table in enumerate(tables) if len(table)] or [0]
-    names = [list(getattr(sequences[index], "columns", ())) for index in filled]
-    for index, own in zip(filled, names, strict=True):
-        if tables[index].shape[1] != tables[filled[0]].shape[1] or own != names[0]:
-            raise ValueError(f"X[{index}] has other columns than X[{filled[0]}]")
-    rows: Any = np.concatenate([tables[index] for index in filled])
-    if names[0]:
-        rows = rows.view(_NamedTable)
-        rows.columns = names[0]
-    return rows, [len(table) for table in tables]
-
-
-class _NamedTable(np.ndarray[Any, Any]):
-    """Carries the column names of joined data frames to the estimators, which check them."""
-
-    columns: list[Any]
+    return joined(sequences, "X[{}]")
 
 
 def _labels(y: ArrayLike, n_sequences: int) -> Array:
     labels = np.asarray(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        plain = all(isinstance(label, str) for label in y)  # NumPy spells NaN and 1 as text
+        labels = labels if plain else np.array(y, object)
     if labels.shape != (n_sequences,) or not n_sequences:
         raise ValueError(
             f"y must have one label for each of the {n_sequences} sequences, not shape "

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cmarkov._checks import as_doubles, as_table, require_weights
+from cmarkov._loaded import loaded
 from cmarkov._native import stream as native
 from cmarkov._typing import Array, ArrayLike, FloatArray
 from cmarkov.inference import errors
@@ -77,7 +78,8 @@ class Filter(native.Filter):
 
     def _as_row(self, x: Any) -> Array:
         given = self._density.parameters is None
-        if x is None or (not given and isinstance(x, float) and x != x):
+        missing = x is None or x is loaded("pandas", "NA")
+        if missing or (not given and isinstance(x, float) and x != x):
             return np.full(self._width, 0.0 if given else np.nan)
         shape = np.shape(x)
         if len(shape) > 1 and shape[:-1] != (1,):

@@ -12,10 +12,10 @@ import numpy as np
 from cmarkov._checks import as_lengths
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray
 from cmarkov.base import _AbstractHMM
+from cmarkov.base.abstract import _column_names
 from cmarkov.diagnostics import Report
 from cmarkov.diagnostics.advice import Names, percent
 from cmarkov.emissions import Categorical
-from cmarkov.inference import engine
 from cmarkov.plot._axes import axes_or_new, literal, pyplot
 
 if TYPE_CHECKING:
@@ -47,12 +47,12 @@ def plot_states(
     sequences.
 
     Args:
-        feature: the index of a column, or its name if the model was fitted on a data frame.
+        feature: the index of a column, or its name in X or in the data that were fitted.
         times: increasing numbers or dates, one per row. By default the row numbers.
     """
-    states, table = model.predict(X, lengths), model._table(X)
     names = _state_names(model, state_names)
-    columns = list(getattr(model, "feature_names_in_", ()))
+    states, table = model.predict(X, lengths), model._table(X)
+    columns = _column_names(X) or list(getattr(model, "feature_names_in_", ()))
     column = columns.index(feature) if isinstance(feature, str) and feature in columns else feature
     if not isinstance(column, int | np.integer) or not 0 <= column < table.shape[1]:
         known = f" or one of {columns}" if columns else ""
@@ -63,6 +63,8 @@ def plot_states(
     _shade(ax, axis, states, colours)
     are_symbols = isinstance(model._emissions(), Categorical)
     _trace(ax, axis, table[:, column], are_symbols)
+    if are_symbols and hasattr(model, "vocabulary_"):
+        ax.set_yticks(*_ticks([literal(label) for label in model.vocabulary_], _MAX_TICKS // 2))
     default = "symbol" if are_symbols else f"feature {column}" if table.shape[1] > 1 else "value"
     ax.set_ylabel(literal(columns[column]) if columns else default)
     _key(ax, names, 1 - _TINT * (1 - colours))
@@ -84,13 +86,9 @@ def plot_posteriors(
     ``filtered`` shows what was known at each step, with no look-ahead. Where a pixel covers several
     steps it shows their mean. ``times`` is as in `plot_states`.
     """
-    problem = model._problem(X, lengths)
     names = _state_names(model, state_names)
-    axis = _TimeAxis(len(problem[1]), lengths, times)
-    if filtered:
-        rows = engine.filter(*problem, running=False, n_jobs=model.n_jobs).probabilities
-    else:
-        rows = engine.smooth(*problem, n_jobs=model.n_jobs).posteriors
+    rows = (model.filter_proba if filtered else model.predict_proba)(X, lengths)
+    axis = _TimeAxis(len(rows), lengths, times)
     shares = np.add.reduceat(rows, axis.cuts[:-1]).T / np.diff(axis.cuts)
     stacked = len(names) <= len(_COLOURS)
     ax = axis.prepare(ax, 2.6 if stacked else 4.5)
@@ -114,7 +112,10 @@ def plot_convergence(model: _AbstractHMM, *, ax: "Axes | None" = None) -> "Axes"
     """The objective at each iteration of the last fit, with its gains on a log scale."""
     history = np.array(model.monitor_.history, np.float64)
     if not len(history):
-        raise ValueError("the model has no iterations to show: call fit first")
+        raise ValueError(
+            "the model has no iterations to show: call fit first; partial_fit and a fit to fully "
+            "labelled rows record none"
+        )
     ax = axes_or_new(ax, (7, 3.6))
     iterations = np.arange(1, len(history) + 1)
     marker = "o" if len(history) <= 60 else ""
@@ -270,6 +271,8 @@ def _checked_times(times: ArrayLike, n_rows: int) -> Array:
 
 
 def _state_names(model: _AbstractHMM, given: Iterable[Any] | None) -> list[str]:
+    if not isinstance(model, _AbstractHMM):
+        raise TypeError(f"expected a cmarkov HMM, not {type(model).__name__}")
     names = Names.of_states(model, given)
     return [literal(names.label(state)) for state in range(model.n_components)]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import is_sparse
-from cmarkov._typing import FloatArray
+from cmarkov._typing import FloatArray, IntArray
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.base.hooks import is_overridden
 from cmarkov.base.smoothing import support
@@ -67,6 +67,15 @@ def rows_scaled(matrix: Any, factors: FloatArray) -> Any:
     scaled = matrix.tocsr().astype(np.float64)
     scaled.data *= factors.repeat(np.diff(scaled.indptr))
     return scaled
+
+
+def reordered(name: str, values: Any, order: IntArray) -> Any:
+    """A parameter with its states in this order, on both axes if it is a transition matrix."""
+    values = values.tocsr() if is_sparse(values) else np.asarray(values)
+    if not name.startswith("transmat"):
+        return values[order]
+    square = values[order][:, order]
+    return square.sorted_indices() if is_sparse(square) else np.ascontiguousarray(square)
 
 
 def row_sums(matrix: Any) -> FloatArray:

@@ -88,16 +88,19 @@ def count_emissions(data: Labeled, emissions: Emissions) -> tuple[Moments, bool]
     return Moments(occupancy, None, first, second, centers), not skipped
 
 
-def check_allowed(data: Labeled, counts: Expectations, chain: tuple[Any, Any, Any]) -> None:
+def check_allowed(data: Labeled, counts: Expectations, model: Any) -> None:
     """Raise ImpossibleSequenceError where the labels take a step of probability zero."""
-    startprob, transmat, endprob = chain
+    startprob, transmat, endprob = model._chain()
     states, ends = data.states, np.cumsum(data.lengths)
 
     def refuse(rows: IntArray, forbidden: Array, cause: str) -> None:
         for row in rows[forbidden & (states[rows] >= 0)][:1]:
             sequence = int(ends.searchsorted(row, "right"))
             step = int(row - ends[sequence] + data.lengths[sequence])
-            cause = cause.format(before=states[row - 1], state=states[row])
+            names = getattr(model, "state_names_", range(len(startprob)))
+            cause = cause.format(
+                before=repr(names[states[row - 1]]), state=repr(names[states[row]])
+            )
             raise ImpossibleSequenceError(sequence, step, f"its labels {cause}")
 
     if counts["start"][startprob == 0].any():

@@ -12,7 +12,7 @@ from cmarkov.base.estimator import check_integer
 from cmarkov.emissions import Gaussian, GaussianMixture, Poisson
 from cmarkov.emissions.categorical import ProbabilityTable
 from cmarkov.training.attributes import all_or_nothing
-from cmarkov.training.vocabulary import Vocabulary, as_vocabulary
+from cmarkov.training.vocabulary import Vocabulary, as_vocabulary, has_numbers
 
 
 def set_start(model: Any, state: Any, probability: float) -> None:
@@ -57,8 +57,8 @@ def _state(model: Any, state: Any) -> int:
 
 
 def _position(what: str, key: Any, size: int, names: Any) -> int:
-    """An integer is a position. Anything else is looked up among the names."""
-    if names is not None and not isinstance(key, int | np.integer):
+    """An integer is a position, unless the names are integers. Anything else is a name."""
+    if names is not None and (not isinstance(key, int | np.integer) or has_numbers(names)):
         key = as_vocabulary(names).index(key, what)
     return check_integer(what, key, 0, size - 1)
 

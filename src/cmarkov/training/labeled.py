@@ -21,7 +21,7 @@ from cmarkov.hmm.categorical import SymbolModel
 from cmarkov.inference import engine
 from cmarkov.training import attributes, counting, seeding
 from cmarkov.training.counting import Labeled
-from cmarkov.training.vocabulary import Vocabulary, as_vocabulary
+from cmarkov.training.vocabulary import Vocabulary, as_vocabulary, has_numbers, one_column
 
 #: What ``smoothing="auto"`` chooses from.
 SMOOTHING_GRID = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 1.0, 3.0, 10.0)
@@ -40,6 +40,7 @@ def fit_labeled(
 ) -> None:
     candidates = _candidates(amount, validation)
     with attributes.all_or_nothing(model):
+        _forget_stale_names(model, states)
         data = read_labeled(model, X, states, lengths, sample_weight)
         columns = model._training_columns(X)
         vars(model).pop("smoothing_scores_", None)
@@ -72,6 +73,23 @@ def read_labeled(model: Any, X: Any, states: Any, lengths: Any, sample_weight: A
     return Labeled(table, labels[kept], sizes, weights)
 
 
+def start_from_labels(model: Any, data: Labeled, columns: Array | None) -> None:
+    """Fit as `fit_labeled` does by default."""
+    _Fit(model, data, columns, 0.5).run(progress=False)
+
+
+def _forget_stale_names(model: Any, states: Any) -> None:
+    """A fitted model that starts afresh may do so with other states."""
+    afresh = "converged_" in vars(model) and set(model.params) <= set(model.init_params)
+    if not afresh or "state_names_" not in vars(model):
+        return
+    known, states = as_vocabulary(model.state_names_), _label_column(states)
+    names = [] if _are_integers(states) else _names(_distinct(states)[0])
+    others = len(names) == model.n_components and not all(name in known for name in names)
+    if others or len(known) != model.n_components:
+        del model.state_names_
+
+
 def _candidates(amount: Any, validation: Any) -> list[float]:
     if isinstance(amount, str) and amount == "auto":
         amount = SMOOTHING_GRID
@@ -96,30 +114,55 @@ def _validation_score(model: Any, X: Any, states: Any, lengths: Any = None) -> f
         raise ValueError(f"in the validation data, {error}") from None
 
 
+def _label_column(states: Any) -> Any:
+    states = one_column(states)
+    if len(getattr(states, "shape", [0])) != 1 or not hasattr(states, "__len__"):
+        raise ValueError("states must be one column, with a state for each row of X")
+    return states
+
+
+def _are_integers(states: Any) -> bool:
+    return type(states) is np.ndarray and states.dtype.kind in "iub"
+
+
+def _distinct(states: Any) -> tuple[list[Any], IntArray]:
+    labels, codes = encode_labels(states)
+    return [-1 if label == "-1" else label for label in labels], codes  # as text has it
+
+
+def _names(labels: list[Any]) -> list[Any]:
+    return [label for label in labels if not isinstance(label, numbers.Real)]
+
+
 def _state_numbers(model: Any, states: Any, n_rows: int) -> IntArray:
     """Numbers as they are, and names through ``state_names_``, which they create if need be."""
-    if getattr(states, "ndim", 1) == 2 and states.shape[1] == 1:
-        states = np.asanyarray(states)[:, 0]
-    if getattr(states, "ndim", 1) != 1 or not hasattr(states, "__len__"):
-        raise ValueError("states must be one column, with a state for each row of X")
+    states, known = _label_column(states), vars(model).get("state_names_")
     if len(states) != n_rows:
         raise ValueError(f"states has {len(states):,} entries, but X has {n_rows:,} rows")
-    if type(states) is np.ndarray and states.dtype.kind in "iub":
+    if known is not None:
+        model.state_names_ = known = as_vocabulary(known)
+        if len(known) != model.n_components:
+            raise ValueError(
+                f"state_names_ has {len(known)} names, but n_components is {model.n_components}"
+            )
+    by_position = known is None or not has_numbers(known)
+    if by_position and _are_integers(states):
         return as_integers(states, "states")
-    labels, codes = encode_labels(states)
-    labels = [-1 if label == "-1" else label for label in labels]  # as a column of text has it
-    names = [label for label in labels if not isinstance(label, numbers.Real)]
-    if not names:
+    labels, codes = _distinct(states)
+    names = _names(labels)
+    if by_position and not names:
         return as_integers(np.array([*labels, -1])[codes], "states")
-    if "state_names_" not in vars(model):
+    if known is None:
         if len(names) != model.n_components:
             raise ValueError(
                 f"states holds {len(names)} names ({preview(names)}), but n_components is "
-                f"{model.n_components}; to list them all, set state_names_ to a Vocabulary"
+                f"{model.n_components}; to list them all, set state_names_"
             )
-        model.state_names_ = Vocabulary(names)
-    known = as_vocabulary(model.state_names_)
-    positions = [-1 if label == -1 else known.index(label, "state") for label in labels]
+        model.state_names_ = known = Vocabulary(names)
+    positions = [
+        -1 if label == -1 and label not in known else known.index(label, "state")
+        for label in labels
+    ]
     return np.array([*positions, -1])[codes]
 
 
@@ -209,7 +252,7 @@ class _Fit:
         vars(model).pop("allowed_", None)
         if self.allowed and not self.amount:
             model.allowed_ = self.allowed
-        counting.check_allowed(self.data, self.chain_counts, model._chain())
+        counting.check_allowed(self.data, self.chain_counts, model)
 
     def _counts(self, model: Any) -> tuple[Expectations, bool]:
         """The statistics of the labelled rows, and whether no such row was left out."""

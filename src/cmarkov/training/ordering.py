@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import is_sparse
+from cmarkov._native.forecast import mix
 from cmarkov._typing import FloatArray, IntArray
-from cmarkov.emissions import Gaussian, GaussianMixture, Poisson, covariances
+from cmarkov.base.forecast import family_moments
 from cmarkov.emissions.parameters import check_shape, finite
-from cmarkov.training.attributes import PARAMETERS, all_or_nothing
+from cmarkov.training.attributes import PARAMETERS, all_or_nothing, reordered
+from cmarkov.training.stepwise import renumbering
 from cmarkov.training.vocabulary import Vocabulary, as_vocabulary
 
 _PRIORS = ("startprob", "transmat", "emissionprob", "means", "beta", "dof", "scale")
@@ -28,26 +30,18 @@ def sort_states(model: Any, by: Any) -> IntArray:
     order: IntArray = np.lexsort(_keys(model, by).T[::-1])
     _require_equal_priors(model, order)
     tied = getattr(model, "covariance_type", None) == "tied"
-    with all_or_nothing(model):
+    with all_or_nothing(model), renumbering(model, order):
         for name in _PER_STATE:
             values = vars(model).get(name)
             if values is not None and not (tied and name.startswith(_SHARED_IF_TIED)):
-                vars(model)[name] = _reordered(name, values, order)
+                vars(model)[name] = reordered(name, values, order)
         if "allowed_" in vars(model):
             allowed = model.allowed_.items()
-            model.allowed_ = {name: _reordered(name, values, order) for name, values in allowed}
+            model.allowed_ = {name: reordered(name, values, order) for name, values in allowed}
         if "state_names_" in vars(model):
             names = as_vocabulary(model.state_names_)
             model.state_names_ = Vocabulary(names.decode(order), names.unknown)
     return order
-
-
-def _reordered(name: str, values: Any, order: IntArray) -> Any:
-    values = values.tocsr() if is_sparse(values) else np.asarray(values)
-    if not name.startswith("transmat"):
-        return values[order]
-    square = values[order][:, order]
-    return square.sorted_indices() if is_sparse(square) else np.ascontiguousarray(square)
 
 
 def _keys(model: Any, by: Any) -> FloatArray:
@@ -72,19 +66,12 @@ def _keys(model: Any, by: Any) -> FloatArray:
 
 def _means_and_variances(emissions: Any) -> tuple[FloatArray, FloatArray]:
     """Those of each feature in each state. Symbols and categories count as their numbers."""
-    if isinstance(emissions, Poisson):
-        return emissions.rates, emissions.rates
-    if isinstance(emissions, Gaussian):
-        shape = emissions.n_states, -1, emissions.n_features
-        values = emissions.centers.reshape(shape)
-        spread = covariances.to_matrices(emissions.spread).diagonal(0, 1, 2).reshape(shape)
-        mixture = isinstance(emissions, GaussianMixture)
-        weights = vars(emissions)["weights"][..., None] if mixture else 1.0
-    else:
-        values, spread = np.arange(emissions.n_features)[:, None] * 1.0, np.zeros((1, 1, 1))
-        weights = emissions.probabilities[..., None]
-    means = (weights * values).sum(axis=1)
-    return means, (weights * (spread + (values - means[:, None]) ** 2)).sum(axis=1)
+    means, variances, table = family_moments(emissions)
+    if table is None:
+        return means, variances
+    numbers = np.arange(table.shape[1], dtype=np.float64)[:, None]
+    means, variances = mix(table, numbers, np.zeros_like(numbers))
+    return means, variances
 
 
 def _require_equal_priors(model: Any, order: IntArray) -> None:
@@ -102,5 +89,5 @@ def _require_equal_priors(model: Any, order: IntArray) -> None:
             continue
         if by_feature and values.shape == (model.n_features,):
             continue
-        if (_reordered(name, values, order) != values).sum():
+        if (reordered(name, values, order) != values).sum():
             raise ValueError(f"{name} differs between states, so they cannot change places")

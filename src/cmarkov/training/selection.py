@@ -8,14 +8,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from cmarkov._typing import Array, ArrayLike, BoolArray, IntArray, Seed
-from cmarkov.base import VariationalBaseHMM, _AbstractHMM, training
+from cmarkov.base import VariationalBaseHMM, _AbstractHMM
 from cmarkov.base import smoothing as additive
 from cmarkov.base.estimator import as_random, check_integer
 from cmarkov.base.fitting import MAX_STATES
+from cmarkov.base.smoothed_fit import fit_smoothed
 from cmarkov.emissions.categorical import count_symbols
 from cmarkov.hmm.categorical import SymbolModel
 
 MAX_CANDIDATES = 10_000
+_ENCODERS = {"vocabulary_", "discretizer_"}
 _HEADINGS = {
     "n_components": "states",
     "log_likelihood": "log-likelihood",
@@ -75,8 +77,9 @@ def select_n_components(
 ) -> ComponentSelection:
     """Fit a copy of ``model`` with each number of states, and keep the best.
 
-    Only the constructor arguments of ``model`` are used, and it is not changed. Give it an
-    ``n_init`` of several, so that a poor local optimum does not decide. Ties go to fewer states.
+    The copies have the constructor arguments of ``model``, which is not changed, and its
+    ``vocabulary_`` and ``discretizer_``. Give it an ``n_init`` of several, so that a poor local
+    optimum does not decide. Ties go to fewer states.
 
     Args:
         criterion: the lowest "bic" or "aic", or the highest "heldout" log-likelihood.
@@ -134,7 +137,9 @@ def _checked_candidates(candidates: Iterable[int]) -> list[int]:
 
 def _clone(model: _AbstractHMM, n_components: int) -> _AbstractHMM:
     arguments = copy.deepcopy(model.get_params(deep=False))
-    return type(model)(**{**arguments, "n_components": n_components})
+    twin = type(model)(**{**arguments, "n_components": n_components})
+    vars(twin).update({name: vars(model)[name] for name in _ENCODERS & vars(model).keys()})
+    return twin
 
 
 def _n_parameters(model: _AbstractHMM) -> int:
@@ -170,10 +175,5 @@ def _heldout_score(
     rows, sizes = table[~held_rows], lengths[~held]
     if np.size(getattr(model, "n_trials", 0)) > 1:  # one for each row, and already checked
         model.n_trials = None
-
-    def start(model: Any) -> None:
-        model._start(rows, sizes)
-        model.smoothing_ = amount
-
-    training.train(model, start, lambda model: model._expect(rows, sizes), len(rows), progress)
+    fit_smoothed(model, rows, sizes, amount, progress)
     return float(model.score(table[held_rows], lengths[held]))

@@ -1,12 +1,15 @@
 """Stepwise EM: the M-step on a running average of the statistics of mini-batches."""
 
+import contextlib
 import numbers
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from cmarkov._checks import is_sparse
+from cmarkov._typing import IntArray
 from cmarkov.base.estimator import check_integer
 from cmarkov.base.expectations import Expectations
 from cmarkov.base.smoothing import evidence, support
@@ -14,7 +17,7 @@ from cmarkov.emissions import Categorical, Emissions, Moments, Poisson
 from cmarkov.emissions.categorical import ProbabilityTable, check_counts
 from cmarkov.training import attributes
 from cmarkov.training.implied import implied_statistics, known_evidence
-from cmarkov.training.labeled import read_labeled
+from cmarkov.training.labeled import read_labeled, start_from_labels
 
 #: By default, batch n has the learning rate (n + 1) ** -DECAY.
 DECAY = 0.6
@@ -27,15 +30,26 @@ def partial_fit(
     model: Any, X: Any, lengths: Any, learning_rate: Any, states: Any, sample_weight: Any
 ) -> None:
     with attributes.all_or_nothing(model):
-        labels = None
+        fitted, named = "converged_" in vars(model), "state_names_" in vars(model)
+        data = labels = None
         if states is None:
             table, sizes, weights = model._training_data(X, lengths, sample_weight)
         else:
-            table, labels, sizes, weights = read_labeled(model, X, states, lengths, sample_weight)
+            data = read_labeled(model, X, states, lengths, sample_weight)
+            table, labels, sizes, weights = data
+        if fitted and not named and "state_names_" in vars(model):
+            raise ValueError(
+                "states holds names, but the model was fitted without any; set state_names_ to "
+                "say which state has which"
+            )
         with attributes.overriding(model, init_params=""):
             columns = model._training_columns(X)
-            if "converged_" in vars(model):
+            # A start that ignored the labels would number the states in some other order.
+            first = data is not None and not fitted and not _has_emissions(model)
+            if fitted:
                 model._check()
+            elif data is not None and first:
+                start_from_labels(model, data, columns)
             else:
                 model._start(table, sizes, columns)
         emissions = model._emissions()
@@ -48,6 +62,7 @@ def partial_fit(
         known = known_evidence(model)
         n_rows = 0.0 if known is None else known[:, :2].sum()
         rate = _rate(learning_rate, n_batches + 1, n_rows / _size(average))
+        rate = 1.0 if first else rate
         average = batch if rate == 1 else average * (1 - rate) + batch * rate
         # Priors and smoothing are weighed against all the rows seen, not against one batch.
         n_rows = _size(batch) + (0.0 if rate == 1 else n_rows)
@@ -60,6 +75,37 @@ def partial_fit(
             "parameters": _fingerprint(model),
             "average": _plain(average),
         }
+        model.monitor_._reset()  # its history is that of other parameters
+
+
+def _has_emissions(model: Any) -> bool:
+    try:
+        model._emissions()
+    except AttributeError:  # as NotFittedError is
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def renumbering(model: Any, order: IntArray) -> Iterator[None]:
+    """Make the running average follow the states, while the body moves the parameters."""
+    state = vars(model).get("stepwise_")
+    current = state is not None and state["parameters"] == _fingerprint(model)
+    yield
+    if state is None or not current or attributes.has_custom_steps(model):
+        return
+
+    def moved(sums: Any) -> Any:  # a mixture has several rows for each state
+        return sums.reshape(len(order), -1)[order].reshape(sums.shape)
+
+    old = state["average"]
+    average = {
+        **old,
+        "start": old["start"][order],
+        "trans": attributes.reordered("transmat_", old["trans"], order),
+        "moments": [None if sums is None else moved(sums) for sums in old["moments"]],
+    }
+    model.stepwise_ = {**state, "parameters": _fingerprint(model), "average": average}
 
 
 def _size(stats: Expectations) -> float:

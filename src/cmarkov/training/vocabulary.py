@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from cmarkov._checks import as_integers, require
+from cmarkov._checks import as_doubles, as_integers, require
 from cmarkov._native.lookup import look_up
 from cmarkov._typing import Array, IntArray
+from cmarkov.base.abstract import _column_names
 from cmarkov.base.estimator import check_integer
 from cmarkov.chain.labels import MISSING, States, encode_labels, preview, sort_order
 from cmarkov.chain.sequences import Sequences, read_sequences
@@ -79,9 +80,10 @@ class Vocabulary:
 
         None and NaN are missing values. They become NaN, which makes the result float.
         """
-        if getattr(sequence, "ndim", 1) == 2 and sequence.shape[1] == 1:
-            sequence = np.asanyarray(sequence)[:, 0]
-        if not isinstance(sequence, Iterable) or getattr(sequence, "ndim", 1) != 1:
+        sequence = one_column(sequence)
+        if isinstance(sequence, set | frozenset):
+            raise ValueError("a set has no order, so it is not a sequence of labels")
+        if not isinstance(sequence, Iterable) or len(getattr(sequence, "shape", [0])) != 1:
             raise ValueError("encode takes one sequence of labels; for many, use encode_many")
         sequence = sequence if hasattr(sequence, "__len__") else list(sequence)
         if isinstance(sequence, list):
@@ -96,11 +98,20 @@ class Vocabulary:
         return self.encode(parts[0] if len(parts) == 1 else np.concatenate(parts)), lengths
 
     def decode(self, numbers: Any) -> list[Any]:
-        """The labels of a sequence of numbers, such as the states that `predict` returns."""
-        column = np.asarray(numbers)
-        column = as_integers(column[:, 0] if column.shape[1:] == (1,) else column, "numbers")
+        """The labels of a sequence of numbers, such as the states that `predict` returns.
+
+        NaN, which is missing, becomes None.
+        """
+        column = np.asanyarray(one_column(numbers))
+        missing = None
+        if column.dtype.kind != "i" or type(column) is not np.ndarray:
+            column = as_doubles(column, "numbers")
+            missing = np.isnan(column)
+            column = np.where(missing, 0, column)
+        column = as_integers(column, "numbers")
         rule = f"must be from 0 to {len(self) - 1}"
         require((column >= 0) & (column < len(self)), column, "numbers", rule)
+        column = column if missing is None else np.where(missing, len(self), column)
         return list(self._objects[column].tolist())
 
     def _encode_lists(self, sequences: list[Any], size: int) -> Array:
@@ -126,7 +137,7 @@ class Vocabulary:
 
     @cached_property
     def _objects(self) -> Array:
-        return np.fromiter(self._states.labels, object, len(self))
+        return np.fromiter([*self._states.labels, None], object, len(self) + 1)
 
     def __len__(self) -> int:
         return len(self._states)
@@ -163,6 +174,19 @@ class Vocabulary:
 def as_vocabulary(names: Any) -> Vocabulary:
     """Names that a user gave a model, as a list or as a vocabulary."""
     return names if isinstance(names, Vocabulary) else Vocabulary(names)
+
+
+def has_numbers(names: Any) -> bool:
+    """Whether some of these names are integers, so that an integer is a name and not a position."""
+    return any(isinstance(name, int | np.integer) for name in names)
+
+
+def one_column(values: Any) -> Any:
+    """The only column of a 2-D array or data frame. Anything else is returned as it is."""
+    if getattr(values, "shape", ())[1:] != (1,):
+        return values
+    names = _column_names(values)
+    return np.asanyarray(values)[:, 0] if names is None else values[names[0]]
 
 
 def _lengths_of_lists(sequences: Any) -> IntArray | None:
