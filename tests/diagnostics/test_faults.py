@@ -158,7 +158,7 @@ def test_words_outside_the_vocabulary():
         tagger = hmm.CategoricalHMM(2, n_features=len(vocabulary)).fit_labeled(X, tags)
         return diagnose_hmm(tagger, X, symbol_names=vocabulary)
 
-    whole = diagnose(Vocabulary.from_sequences(words))
+    whole = diagnose(Vocabulary.from_sequences([words]))
     assert (whole.advice, whole.state_names) == ([], ["A", "B"])
     assert [top[0] for top in whole.top_symbols] == ["the", "cat"]
     (advice,) = diagnose(Vocabulary(["the", "?", "cat"], unknown="?")).advice
