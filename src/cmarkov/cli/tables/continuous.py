@@ -147,6 +147,10 @@ def _fit_hidden(
     exact = [state_named(text, states, "--exact") for text in options.exact]
     # The fit takes its first guesses from the order in which the states are passed through.
     order = list(dict.fromkeys([*allowed, *(to for each in allowed.values() for to in each)]))
+    for code, label in enumerate(found.labels):
+        if label not in order:
+            place = sequences.place(found.first_row(code))
+            raise ValueError(f"{place}: the state {label!r} is not among those of --allow")
     model = HiddenCTMC(
         allowed,
         options.hidden,

@@ -10,7 +10,7 @@ import numpy as np
 
 from cmarkov.cli.tables.database import QueryError, quote
 from cmarkov.cli.tables.header import LOOKS_NUMERIC, SEPARATORS, Header, find_header, fold
-from cmarkov.cli.tables.table import MISSING_NUMBERS, Table
+from cmarkov.cli.tables.table import DECIMAL_COMMA, MISSING_NUMBERS, Table
 from cmarkov.segment.textfile import read_blocks
 
 MAX_LINE_BYTES = 2_000_000
@@ -18,7 +18,7 @@ _HEAD_SIZE, _SNIFFED_LINES = 1 << 20, 200
 _SPACES = " \t\xa0"
 _UNUSED = "\x1f"
 _BLANK, _SHORT, _LONG, _HEADER = 1, 2, 3, 4
-_DECIMAL_COMMA = re.compile(r"\s*[+-]?[\d.]+,(\d\d?|\d{4,})\s*")
+_DECIMAL_COMMA = re.compile(DECIMAL_COMMA)
 _TOTAL = re.compile(
     r"((grand|sub) ?)?(totals?|sum|average|mean)( général)?:?|summe|gesamt|totale|totaal|合计|总计"
 )
@@ -52,6 +52,7 @@ class DelimitedTable(Table):
             self.note(f"the header is on line {header.first_line}; the lines above it are skipped")
         self._copy(chain(["".join(head.split("\n", header.last_line)[header.last_line :])], blocks))
         self._parse(columns)
+        self._check_quotes()
         self._check_rows()
         self._count_rows()
         self._check_units(header)
@@ -172,6 +173,27 @@ class DelimitedTable(Table):
                     f"skipped {inner:,} blank row{'s' * (inner > 1)}; write NA for a missing value"
                 )
 
+    def _check_quotes(self) -> None:
+        """After a quote that is never closed, DuckDB may drop the rest of the file unasked."""
+        if not self._has_quotes:
+            return
+        loaded, blank, short = self.database.rows(
+            f"SELECT count(*), countif(fault = {_BLANK}), countif(fault = {_SHORT}) FROM cells"
+        )[0]
+        with open(self.database.path("rows.csv"), "rb") as copy:
+            blocks = iter(lambda: copy.read(1 << 20), b"")
+            line_ends = sum(
+                np.count_nonzero(np.frombuffer(block, np.uint8) == 10) for block in blocks
+            )
+        if not short and loaded == line_ends - self._tail.endswith("\n"):
+            return
+        loaded -= blank or 0
+        if loaded != (found := sum(1 for _ in self._records(strict=True))):
+            raise ValueError(
+                f"{self.name}: its quotation marks leave it unclear whether it has {loaded:,} or "
+                f"{found:,} rows"
+            )
+
     def _check_units(self, header: Header) -> None:
         rows = [row for row in header.below if any(map(str.strip, row))]
         if len(self.names) < 2 or len(rows) < 4 or any(map(LOOKS_NUMERIC.fullmatch, rows[0])):
@@ -200,7 +222,7 @@ class DelimitedTable(Table):
             )
 
     def _records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """The first line and the cells of each row. This is slow, and serves only for messages."""
+        """The first line and the cells of each row. This is slow, so clean files avoid it."""
         with open(self.database.path("rows.csv"), encoding="utf-8", newline="\n") as copy:
             next(copy)
             is_single = self._delimiter == _UNUSED

@@ -74,28 +74,23 @@ def _candidates(head: str, separator: str) -> list[Header]:
     rows = [cells for cells, _ in records]
     found: list[Header] = []
     for at, (cells, line) in enumerate(records[:MAX_TITLE_ROWS]):
-        if _filled(cells) and not (found and _continues_table(rows, at)):
+        if _filled(cells) and _could_head(rows, at):
             first = records[at - 1][1] + 1 if at else 1
-            found.append(Header(separator, cells, first, line, rows[at + 1 : -1] or rows[at + 1 :]))
+            found.append(Header(separator, cells, first, line, rows[at + 1 :]))
     # A title that is just a column's name must not win over the wider row below it.
     return sorted(found, key=lambda header: len(header.names) == 1)
 
 
-def _continues_table(rows: list[list[str]], at: int) -> bool:
-    """Whether this is a row of data, in which a value may happen to equal a wanted name."""
-    cells, below = rows[at], rows[at + 1 :]
-    if any(map(LOOKS_NUMERIC.fullmatch, cells)):
+def _could_head(rows: list[list[str]], at: int) -> bool:
+    """False for a row of data, in which a value may happen to equal a wanted name."""
+    if all(_filled(row) < _filled(rows[at]) for row in rows[:at]):
         return True
-    heads_numbers = any(map(LOOKS_NUMERIC.fullmatch, below[0] if below else ()))
-    return (
-        len(rows[at - 1]) >= len(cells)
-        and not heads_numbers
-        and any(
-            cell.strip() and cell == other
-            for row in below
-            for cell, other in zip(cells, row, strict=False)
-        )
-    )
+    heads_figures = any(map(_has_figures, rows[at + 1 : at + 2]))
+    return not _has_figures(rows[at]) and (heads_figures or not _filled(rows[at - 1]))
+
+
+def _has_figures(cells: list[str]) -> bool:
+    return any(map(LOOKS_NUMERIC.match, cells))
 
 
 def _filled(cells: list[str]) -> int:

@@ -43,8 +43,9 @@ class Observations(NamedTuple):
 def read_values(table: Table, names: Sequence[str], are_counts: bool) -> dict[int, FloatArray]:
     """Numeric columns, by their positions in the table."""
     found = {}
+    advice = "for symbols give --family categorical" * (table.options.command == "fit")
     for column in map(table.column, names):
-        values = found[column] = read_numbers(table, column)
+        values = found[column] = read_numbers(table, column, advice)
         if are_counts and (wrong := (values < 0) | (values % 1 > 0) | (values > 2**53)).any():
             table.refuse(column, int(wrong.argmax()), "is not a count: a whole number from 0")
     return found

@@ -2,7 +2,9 @@
 
 import argparse
 import errno
+import io
 import json
+import logging
 import math
 import os
 import shutil
@@ -21,6 +23,7 @@ from cmarkov.chain.graph import is_sparse
 from cmarkov.cli.streams import open_output
 
 PLOT_FORMATS = ("png", "svg", "pdf")
+_NO_GLYPH = "Matplotlib's font lacks some letters of the plot; set font.family in matplotlibrc"
 _OUTPUT_OPTIONS = ("output", "plot", "remaining_life")
 
 
@@ -55,12 +58,7 @@ class Results:
 
         figure, path = Figure(figsize=(width, height), layout="constrained"), self._options.plot
         yield figure
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            figure.savefig(self.draft(path), format=_extension(path), dpi=150)
-        if any("missing from" in str(each.message) for each in caught):
-            self._options.notes.append(
-                "Matplotlib's font lacks some letters of the plot; set font.family in matplotlibrc"
-            )
+        figure.savefig(self.draft(path), format=_extension(path), dpi=150)
 
     def publish(self) -> None:
         closed: BrokenPipeError | None = None
@@ -93,12 +91,27 @@ def open_results(options: argparse.Namespace) -> Iterator[Results]:
             import matplotlib  # noqa: F401
         except ImportError as error:
             raise ImportError("--plot needs Matplotlib: pip install matplotlib") from error
-    with tempfile.TemporaryDirectory(prefix="cmarkov-") as folder:
+    with tempfile.TemporaryDirectory(prefix="cmarkov-") as folder, _collected(options.notes):
         results = Results(options, folder)
         yield results
         results.publish()
-    for note in () if options.quiet else options.notes:
+    for note in () if options.quiet else dict.fromkeys(options.notes):
         print(f"cmarkov {options.command}: note: {_harmless(note)}", file=sys.stderr)
+
+
+@contextmanager
+def _collected(notes: list[str]) -> Iterator[None]:
+    """Turn the library's warnings into notes, so that an error stays one line."""
+    log, logger = io.StringIO(), logging.getLogger("cmarkov")
+    logger.addHandler(handler := logging.StreamHandler(log))
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            yield
+    finally:
+        logger.removeHandler(handler)
+    notes += log.getvalue().splitlines()
+    for text in (str(warning.message) for warning in caught):
+        notes.append(_NO_GLYPH if text.startswith("Glyph") else text)
 
 
 def lines(rows: Sequence[Sequence[str]], left: int = 1) -> str:

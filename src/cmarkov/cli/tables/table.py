@@ -12,6 +12,9 @@ from cmarkov.cli.tables.header import find_column
 #: What R, pandas, databases and spreadsheets write for a missing number, in lower case.
 MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null")
 
+#: A number in which the comma cannot be a separator of thousands.
+DECIMAL_COMMA = r"\s*[+-]?[\d.]+,(\d\d?|\d{4,})\s*"
+
 
 class Table:
     """Column ``i`` is ``c{i}`` of the SQL table ``cells``. Rows count from 0, without blank ones.

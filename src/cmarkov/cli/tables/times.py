@@ -88,9 +88,13 @@ def _iso_times(table: Table, cell: str, first: str) -> Array | None:
     }
     for pattern, kind in forms.items():
         if re.fullmatch(pattern, first):
+            # The cast alone would take 01-02-03 for the year 1, and drop a time zone.
+            shape = re.sub(r"\d", "_", first) if len(first) in (10, 19) else ""
+            stamp = f"epoch_us(try_cast({cell} AS {kind}))"
             (ticks,) = table.database.arrays(
-                f"SELECT coalesce(CASE WHEN regexp_full_match({cell}, {quote(pattern)}) "
-                f"THEN epoch_us(try_cast({cell} AS {kind})) END, {_UNREAD}) FROM cells"
+                f"SELECT coalesce(CASE WHEN {cell} LIKE {quote(shape)} THEN {stamp} WHEN "
+                f"regexp_full_match({cell}, {quote(pattern)}) THEN {stamp} END, {_UNREAD}) "
+                "FROM cells"
             )
             return None if ticks.min() == _UNREAD else np.asarray(ticks).view("M8[us]")
     return None
@@ -123,7 +127,9 @@ def _spelled_times(table: Table, column: int) -> Array:
 def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray:
     """Days since 1970 of each distinct date."""
     fields = [_fields(date) for date in dates]
-    orders = [table.options.dates] if table.options.dates else ORDERS
+    # Spreadsheets write 02-Jan-24 with the day first.
+    usual = ["dmy"] if any(field in _MONTHS for field in fields[codes[0]]) else ORDERS
+    orders = [table.options.dates] if table.options.dates else usual
     readings = [np.array([_read_date(each, order) for each in fields]) for order in orders]
 
     def refuse(wrong: Array, problem: Callable[[int], str]) -> None:
@@ -133,7 +139,7 @@ def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray
 
     fitting = [days for days in readings if days.min() > _UNREAD]
     if not fitting:
-        how = f" in the order {orders[0]}" if len(orders) == 1 else ""
+        how = f" in the order {orders[0]}" if table.options.dates else ""
         refuse(
             np.max(readings, axis=0) == _UNREAD,
             lambda _: f"is not a date{how}; write it like 2024-01-31 13:45:00",

@@ -1,0 +1,306 @@
+"""Files as people save them give the clean file's values, or a message with the place."""
+
+import argparse
+import gzip
+import os
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from cmarkov.cli.tables.labels import read_labels
+from cmarkov.cli.tables.numbers import read_numbers
+from cmarkov.cli.tables.reading import open_table
+from cmarkov.cli.tables.times import read_times
+
+CLEAN = "id,when,x\n007,2024-01-02,1.5\n7,2024-01-13,1234.5\nZoë,2024-02-01,-3\n"
+SAVED = {
+    "clean": CLEAN,
+    "byte order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "no last line end": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "spaces": CLEAN.replace(",", ", "),
+    "header case": CLEAN.replace("id,when,x", "ID ,When , X"),
+    "title": "Report,,\n,,\n" + CLEAN,
+    "title with a quote": '"Report; x\n2024"\n\n' + CLEAN,
+    "metadata": "Exported,2024-03-01\nSite,x\n" + CLEAN,
+    "excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "blank rows": CLEAN.replace("\n7", "\n\n,,\n  \n7") + ",,\n\n",
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "row names": '"",' + CLEAN.replace("\n", "\n1,", 3),
+    "line break in a cell": CLEAN.replace("\n", ',"a\n""b"""\n').replace('"a\n""b"""', "note", 1),
+    "decomposed accent": CLEAN.replace("ë", "e\u0308"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@contextmanager
+def opened(path, names, **given):
+    defaults = {"decimal": None, "dates": None, "spelling": None, "encoding": "utf-8"}
+    options = {**defaults, "file": str(path), "missing": [], "notes": [], "jobs": 2, **given}
+    with open_table(argparse.Namespace(**options), names) as table:
+        yield table
+
+
+@pytest.fixture
+def column(tmp_path):
+    def column(reader, cells, separator=";", **options):
+        rows = [f'{n}{separator}"{cell}"' for n, cell in enumerate(cells)]
+        path = tmp_path / "column.csv"
+        path.write_text("\n".join([f"n{separator}x", *rows]), encoding="utf-8")
+        with opened(path, ["x"], **options) as table:
+            return reader(table, 1)
+
+    return column
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_ways_of_saving(name, write, tmp_path):
+    with opened(tmp_path / write(SAVED[name]), ["id", "when", "x"]) as table:
+        ids, when, x = map(table.column, ["id", "when", "x"])
+        assert read_labels(table, ids).values().tolist() == ["007", "7", "Zoë"]
+        days = np.array(["2024-01-02", "2024-01-13", "2024-02-01"], "M8[D]")
+        assert_array_equal(read_times(table, when), days)
+        assert read_numbers(table, x).tolist() == [1.5, 1234.5, -3]
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["1.234,5", "2", "1.000"], {}, [1234.5, 2, 1000]),
+        (["1,234.5", "1,000"], {}, [1234.5, 1000]),
+        (["1\xa0234,5", "−2,25"], {}, [1234.5, -2.25]),
+        (["1'234.5", "12,34,567"], {}, [1234.5, 1234567]),
+        (["1,5E-3", "2"], {}, [0.0015, 2]),
+        (["1.234", "0.125"], {}, [1.234, 0.125]),
+        (["1.234", "2"], {"separator": ","}, [1.234, 2]),
+        (["1.234", "2"], {"decimal": "comma"}, [1234, 2]),
+        (["1,234", "2"], {"decimal": "comma"}, [1.234, 2]),
+        (["1,234", "2"], {"decimal": "point"}, [1234, 2]),
+        (["", "NA", " nan ", "-999", "4"], {"missing": ["-999"]}, [np.nan] * 4 + [4]),
+    ],
+)
+def test_numbers(column, cells, options, expected):
+    assert_array_equal(column(read_numbers, cells, **options), expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["2", "1.234"], r"line 3, column 'x': '1.234' may mean 1.234 or 1234; .*--decimal"),
+        (["2", "1,234"], r"line 3.* may mean 1234 or 1.234"),
+        (["1,5", "2,5", "3.5"], r"line 4.*'3.5' and '1,5' have different decimal marks"),
+        (["1", "12%"], r"line 3.*'12%' is not a number"),
+        (["1", "1,2,3"], r"line 3.*is not a number"),
+        (["1", "1e999"], r"line 3.*is not a number"),
+    ],
+)
+def test_doubtful_numbers(column, cells, message):
+    with pytest.raises(ValueError, match=message):
+        column(read_numbers, cells)
+
+
+@settings(max_examples=10)
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=30), st.booleans())
+def test_numbers_keep_every_bit(column, values, comma):
+    cells = [repr(value).replace(".", "," if comma else ".") for value in [0.5, *values]]
+    assert column(read_numbers, cells).tolist() == [0.5, *values]
+
+
+JANUARY = ["2024-01-02", "2024-01-13"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["02/01/2024", "13/01/2024"], {}, JANUARY),
+        (["1/2/2024", "1/13/2024"], {}, JANUARY),
+        (["1/2/24", "1/13/24"], {}, JANUARY),
+        (["02.01.2024", "13.01.2024"], {}, JANUARY),
+        (["2024/1/2", "2024年1月13日"], {}, JANUARY),
+        (["2 Jan 2024", "Saturday, January 13th, 2024"], {}, JANUARY),
+        (["02-Jan-24", "13-Jan-24"], {}, JANUARY),
+        (["20240102", "20240113"], {}, JANUARY),
+        (["2024-01", "Feb 2024"], {}, ["2024-01-01", "2024-02-01"]),
+        (["01/02/2024"], {"dates": "dmy"}, ["2024-02-01"]),
+        (["01/02/2024"], {"dates": "mdy"}, ["2024-01-02"]),
+        (
+            ["1/13/2024 12:05 AM", "1/13/2024 1:05:30 PM"],
+            {},
+            ["2024-01-13T00:05", "2024-01-13T13:05:30"],
+        ),
+        (["2024-01-02", "2024-01-02 9:30"], {}, ["2024-01-02T00:00", "2024-01-02T09:30"]),
+        (
+            ["2024-10-27T02:30:00+02:00", "2024-10-27T02:10:00+01:00"],
+            {},
+            ["2024-10-27T00:30", "2024-10-27T01:10"],
+        ),
+        (
+            ["2024-01-02T00:30-05:30", "2024-01-02 07:00 UTC"],
+            {},
+            ["2024-01-02T06:00", "2024-01-02T07:00"],
+        ),
+        (["2024-01-02 00:00:00.000000001"], {}, ["2024-01-02T00:00:00.000000001"]),
+    ],
+)
+def test_dates(column, cells, options, expected):
+    assert_array_equal(column(read_times, cells, **options), np.array(expected, "M8[ns]"))
+
+
+def test_nanoseconds_as_integers_are_exact(column):
+    ticks = [1_700_000_000_000_000_001, 1_700_000_000_000_000_002]
+    assert column(read_times, ticks).tolist() == ticks
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/01/2024", "01/02/2024"], r"line 3.* may mean 2024-02-01 or 2024-01-02; .*--dates"),
+        (["13/01/2024", "14/01/2024", "01/15/2024"], r"line 4.*in another order"),
+        (["2024-01-02", "2024-02-30"], r"line 3.*'2024-02-30' is not a date"),
+        (["2024-01-02", ""], r"line 3.*the empty cell is not a date"),
+        (["2024-01-02", "45293"], r"line 3.*is not a date"),
+        (["1", "2024-01-02"], r"line 3.*every time must be a number"),
+        (["2024-01-02 10:00:00Z", "2024-01-02 11:00:00"], r"line 3.*only one has a time zone"),
+        (["2024-01-02 10:00:00", "2024-01-02 11:00:00+02:00"], r"line 3.*only one has a time zone"),
+        (["2024-01-02 10:00:00 CST"], r"line 2.*no time of day like"),
+        (["12/31/68", "1/31/69"], r"century"),
+        (["23:59", "00:01"], r"line 2.*is not a date"),
+    ],
+)
+def test_doubtful_dates(column, cells, message):
+    with pytest.raises(ValueError, match=message):
+        column(read_times, cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["10", "9", "9.0", "1e+05", "NA", ""], {}, [10, 9, 9, 100000, None, None]),
+        (["0", "1"], {}, [0, 1]),
+        (["01", "1", "1.10", "1.1"], {}, ["01", "1", "1.10", "1.1"]),
+        (["12345678901234567890", "12345678901234567891"], {}, None),
+        (["NA", "ZA"], {}, None),
+        (["NA", "ZA"], {"missing": ["NA"]}, [None, "ZA"]),
+        (["up", "UP", "up "], {"spelling": "merge"}, ["up"] * 3),
+        (["up", "UP"], {"spelling": "exact"}, None),
+        (["it's", "a;b"], {}, None),
+    ],
+)
+def test_labels(column, cells, options, expected):
+    assert column(read_labels, cells, **options).values().tolist() == (expected or cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["up", "up", "Up"], r"line 4.*'Up' may be another spelling of 'up'"),
+        (["a", "#REF!"], r"line 3.*spreadsheet's error"),
+        (["1", "1.23457E+11"], r"line 3.*lost digits"),
+    ],
+)
+def test_doubtful_labels(column, cells, message):
+    with pytest.raises(ValueError, match=message):
+        column(read_labels, cells)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("n,x\n", "a header but no rows"),
+        ("n,y\n1,2\n", "no column 'x'; it has 'n', 'y'"),
+        ("Report\nn;y\n1;2\n", "no column 'x'; it has 'n', 'y'"),
+        ("n,y\na,b\nc,x\nd,x\n", "no column 'x'; it has 'n', 'y'"),
+        ("n,y\na,b\nc,x\nd,e\n", "no column 'x'; it has 'n', 'y'"),
+        ("x,x\n1,2\n", "columns 1 and 2 are both called 'x'"),
+        ("n,x\n1,2\n\n,\n3\n", "line 5: this row has fewer cells"),
+        ("n,x\n1,2\n2,1,234.5\n", "line 3: this row has more cells"),
+        ("n,x\n1,2\n2,1,2,3,4\n", "line 3: this row has more cells"),
+        ('n,x\n1,2\n"2,3\n4,5\n', "line 3: a quotation mark is not closed"),
+        ('n,x\n1,2\n3,"4', "line 3: a quotation mark is not closed"),
+        ('x\n1\n"2\n3\n', "line 3: a quotation mark is not closed"),
+        ('n,x\n1,2\n"a,3\nb,4\n"c",5\n', "line 3: a quotation mark is not closed"),
+        ('Title\nn,x\n"a\nb",2\n\nc,oops\n', "line 6, column 'x': 'oops' is not a number"),
+        ('x\n1\n\n""\n  \noops\n', "line 6, column 'x': 'oops' is not a number"),
+        ("n,x\n1,2\nn,x\n2,3\n", "line 3: the header is repeated"),
+        ("n,x\na,2\nb,3\nTotal,5\n,\n", "line 4: the row 'Total' looks like a summary"),
+        ("n,x\n(s),\n1,2\n2,3\n3,4\n", "line 2: '(s)' looks like a unit"),
+        ("n,x\n1,2\né,3\n".encode("cp1252"), "line 3: the text is not utf-8; give its encoding"),
+        ("n,x\n1,2\n".encode("utf-16"), "--encoding"),
+        (b"PK\x03\x04....", "save the table as CSV"),
+        (gzip.compress(b"n,x\n1,2\n")[:-6], "damaged gzip"),
+        (b"PAR1\x15 and no more", "cannot be read as Parquet"),
+    ],
+)
+def test_bad_files(run, write, content, message):
+    error = run.error("fit -n 1", write(content), "-c", "x")
+    assert message in error and "t.csv" in error and "cmarkov-" not in error
+
+
+def test_a_bad_cell_far_down(run, write):
+    write("n,x\n" + "1,2.5\n" * 200_000 + "2,2.5 kg\n" + "1,2.5\n" * 5)
+    assert "line 200002, column 'x': '2.5 kg'" in run.error("fit t.csv -n 1 -c x")
+
+
+def test_rows_that_look_like_comments_or_quotes_are_data(run, write):
+    write("tag,x\n#a,1\n'b,2\nc',3\n5\" pipe,4\ntotal,5\ntotal,6\n")
+    assert run.json("fit t.csv -n 1 -c x")["n_rows"] == 6
+
+
+def test_one_column(run, write):
+    fit = run.json("fit -n 1", write('Rainfall\n\nx\n1,5\n\n""\n2,5\n\n'), "-c", "x")
+    assert (fit["n_rows"], fit["n_missing"], fit["means"]) == (3, 1, [[pytest.approx(2)]])
+    assert "header is on line 3" in run.notes and "skipped 1 blank row" in run.notes
+
+
+def test_a_title_or_a_value_may_equal_the_column_name(run, write):
+    write("rain,\nday,rain\n1,rain\n2,dry\n3,rain\n")
+    assert run.json("chain t.csv --state rain")["counts"] == [[0, 1], [1, 0]]
+
+
+def test_other_encodings(run, write):
+    write("état\nfermé\nà\nfermé\n".encode("utf-16"))
+    assert run.json("chain t.csv --state état --encoding utf-16")["states"] == ["fermé", "à"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows forbids these names")
+@pytest.mark.parametrize("extension", ["csv", "parquet"])
+@pytest.mark.parametrize("name", ["a*", "a[1]", "it's; --", "a\\[1]", "x=9/a", "memory:/a"])
+def test_a_file_name_is_only_a_name(run, name, extension):
+    os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
+    for stem, values in ((name, [1.0, 3.0]), ("a1", [10.0, 30.0])):
+        with open(f"{stem}.{extension}", "wb") as file:
+            getattr(pd.DataFrame({"x": values}), f"to_{extension}")(file, index=False)
+    assert run.json("fit -n 1", f"{name}.{extension}", "-c", "x")["means"] == [[pytest.approx(2)]]
+
+
+def test_duckdb_fetches_no_extension(write, tmp_path):
+    with opened(tmp_path / write(CLEAN), ["x"]) as table:
+        query = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
+        assert table.database.rows(query) == [("false",), ("false",)]
+
+
+def test_parquet_types(tmp_path):
+    when = pd.to_datetime(["2024-01-02 10:00", "2024-07-02 10:00"]).tz_localize("Europe/Paris")
+    frame = pd.DataFrame({"ID": ["007", "7"], "when": when, "x": [1, None], "s": [2.0, np.nan]})
+    frame.to_parquet(tmp_path / "t.pq")
+    with opened(tmp_path / "t.pq", ["id", "when", "x", "s"]) as table:
+        assert read_labels(table, 0).labels == ["007", "7"]
+        utc = np.array(["2024-01-02T09:00", "2024-07-02T08:00"], "M8[m]")
+        assert_array_equal(read_times(table, 1), utc)
+        assert_array_equal(read_numbers(table, 2), [1, np.nan])
+        assert read_labels(table, 3).values().tolist() == [2, None]
+        with pytest.raises(ValueError, match=r"row 2, column 's': .* is not a time"):
+            read_times(table, 3)
