@@ -30,5 +30,9 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "machine_uptime", NULL, 
 
 PyMODINIT_FUNC PyInit_machine_uptime(void) {
     cmarkov = cmarkov_import();
-    return cmarkov ? PyModule_Create(&definition) : NULL;
+    PyObject *module = cmarkov ? PyModule_Create(&definition) : NULL;
+#ifdef Py_GIL_DISABLED
+    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+    return module;
 }

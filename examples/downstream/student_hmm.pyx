@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False, cdivision=True
+# cython: boundscheck=False, wraparound=False, cdivision=True, freethreading_compatible=True
 """A hidden Markov model with Student's t emissions, which shrug off outliers."""
 
 from libc.math cimport lgamma, log, log1p, pi
