@@ -32,7 +32,13 @@
 #else
 #define CM_INLINE static inline __attribute__((always_inline))
 #define CM_NOINLINE static __attribute__((noinline))
+#ifdef __clang__
+/* Given a count, clang would also unroll loops of unknown length, and take minutes over it. */
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define CM_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define CM_UNROLL _Pragma("GCC unroll 16")
+#endif
 #endif
 
 CM_INLINE uint64_t bits_of(double x) {

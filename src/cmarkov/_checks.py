@@ -7,7 +7,7 @@ import numpy as np
 from cmarkov._loaded import is_instance
 from cmarkov._loaded import is_sparse as is_sparse
 from cmarkov._native.hmm import DATA_TYPES, all_distributions
-from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray
+from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray, Seed
 
 SUM_TOLERANCE = 1.001e-5  # that of np.allclose(total, 1)
 
@@ -108,3 +108,9 @@ def check_distributions(name: str, values: ArrayLike) -> FloatArray:
     worst = np.unravel_index(np.argmax(np.abs(totals - 1)), totals.shape) if totals.size else ()
     place = f"[{', '.join(map(str, worst))}]" if worst else ""
     raise ValueError(f"{name}{place} must sum to 1, but sums to {totals[worst]}")
+
+
+def as_generator(seed: Seed) -> "np.random.Generator":
+    """`default_rng`, which in NumPy 1.26 does not itself take a RandomState."""
+    source: Any = getattr(seed, "_bit_generator", seed)
+    return np.random.default_rng(source)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
 
-from cmarkov._checks import check_distributions
+from cmarkov._checks import as_generator, check_distributions
 from cmarkov._typing import Array, ArrayLike, FloatArray, Seed
 from cmarkov.chain.labels import States, preview
 from cmarkov.chain.limits import whole_number
@@ -161,7 +161,7 @@ class HiddenCTMC:
             initial,
             n_init=self.n_init,
             max_iter=self.max_iter,
-            random=np.random.default_rng(self.random_state),
+            random=as_generator(self.random_state),
             n_jobs=self.n_jobs,
         )
         chain = CTMC._fitted(estimates, structure.states, self.unit if readings.is_dated else None)
@@ -344,7 +344,7 @@ class HiddenCTMC:
 
         A sequence that enters an exact state ends early, with a row at that moment.
         """
-        return sample_hidden(self._model, times, lengths, np.random.default_rng(random_state))
+        return sample_hidden(self._model, times, lengths, as_generator(random_state))
 
     def summary(self, level: float = 0.95) -> str:
         """The parameters as text, with confidence intervals if they were fitted."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from cmarkov._checks import as_generator
 from cmarkov._typing import Array, ArrayLike, FloatArray, Seed
 from cmarkov.chain import solvers
 from cmarkov.chain.graph import Matrix, entry_rows, is_sparse, off_diagonal
@@ -295,7 +296,7 @@ class CTMC:
         if horizon.ndim:
             raise ValueError(f"duration must be one number, not shape {horizon.shape}")
         n_paths = whole_number(n_paths, "n_paths", 1)
-        random = np.random.default_rng(random_state)
+        random = as_generator(random_state)
         starts = draw_starts(self._states.distribution(start), n_paths, random)
         paths, times, states = simulate(self._generator, starts, float(horizon), random)
         return {"id": paths, "time": times, "state": self._states.array[states]}
