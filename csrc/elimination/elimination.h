@@ -19,11 +19,12 @@ typedef struct {
 cm_wide cm_balance(const double *weights, const int32_t *sources, ptrdiff_t count,
                    const cm_wide *mass, double pivot);
 
-/* Fills the m + 1 rows of `front` with the weights between the m `members` of an n x n matrix,
- * then to all other states as one, then a reward: the weight to the `goals`, or 1 if they are NULL;
- * each row is scaled to a total weight of 1. The diagonal is ignored. */
-void cm_passage_front(const double *matrix, ptrdiff_t n, const uint8_t *members, ptrdiff_t m,
-                      const uint8_t *goals, double *front);
+/* Fills the m + 1 rows of `front` with the weights between the first m states in `order` of an
+ * n x n matrix, then to all the rest as one, then a reward: the weight to the `goals` among those,
+ * or 1 if they are NULL; then zeros up to `width`. Each row is scaled to a total weight of 1. The
+ * diagonal is ignored. */
+void cm_passage_front(const double *matrix, ptrdiff_t n, const int32_t *order, ptrdiff_t m,
+                      const uint8_t *goals, ptrdiff_t width, double *front);
 
 /* Fills mass[0..count) from mass[count..n). Row p of `columns` is column p of an eliminated front.
  */

@@ -32,7 +32,7 @@ static int agrees(int n, int sides, int size) {
 int main(void) {
     for (int index = 0; cm_supported_isa(index); index++) {
         cm_use_isa(cm_supported_isa(index));
-        for (int size = 1; size <= CM_GTH_MAX_PANEL; size += 5) {
+        for (int size = 1; size <= 96; size += 5) {
             for (int rest = 1; rest < 70; rest += 7) {
                 if (!agrees(size + rest, rest % 3, size)) {
                     printf("%s: panel of %d in %d\n", cm_supported_isa(index), size, size + rest);

@@ -2,11 +2,13 @@
 #include <float.h>
 
 #include "gth.h"
-#include "simd/simd.h"
+#include "simd/products.h"
 
 /* Independent sums in flight, to hide the latency of a multiply-add. */
 #define CHAINS 6
 #define STRIP (CHAINS * W)
+/* States eliminated between two matrix products: a multiple of every vector width. */
+#define BAND 16
 
 /* row[from..to) += weight * jumps[from..to) */
 CM_INLINE void add_scaled(double weight, const double *jumps, ptrdiff_t from, ptrdiff_t to,
@@ -54,7 +56,7 @@ static void reroute_row(ptrdiff_t width, ptrdiff_t first, ptrdiff_t p, ptrdiff_t
 /* The same within the panel's columns, for up to STRIP rows below it: one row a lane. */
 static void reroute_strip(const double *corner, ptrdiff_t width, ptrdiff_t size, ptrdiff_t count,
                           double *rows) {
-    double columns[CM_GTH_MAX_PANEL][STRIP];
+    double columns[BAND][STRIP];
     if (count < STRIP) memset(columns, 0, (size_t)size * sizeof columns[0]);
     for (ptrdiff_t i = 0; i < count; i++)
         for (ptrdiff_t j = 0; j < size; j++) columns[j][i] = rows[i * width + j];
@@ -72,8 +74,8 @@ static double total(const double *row, ptrdiff_t from, ptrdiff_t to) {
     return sum;
 }
 
-static ptrdiff_t eliminate_panel(ptrdiff_t n, ptrdiff_t width, ptrdiff_t first, ptrdiff_t last,
-                                 double *front) {
+static ptrdiff_t eliminate_band(ptrdiff_t n, ptrdiff_t width, ptrdiff_t first, ptrdiff_t last,
+                                double *front) {
     for (ptrdiff_t p = first; p < last; p++) {
         double *row = front + p * width;
         reroute_row(width, first, p, last, front);
@@ -87,4 +89,37 @@ static ptrdiff_t eliminate_panel(ptrdiff_t n, ptrdiff_t width, ptrdiff_t first, 
         reroute_strip(front + first * width + first, width, last - first,
                       n - i < STRIP ? n - i : STRIP, front + i * width + first);
     return -1;
+}
+
+/* Adds the effect of states first..band-1 to the BAND rows and columns that follow them. */
+static void update_band(ptrdiff_t n, ptrdiff_t width, ptrdiff_t first, ptrdiff_t band,
+                        double *front) {
+    const ptrdiff_t depth = band - first, spare = (width - band) % W;
+    const strided weights = {front + band * width + first, width, 1};
+    const strided jumps = {front + first * width + band, width, W};
+    double *corner = front + band * width + band;
+    add_product(BAND, (width - band) / W, depth, weights, jumps, corner, width, W);
+    if (n > band + BAND)
+        add_product(n - band - BAND, BAND / W, depth, offset_by(weights, BAND, 0), jumps,
+                    corner + BAND * width, width, W);
+    if (!spare) return;
+    /* The columns beyond the last whole vector are the top lanes of one that overlaps it. */
+    double ends[BAND][W] = {{0.0}};
+    const strided last_jumps = {front + (first + 1) * width - W, width, W};
+    add_product(BAND, 1, depth, weights, last_jumps, ends[0], W, W);
+    for (ptrdiff_t i = 0; i < BAND; i++)
+        for (ptrdiff_t j = W - spare; j < W; j++)
+            front[(band + i + 1) * width - W + j] += ends[i][j];
+}
+
+static ptrdiff_t eliminate_panel(ptrdiff_t n, ptrdiff_t width, ptrdiff_t first, ptrdiff_t last,
+                                 double *front) {
+    /* The short band goes first, where it needs no update. */
+    ptrdiff_t band = first + (last - first) % BAND;
+    ptrdiff_t failed = band > first ? eliminate_band(n, width, first, band, front) : -1;
+    for (; failed < 0 && band < last; band += BAND) {
+        if (band > first) update_band(n, width, first, band, front);
+        failed = eliminate_band(n, width, band, band + BAND, front);
+    }
+    return failed;
 }

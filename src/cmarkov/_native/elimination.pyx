@@ -3,16 +3,13 @@
 import numpy as np
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
 
 from cmarkov._native.status cimport check_status, require
 from cmarkov.capi cimport _kernel_tables
 
 
 cdef extern from "gth.h" nogil:
-    enum:
-        CM_GTH_MAX_PANEL
-
     ctypedef struct cm_gth_kernels:
         ptrdiff_t (*eliminate_panel)(
             ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *
@@ -37,7 +34,7 @@ cdef extern from "elimination/elimination.h" nogil:
         double *weights
 
     void cm_passage_front(
-        const double *, ptrdiff_t, const uint8_t *, ptrdiff_t, const uint8_t *, double *
+        const double *, ptrdiff_t, const int32_t *, ptrdiff_t, const uint8_t *, ptrdiff_t, double *
     )
     void cm_spread_mass(const double *, ptrdiff_t, ptrdiff_t, cm_wide *)
     void cm_collect_panel(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *)
@@ -54,7 +51,6 @@ def eliminate_panel(double[:, ::1] front, Py_ssize_t first, Py_ssize_t last):
     cdef const cm_gth_kernels *kernels = (<const cm_kernels *>_kernel_tables()).gth
     cdef ptrdiff_t failed
     require(0 <= first <= last <= front.shape[0] <= front.shape[1])
-    require(last - first <= CM_GTH_MAX_PANEL)
     with nogil:
         failed = kernels.eliminate_panel(front.shape[0], front.shape[1], first, last, &front[0, 0])
     return failed
@@ -69,13 +65,18 @@ def passage_front(
         require(goals.shape[0] == members.shape[0])
         marked = <const uint8_t *>&goals[0]
     require(matrix.shape[0] == matrix.shape[1] == members.shape[0])
+    cdef int32_t[::1] order = np.empty(members.shape[0], np.int32)
     for i in range(members.shape[0]):
+        order[m if members[i] else members.shape[0] - 1 - (i - m)] = i
         m += members[i] != 0
-    front = np.empty((m + 1, m + 2))
-    cdef double[:, ::1] cells = front
+    # Bands are counted back from column m. With it on a cache line, no vector straddles two.
+    cdef Py_ssize_t width = m + 2 + (-(m + 2) & 7 if m > 64 else 0)
+    room = np.empty((m + 1) * width + 7)
+    cdef double[::1] cells = room
+    cdef Py_ssize_t skip = (8 - <uintptr_t>&cells[m] // sizeof(double) % 8) % 8
     with nogil:
-        cm_passage_front(&matrix[0, 0], matrix.shape[0], &members[0], m, marked, &cells[0, 0])
-    return front
+        cm_passage_front(&matrix[0, 0], matrix.shape[0], &order[0], m, marked, width, &cells[skip])
+    return room[skip:skip + (m + 1) * width].reshape(m + 1, width)
 
 
 def spread_mass(const double[:, ::1] columns, double[:, ::1] mass):

@@ -7,7 +7,8 @@ from cmarkov._typing import BoolArray, FloatArray
 
 # The middle of the range that values keep, so that most states share the exponent 0.
 UNIT_MASS = (2.0**128, 0.0)
-_PANEL = 48
+# Up to this many states, the kernel's own products are quicker than those of BLAS.
+_PANEL = 256
 
 
 class Trapped(ValueError):
@@ -22,7 +23,7 @@ class Trapped(ValueError):
 
 
 def _panels(count: int) -> list[tuple[int, int]]:
-    size = _PANEL if count < 700 else 96
+    size = _PANEL if count <= _PANEL else 96
     return [(first, min(first + size, count)) for first in range(0, count, size)]
 
 
@@ -42,9 +43,10 @@ def eliminate(front: FloatArray, count: int) -> None:
 
 def collect(rows: FloatArray, values: FloatArray) -> None:
     """Fill the first ``len(rows)`` rows of ``values`` from the others, given eliminated rows."""
-    n = len(values)
+    n, sides = values.shape
+    rewards = rows[:, n : n + sides]
     for first, last in reversed(_panels(len(rows))):
-        values[first:last] = rows[first:last, n:] + rows[first:last, last:n] @ values[last:]
+        values[first:last] = rewards[first:last] + rows[first:last, last:n] @ values[last:]
         elimination.collect_panel(rows, first, last, values)
 
 
@@ -68,7 +70,7 @@ def accumulate(weights: FloatArray, rewards: FloatArray) -> FloatArray:
     """The reward gathered from each state before reaching the last."""
     front = np.empty((len(weights), len(weights) + rewards.shape[1]))
     np.concatenate([weights, rewards], axis=1, out=front)
-    return _solve_front(front)
+    return _solve_front(front, rewards.shape[1])
 
 
 def passage(
@@ -82,18 +84,19 @@ def passage(
     masks = inside.view("u1"), None if goals is None else goals.view("u1")
     front = elimination.passage_front(np.ascontiguousarray(matrix, np.float64), *masks)
     try:
-        values = _solve_front(front)[:-1, 0]
+        values = _solve_front(front, 1)[:-1, 0]
     except Trapped:
         return None
     return values if values.max(initial=0) < np.inf else None
 
 
-def _solve_front(front: FloatArray) -> FloatArray:
+def _solve_front(front: FloatArray, sides: int) -> FloatArray:
     n = len(front)
-    values = np.zeros((n, front.shape[1] - n))
+    values = np.zeros((n, sides))
     if n <= _PANEL:  # no products are needed, and their overhead would be most of the time
-        eliminate(front, n - 1)
-        values[:-1] = front[:-1, n:]
+        if (failed := elimination.eliminate_panel(front, 0, n - 1)) >= 0:
+            raise Trapped(failed)
+        values[:-1] = front[:-1, n : n + sides]
         elimination.collect_panel(front, 0, n - 1, values)
         return values
     with np.errstate(all="ignore"):
