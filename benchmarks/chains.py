@@ -68,10 +68,10 @@ def count(name, n, stay=0.0, pieces=1, steps=5_000_000):
     compare(name, ours, peers, assert_array_equal, {"deeptime": 5}, "ns", steps)
 
 
-def count_small(name):
+def count_small(name, n, steps):
     from deeptime.markov import TransitionCountEstimator
 
-    path = np.random.default_rng(0).integers(5, size=100)
+    path = np.random.default_rng(0).integers(n, size=steps)
     peers = {"deeptime": lambda: TransitionCountEstimator.count("sliding", [path], 1)}
     compare(
         name, lambda: MarkovChain.from_sequences(path).counts, peers, assert_array_equal, unit="µs"
@@ -145,6 +145,28 @@ def simulate(name, n, steps=2_000_000):
     compare(name, ours, peers, same_shares, {"quantecon": 3} if n == 50 else None, "ns", steps)
 
 
+def simulate_short(name, steps=50):
+    import quantecon
+
+    matrix, random = random_matrix(5), np.random.default_rng(0)
+    chain, peer = MarkovChain(matrix), quantecon.MarkovChain(matrix)
+    peers = {"quantecon": lambda: peer.simulate(steps, random_state=random)}
+
+    def same_shape(ours, theirs):  # the long rows compare the shares
+        assert_array_equal(ours.shape, theirs.shape)
+
+    compare(name, lambda: chain.sample(steps, random), peers, same_shape, unit="µs")
+
+
+def period(name):
+    import quantecon
+
+    matrix = sp.csr_matrix(web(10**5))
+    matrix.sum_duplicates()
+    peers = {"quantecon": lambda: quantecon.MarkovChain(matrix).period}
+    compare(name, lambda: MarkovChain(matrix).period, peers, assert_array_equal)
+
+
 def stationary_dense(name, n):
     import quantecon
 
@@ -168,12 +190,24 @@ def stationary_sparse(name, matrix, with_peer=True):
     compare(name, lambda: MarkovChain(matrix).stationary(), peers, roughly)
 
 
+def clustered(n, clusters):
+    cluster = np.arange(n) % clusters
+    matrix = random_matrix(n) * np.where(cluster[:, None] == cluster, 1, 1e-3)
+    return matrix / matrix.sum(axis=1, keepdims=True)
+
+
+def hitting_probability(name, n, clusters=1):
+    from deeptime.markov.tools.analysis import committor
+
+    matrix = clustered(n, clusters)
+    peers = {"deeptime": lambda: committor(matrix, [0], [1])}
+    compare(name, lambda: MarkovChain(matrix).hitting_probability(1, avoid=0), peers, close)
+
+
 def hitting_time(name, n, clusters=1):
     from deeptime.markov.tools.analysis import mfpt
 
-    cluster = np.arange(n) % clusters
-    matrix = random_matrix(n) * np.where(cluster[:, None] == cluster, 1, 1e-3)
-    matrix /= matrix.sum(axis=1, keepdims=True)
+    matrix = clustered(n, clusters)
     peers = {"deeptime": lambda: mfpt(matrix, 0)}
     compare(name, lambda: MarkovChain(matrix).hitting_time(0), peers, close)
 
@@ -191,13 +225,16 @@ ROWS = {
     "count, 5M steps, 3 sticky states": lambda name: count(name, 3, stay=0.99),
     "count, 5M steps, 700 states": lambda name: count(name, 700),
     "count, 20,000 sequences of 20": lambda name: count(name, 7, pieces=20_000, steps=400_000),
-    "count, 100 steps, 5 states": count_small,
+    "count, 100 steps, 5 states": lambda name: count_small(name, 5, 100),
+    "count, 10,000 steps, 30 states": lambda name: count_small(name, 30, 10_000),
     "count, 1M steps, 10⁵ sparse states": count_sparse,
     "count, 50,000 lists of 20 strings": count_words,
     "count, unsorted table of 1M events": count_events,
     "simulate, 50 states": lambda name: simulate(name, 50),
     "simulate, 3 states": lambda name: simulate(name, 3),
     "simulate, 700 states": lambda name: simulate(name, 700),
+    "simulate, 50 steps": simulate_short,
+    "period, web of 10⁵ states": period,
     "stationary, 1,000 dense states": lambda name: stationary_dense(name, 1000),
     "stationary, 130 dense states": lambda name: stationary_dense(name, 130),
     "stationary, 5 dense states": lambda name: stationary_dense(name, 5),
@@ -206,9 +243,13 @@ ROWS = {
     "stationary, web of 10⁵ states": lambda name: stationary_sparse(name, web(10**5), False),
     "hitting time, 1,000 dense states": lambda name: hitting_time(name, 1000),
     "hitting time, 1,000 states in 7 clusters": lambda name: hitting_time(name, 1000, 7),
+    "hitting time, 450 states in 7 clusters": lambda name: hitting_time(name, 450, 7),
     "hitting time, 130 dense states": lambda name: hitting_time(name, 130),
     "hitting time, 100 × 100 grid": hitting_time_sparse,
     "hitting time, 5 dense states": lambda name: hitting_time(name, 5),
+    "hitting probability, 1,000 dense states": lambda name: hitting_probability(name, 1000),
+    "hitting probability, 1,000 in 7 clusters": lambda name: hitting_probability(name, 1000, 7),
+    "hitting probability, 130 dense states": lambda name: hitting_probability(name, 130),
 }
 
 if __name__ == "__main__":

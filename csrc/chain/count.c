@@ -3,8 +3,15 @@
 
 #define BLOCK 1024
 
+static inline void add_one(uint64_t cell, uint32_t *table, uint8_t *units) {
+    if (!units)
+        table[cell]++;
+    else if (!++units[cell])
+        table[cell] += UINT8_MAX + 1;
+}
+
 int cm_count_pairs(const int64_t *values, ptrdiff_t count, int64_t low, ptrdiff_t width,
-                   uint32_t *table) {
+                   uint32_t *table, uint8_t *units) {
     if (count < 1) return 1;
     /* Unsigned, so that one comparison checks both ends and nothing overflows. */
     const uint64_t origin = (uint64_t)low, size = (uint64_t)width;
@@ -15,16 +22,16 @@ int cm_count_pairs(const int64_t *values, ptrdiff_t count, int64_t low, ptrdiff_
         const uint64_t a = (uint64_t)values[t] - origin, b = (uint64_t)values[t + 1] - origin;
         const uint64_t c = (uint64_t)values[t + 2] - origin, d = (uint64_t)values[t + 3] - origin;
         if (a >= size || b >= size || c >= size || d >= size) return 0;
-        table[previous * size + a]++;
-        table[a * size + b]++;
-        table[b * size + c]++;
-        table[c * size + d]++;
+        add_one(previous * size + a, table, units);
+        add_one(a * size + b, table, units);
+        add_one(b * size + c, table, units);
+        add_one(c * size + d, table, units);
         previous = d;
     }
     for (; t < count; t++) {
         const uint64_t next = (uint64_t)values[t] - origin;
         if (next >= size) return 0;
-        table[previous * size + next]++;
+        add_one(previous * size + next, table, units);
         previous = next;
     }
     return 1;

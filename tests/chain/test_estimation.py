@@ -269,3 +269,23 @@ def test_a_long_gap_does_not_overflow(unit, max_gap, transitions):
 def test_times_as_text_or_objects_keep_their_order(times):
     counts = TransitionCounts.from_events({"t": times, "s": list("acb")}, time="t", state="s")
     assert counts.to_dict() == {("a", "b"): 1, ("b", "c"): 1}
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.int32, ">u2"])
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize(("width", "size"), [(450, 70_000), (5_000, 9_000), (60_000, 9_000)])
+def test_wide_ranges_of_integers_agree_with_a_counter(width, size, apart, dtype):
+    rng = np.random.default_rng(0)
+    # One pair occurs often enough to carry out of a byte.
+    values = np.where(rng.random(size) < 0.5, 77, rng.integers(9, width, size)).astype(dtype)
+    lengths = [0, 1, size - 301, 300]
+    pieces = np.split(values, np.cumsum(lengths)[:-1])
+    counts = TransitionCounts.from_sequences(
+        pieces if apart else values, lengths=None if apart else lengths
+    )
+    wanted = Counter(pair for piece in pieces for pair in pairwise(piece.tolist()))
+    assert counts.to_dict() == wanted
+    assert counts.states == sorted(set(values.tolist()))
+    assert np.repeat(counts.states, counts.starts).tolist() == sorted(p[0] for p in pieces[1:])
+    table = MarkovChain.from_counts(counts, sparse=True).counts.todok()
+    assert {(counts.states[i], counts.states[j]): n for (i, j), n in table.items()} == wanted

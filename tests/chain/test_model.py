@@ -232,7 +232,7 @@ def test_a_long_path_is_that_of_single_steps(kind, steps, stay):
     if kind != "ring":
         weights += rng.random((9, 9)) * (rng.random((9, 9)) < 0.5)
     matrix = (1 - stay) * weights / weights.sum(axis=1, keepdims=True) + stay * np.eye(9)
-    walker = MarkovChain(matrix if kind == "dense" else sp.csr_array(matrix))._walker
+    walker = MarkovChain(matrix if kind == "dense" else sp.csr_array(matrix))._sampler.walker
     uniforms, paths = rng.random((9, steps)), np.full((9, steps + 1), 4)
     walker.walk(uniforms, paths)
     # Eight paths go side by side, and the ninth is cut into stretches.

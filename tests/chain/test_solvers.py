@@ -169,15 +169,22 @@ def test_classes_and_periods(layout):
     assert_allclose(each, [[0, 1 / 3, 1 / 3, 1 / 3, 0, 0, 0], [0, 0, 0, 0, 0, 0, 1]])
 
 
-@pytest.mark.parametrize("kind", ["plain", "sticky", "generator", "clusters", "rare", "trap"])
-def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind):
-    rng, n = np.random.default_rng(0), mixing.MIN_STATES + 1
-    matrix, inside = rng.dirichlet(np.ones(n), n), np.arange(n) > 0
+@pytest.mark.parametrize("chances", [False, True])
+@pytest.mark.parametrize(
+    "kind", ["plain", "sticky", "generator", "uniform", "clusters", "band", "rare", "trap"]
+)
+def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind, chances):
+    rng, n = np.random.default_rng(0), 2 * mixing.MIN_STATES + 2
+    matrix, inside = rng.dirichlet(np.ones(n), n), np.arange(n) > 1
+    goals = np.arange(n) == 0 if chances else None
     if kind == "clusters":
-        matrix[:100, 100:] *= 1e-4
-        matrix[100:, :100] *= 1e-4
+        matrix[np.arange(n) % 2 != np.arange(n)[:, None] % 2] *= 1e-4
+    elif kind == "uniform":
+        matrix[:] = 1
+    elif kind == "band":
+        matrix *= 0.8 ** np.abs(np.arange(n) - np.arange(n)[:, None])
     elif kind == "rare":
-        matrix[:, 0] *= 1e-12
+        matrix[:, :2] *= 1e-12
     elif kind == "trap":
         matrix[5] = np.eye(n)[5]
     elif kind == "sticky":
@@ -185,12 +192,27 @@ def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind):
     matrix /= matrix.sum(axis=1, keepdims=True)
     if kind == "generator":
         matrix = (matrix - np.eye(n)) * rng.uniform(1e3, 2e3, (n, 1))
-    found = mixing.passage_times(matrix, inside)
-    if kind in ("clusters", "rare", "trap"):
+    found = mixing.passage(matrix, inside, goals)
+    if kind in ("band", "rare", "trap") or (kind == "clusters" and chances):
         assert found is None
     else:
-        assert_allclose(found, dense.passage(matrix, inside), rtol=mixing.TOLERANCE)
-        assert (solvers.hitting_times(matrix, ~inside)[1:] == found).all()
+        assert_allclose(found, dense.passage(matrix, inside, goals), rtol=mixing.TOLERANCE)
+        public = (
+            solvers.hitting_probabilities(matrix, goals, ~inside)
+            if chances
+            else solvers.hitting_times(matrix, ~inside)
+        )
+        assert (public[2:] == found).all()
+
+
+@given(st.integers(1, 40), st.floats(0.5, 5), st.booleans(), st.integers(0, 2**32))
+def test_the_shortcut_for_irreducible_graphs_agrees_with_a_search(n, degree, cycle, seed):
+    rng = np.random.default_rng(seed)
+    edges, order = rng.random((n, n)) < degree**2 / 5 / n, rng.permutation(n)
+    edges[order[:-1], order[1:]] |= cycle
+    reach = np.linalg.matrix_power(edges | np.eye(n, dtype=bool), n)
+    found = communicating_classes(sp.csr_array(edges * 1.0)).of_state
+    assert ((found == found[:, None]) == (reach & reach.T)).all()
 
 
 @given(st.integers(1, 9), st.integers(0, 2**32))

@@ -5,12 +5,11 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from cmarkov._native.chain import compact_pairs
 from cmarkov._typing import Array, IntArray
 from cmarkov.chain.events import read_events
 from cmarkov.chain.labels import MISSING, States, encode_integers, plain_labels, sort_order
 from cmarkov.chain.limits import MAX_ORDER, whole_number
-from cmarkov.chain.pairs import count_integers
+from cmarkov.chain.pairs import count_integers, tally_keys
 from cmarkov.chain.sequences import Sequences, first_positions, read_sequences
 
 _MAX_COUNT = 2**53
@@ -55,9 +54,8 @@ class TransitionCounts:
         order = whole_number(order, "order", 1, MAX_ORDER)
         data = sequences if isinstance(sequences, Sequences) else read_sequences(sequences, lengths)
         if order == 1 and end is None and (found := count_integers(data, n_jobs)):
-            low, table, starts = found
-            seen, keys, counts = compact_pairs(table, starts)
-            return cls((seen + low).tolist(), starts[seen], [Runs(keys, counts)])
+            labels, starts, keys, counts = found
+            return cls(labels, starts, [Runs(keys, counts)])
         labels, codes = data.encode()
         return cls._from_codes(labels, codes, first_positions(data.lengths), order, end)
 
@@ -270,7 +268,7 @@ def _nonzero(table: IntArray) -> Runs:
 def _tally(keys: IntArray, span: int) -> Runs:
     if span <= 2 * keys.size:
         return _nonzero(np.bincount(keys))
-    return Runs(*np.unique(keys, return_counts=True))
+    return Runs(*tally_keys(keys))
 
 
 def _integers(array: Array) -> IntArray:

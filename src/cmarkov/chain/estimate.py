@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from cmarkov._native.chain import split_rows
 from cmarkov._typing import Array, FloatArray, IntArray
-from cmarkov.chain.counts import TransitionCounts, locate, split_keys
+from cmarkov.chain.counts import TransitionCounts, locate
 from cmarkov.chain.graph import Matrix, entry_rows, is_sparse
 from cmarkov.chain.labels import MISSING
 from cmarkov.chain.limits import check_result_size
@@ -35,7 +36,7 @@ class Estimate:
         self._bounds = [0, n]
         #: ``context * n + next state`` for everything seen, sorted, and how often.
         self.keys, self.seen = counts.runs[0]
-        self._context_keys, self._shorter = np.empty(0, np.int64), np.full(n, MISSING)
+        self._context_keys = self._shorter = np.empty(0, np.int64)
         if counts.order > 1:
             self._add_histories()
         self.shape = (self._bounds[-1], n)
@@ -52,7 +53,7 @@ class Estimate:
 
     def _add_histories(self) -> None:
         n, runs = self.n, self.counts.runs
-        keys, context_keys, shorter = [self.keys], [], [self._shorter]
+        keys, context_keys, shorter = [self.keys], [], [np.full(n, MISSING)]
         number = np.arange(n)
         for level, ((_, suffix), (prefix, _)) in enumerate(pairwise(self.counts.links()), 1):
             continued = np.bincount(prefix, minlength=suffix.size) > 0
@@ -95,11 +96,10 @@ class Estimate:
         if self.sparse:
             from scipy.sparse import csr_array
 
-            rows, columns = split_keys(keys, self.n)
-            bounds = np.r_[0, np.cumsum(np.bincount(rows, minlength=self.shape[0]))]
             kind = np.int32 if max(keys.size, self.n) < 2**31 else np.int64
-            parts = values.copy(), columns.astype(kind), bounds.astype(kind)
-            return csr_array(parts, shape=self.shape)
+            bounds, columns = np.empty(self.shape[0] + 1, kind), np.empty(keys.size, kind)
+            split_rows(keys, self.n, bounds, columns)
+            return csr_array((values.copy(), columns, bounds), shape=self.shape)
         check_result_size(self.shape, "the dense matrix (smoothing makes every entry positive)")
         dense = np.zeros(self.shape, values.dtype)
         dense.ravel()[keys] = values

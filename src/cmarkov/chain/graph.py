@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from cmarkov._checks import is_sparse as is_sparse
-from cmarkov._native.chain import find_periods
+from cmarkov._native.chain import find_periods, surely_connected
 from cmarkov._typing import Array, BoolArray, IntArray
 
 Matrix: TypeAlias = Any  # a square NumPy array or SciPy sparse array
@@ -73,19 +73,17 @@ def edges_of(matrix: Matrix) -> Matrix:
 def communicating_classes(matrix: Matrix) -> Classes:
     """The class of each state, and whether each class is closed (never left)."""
     n = matrix.shape[0]
+    single = Classes(np.zeros(n, np.int64), np.ones(1, bool))
     if not is_sparse(matrix) and _surely_irreducible(matrix):
-        return Classes(np.zeros(n, np.int64), np.ones(1, bool))
-    return classes_of_edges(edges_of(matrix))
-
-
-def classes_of_edges(edges: Matrix) -> Classes:
-    """The same from the result of `edges_of`."""
+        return single
+    edges = _pattern(matrix)
+    if surely_connected(edges.indptr, edges.indices):
+        return single
     from scipy.sparse.csgraph import connected_components
 
-    n = edges.shape[0]
     count, found = connected_components(edges, connection="strong")
     if count == 1:
-        return Classes(np.zeros(n, np.int64), np.ones(1, bool))
+        return single
     first = np.full(count, n)
     np.minimum.at(first, found, np.arange(n))
     rank = np.empty(count, np.int64)
@@ -95,6 +93,13 @@ def classes_of_edges(edges: Matrix) -> Classes:
     closed = np.ones(count, bool)
     closed[sources[sources != of_state[edges.indices]]] = False
     return Classes(of_state, closed)
+
+
+def _pattern(matrix: Matrix) -> Matrix:
+    """As `edges_of`, but with no copy where at most the diagonal would go."""
+    ready = is_sparse(matrix) and matrix.format == "csr" and matrix.indptr.dtype == np.int32
+    ready = ready and matrix.has_canonical_format and matrix.data.all()
+    return matrix if ready else edges_of(matrix)
 
 
 def _surely_irreducible(matrix: Array) -> bool:
@@ -132,7 +137,6 @@ def periods(matrix: Matrix, classes: Classes) -> IntArray:
     period = np.zeros(classes.closed.size, np.int64)
     period[classes.of_state[matrix.diagonal() > 0]] = 1
     if not period.all():
-        ready = is_sparse(matrix) and matrix.format == "csr" and matrix.indptr.dtype == np.int32
-        edges = matrix if ready and matrix.data.all() else edges_of(matrix)
+        edges = _pattern(matrix)
         find_periods(edges.indptr, edges.indices, classes.of_state, period)
     return period

@@ -2,22 +2,23 @@
 
 import math
 import numbers
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from cmarkov._native.chain import Walker
-from cmarkov._typing import Array, FloatArray, IntArray, Seed
-from cmarkov.chain import graph, powers, score, simulate, solvers
+from cmarkov._typing import Array, FloatArray, Seed
+from cmarkov.chain import graph, powers, score, solvers
+from cmarkov.chain.contexts import Contexts
 from cmarkov.chain.counts import TransitionCounts
 from cmarkov.chain.estimate import Estimate
 from cmarkov.chain.graph import Matrix
-from cmarkov.chain.labels import MISSING, ReadOnlyList, States, plain_labels
+from cmarkov.chain.labels import ReadOnlyList, States
 from cmarkov.chain.limits import check_result_size, whole_number
 from cmarkov.chain.matrix import check_transmat, read_only
 from cmarkov.chain.sequences import first_positions, read_sequences
+from cmarkov.chain.simulate import Sampler
 from cmarkov.chain.summary import summarize
 
 _MAX_STEPS = 2**63
@@ -129,7 +130,9 @@ class MarkovChain:
         """
         if not isinstance(counts, TransitionCounts):
             raise ValueError(f"counts must be TransitionCounts, not {type(counts).__name__}")
-        if not (isinstance(smoothing, numbers.Real) and 0 <= float(smoothing) <= 1e100):
+        if not (
+            isinstance(smoothing, (int, float, numbers.Real)) and 0 <= float(smoothing) <= 1e100
+        ):
             raise ValueError(f"smoothing must be a finite number of at least 0, not {smoothing!r}")
         if states is not None:
             counts = counts._relabel(States(states))
@@ -138,7 +141,7 @@ class MarkovChain:
         chain = cls.__new__(cls)
         chain._states = States.unchecked(counts.states)
         chain._estimate = Estimate(counts, float(smoothing), sparse)
-        chain._startprob = counts.starts / total if (total := counts.starts.sum()) else None
+        chain._startprob = None
         return chain
 
     @property
@@ -168,6 +171,8 @@ class MarkovChain:
     @property
     def startprob(self) -> FloatArray:
         """The distribution of the first state; in an estimated chain, as the sequences began."""
+        if self._estimate and (starts := self._estimate.counts.starts).any():
+            return np.asarray(starts / starts.sum())
         n = len(self._states)
         return np.full(n, 1 / n) if self._startprob is None else self._startprob.copy()
 
@@ -189,29 +194,33 @@ class MarkovChain:
         """The same process as a first-order chain whose states are the `contexts`."""
         if self.order == 1:
             return self
-        return MarkovChain(self._lifted, self.contexts, startprob=self._lift(self.startprob))
+        return MarkovChain(self._lifted, self.contexts, startprob=self._rows.lift(self.startprob))
 
     @property
     def communicating_classes(self) -> list[list[Any]]:
         """The groups of states that lead to each other by one-step transitions."""
-        return [self._names(members) for members in self._classes.members()]
+        return [self._rows.names(members) for members in self._classes.members()]
 
     @property
     def recurrent_classes(self) -> list[list[Any]]:
         """The closed classes: groups of states that are never left, and are visited for ever."""
-        return [self._names(members) for members in self._lifted_classes.members(closed_only=True)]
+        return [
+            self._rows.names(members) for members in self._lifted_classes.members(closed_only=True)
+        ]
 
     @property
     def transient_states(self) -> list[Any]:
         """The states in no closed class."""
         classes = self._lifted_classes
-        return self._names(np.flatnonzero(self._project(classes.closed[classes.of_state]) == 0))
+        return self._rows.names(
+            np.flatnonzero(self._rows.project(classes.closed[classes.of_state]) == 0)
+        )
 
     @property
     def absorbing_states(self) -> list[Any]:
         """The states that lead only to themselves."""
         alone = (self._one_step > 0).sum(axis=1) == 1
-        return self._names(np.flatnonzero(alone & (self._one_step.diagonal() > 0)))
+        return self._rows.names(np.flatnonzero(alone & (self._one_step.diagonal() > 0)))
 
     @property
     def is_irreducible(self) -> bool:
@@ -227,7 +236,7 @@ class MarkovChain:
     def stationary(self) -> FloatArray:
         """The long-run share of steps in each state. ValueError if that depends on the start."""
         labels = self._states.labels if self.order == 1 else self.contexts
-        return self._project(solvers.stationary_distribution(self._lifted, labels))
+        return self._rows.project(solvers.stationary_distribution(self._lifted, labels))
 
     def stationary_distributions(self) -> Matrix:
         """One stationary distribution a row, for each of the `recurrent_classes`."""
@@ -235,7 +244,7 @@ class MarkovChain:
         if self.order == 1:
             return rows
         entries = rows.tocoo()
-        places = entries.row, self._last_states[entries.col]
+        places = entries.row, self._rows.last_states[entries.col]
         merged = type(rows)((entries.data, places), shape=(rows.shape[0], len(self._states)))
         return merged if self._is_sparse else merged.toarray()
 
@@ -244,7 +253,7 @@ class MarkovChain:
 
         ``start`` is a state, a mapping of states to probabilities, or a vector.
         """
-        vector = self._lift(self._states.distribution(start))
+        vector = self._rows.lift(self._states.distribution(start))
         several = isinstance(steps, Iterable) and getattr(steps, "ndim", 1) > 0
         if several:
             steps = steps if hasattr(steps, "__len__") else list(steps)
@@ -256,7 +265,7 @@ class MarkovChain:
             for row, found in enumerate(
                 powers.distributions(self._lifted, vector, distinct.tolist())
             ):
-                result[row] = self._project(found)
+                result[row] = self._rows.project(found)
         return result[places] if several else np.asarray(result[0])
 
     def transition_matrix(self, steps: int) -> Matrix:
@@ -265,9 +274,9 @@ class MarkovChain:
         if self.order == 1:
             return powers.power(self._matrix, steps)
         check_result_size((len(self._states),) * 2, "the transition matrix")
-        if self._n_contexts <= powers.QUICKLY_SQUARED:
+        if self._rows.size <= powers.QUICKLY_SQUARED:
             rows = powers.power(self._lifted.toarray(), steps)[: len(self._states)]
-            return np.array([self._project(row) for row in rows])
+            return np.array([self._rows.project(row) for row in rows])
         return np.array([self.distribution(label, steps) for label in self.states])
 
     def hitting_time(self, targets: Any) -> FloatArray:
@@ -275,11 +284,11 @@ class MarkovChain:
 
         It is 0 at a target, and inf where there is a chance of never reaching one.
         """
-        return solvers.hitting_times(self._lifted, self._mask(targets))[: len(self._states)]
+        return solvers.hitting_times(self._lifted, self._rows.mask(targets))[: len(self._states)]
 
     def hitting_probability(self, targets: Any, avoid: Any = None) -> FloatArray:
         """The probability, from each state, of reaching a target before any state in ``avoid``."""
-        masks = self._mask(targets), self._mask([] if avoid is None else avoid)
+        masks = self._rows.mask(targets), self._rows.mask([] if avoid is None else avoid)
         return solvers.hitting_probabilities(self._lifted, *masks)[: len(self._states)]
 
     def absorption(self) -> Absorption:
@@ -287,7 +296,9 @@ class MarkovChain:
         groups, probabilities = solvers.absorption_probabilities(self._lifted)
         classes, n = self._lifted_classes, len(self._states)
         steps = solvers.hitting_times(self._lifted, classes.closed[classes.of_state])
-        return Absorption(probabilities[:n], [self._names(group) for group in groups], steps[:n])
+        return Absorption(
+            probabilities[:n], [self._rows.names(group) for group in groups], steps[:n]
+        )
 
     def predict_next(self, history: Any, k: int = 3) -> list[tuple[Any, float]]:
         """The ``k`` likeliest next states with their probabilities, leaving out impossible ones.
@@ -296,7 +307,7 @@ class MarkovChain:
         the first state.
         """
         k = whole_number(k, "k", 1)
-        context = self._context_after(history)
+        context = self._rows.after(history)
         if context is None:
             states, values = np.arange(len(self._states)), self.startprob
         elif self._estimate and self._estimate.is_large:
@@ -321,8 +332,8 @@ class MarkovChain:
         """
         data = read_sequences(sequences, lengths, self._states)
         codes, begins = data.encode_as(self._states), first_positions(data.lengths)
-        contexts = self._contexts_along(codes, begins)
-        if not self._is_sparse and self._n_contexts * len(self._states) <= max(codes.size, 1 << 16):
+        contexts = self._rows.along(codes, begins)
+        if not self._is_sparse and self._rows.size * len(self._states) <= max(codes.size, 1 << 16):
             return score.by_table(self._log_matrix, contexts, codes, data.lengths)
         fit = self._estimate
         look_up = fit.probabilities if fit and fit.is_large else lambda *at: self._matrix[at]
@@ -340,20 +351,7 @@ class MarkovChain:
 
         The first is drawn from ``start``, given as in `distribution`; by default `startprob`.
         """
-        n = whole_number(n, "n")
-        count = 1 if n_sequences is None else whole_number(n_sequences, "n_sequences")
-        check_result_size((count, max(n, 1)), "the sample")
-        legacy = isinstance(random_state, np.random.RandomState)
-        random: Any = random_state if legacy else np.random.default_rng(random_state)
-        if start is None:
-            firsts = simulate.draw_states(self._cumulative_start, count, random)
-        elif start in self._states:
-            firsts = np.full(count, self._states.index(start))
-        else:
-            firsts = simulate.draw_states(self._states.distribution(start).cumsum(), count, random)
-        paths = simulate.walk(self._walker, firsts, n, random)
-        paths = paths[0] if n_sequences is None else paths
-        return paths if self._emitted is None else self._emitted.take(paths)
+        return self._sampler.sample(n, random_state, start, n_sequences)
 
     def summary(self) -> str:
         """The chain's size, classes and transitions as text; ``print(chain)`` shows it."""
@@ -398,68 +396,20 @@ class MarkovChain:
         return self._classes if self.order == 1 else graph.communicating_classes(self._lifted)
 
     @cached_property
-    def _walker(self) -> Walker:
-        return simulate.make_walker(self._lifted)
+    def _sampler(self) -> Sampler:
+        return Sampler(self._lifted, self._states, self._rows.last_states, self.startprob)
 
     @cached_property
-    def _cumulative_start(self) -> FloatArray:
-        return self.startprob.cumsum()
-
-    @cached_property
-    def _emitted(self) -> Array | None:
-        """The label of each context's latest state, or None if that is the context's number."""
-        labels = self._states.array[self._last_states]
-        numbered = labels.dtype == np.int64 and (labels == np.arange(labels.size)).all()
-        return None if numbered else labels
+    def _rows(self) -> Contexts:
+        return Contexts(self._states, self._estimate)
 
     @property
     def _one_step(self) -> Matrix:
         return self._matrix if self.order == 1 else self._matrix[: len(self._states)]
 
     @property
-    def _last_states(self) -> IntArray:
-        return self._estimate.last_states if self._estimate else np.arange(len(self._states))
-
-    @property
-    def _n_contexts(self) -> int:
-        return self._estimate.shape[0] if self._estimate else len(self._states)
-
-    @property
     def _is_sparse(self) -> bool:
         return self._estimate.sparse if self._estimate else graph.is_sparse(self._matrix)
-
-    def _lift(self, vector: FloatArray) -> FloatArray:
-        return np.concatenate([vector, np.zeros(self._n_contexts - vector.size)])
-
-    def _project(self, vector: Array) -> Array:
-        return vector if self.order == 1 else np.bincount(self._last_states, vector)
-
-    def _mask(self, labels: Any) -> Array:
-        mask = self._states.mask(labels)
-        return mask if self.order == 1 else mask[self._last_states]
-
-    def _names(self, contexts: IntArray) -> list[Any]:
-        states = contexts if self.order == 1 else np.unique(self._last_states[contexts])
-        return [self._states.labels[state] for state in states.tolist()]
-
-    def _contexts_along(self, codes: IntArray, begins: IntArray) -> IntArray:
-        return self._estimate.contexts_along(codes, begins) if self._estimate else codes
-
-    def _context_after(self, history: Any) -> int | None:
-        states = self._states
-        is_word = isinstance(history, str) and not all(letter in states for letter in history)
-        if is_word or history in states or not isinstance(history, Iterable):
-            return states.index(history)
-        if isinstance(history, Set | Mapping):
-            raise ValueError(f"history must be in order, not a {type(history).__name__}")
-        recent = history[-self.order :] if isinstance(history, list | np.ndarray) else history
-        recent = plain_labels(recent)[-self.order :]
-        if len(recent) < 2:
-            return states.index(recent[0]) if recent else None
-        # An unknown earlier state only cuts the history short.
-        codes = [MISSING if (found := states.find(label)) is None else found for label in recent]
-        codes[-1] = states.index(recent[-1])
-        return int(self._contexts_along(np.array(codes), np.zeros(1, np.int64))[-1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._from_state, (self._to_state(),)

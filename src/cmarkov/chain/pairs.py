@@ -1,10 +1,11 @@
-"""The quick way to count transitions between small integers: one pass, and no encoding."""
+"""The quick way to count transitions between integers, with no encoding first."""
 
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from cmarkov._native.chain import count_pairs
+from cmarkov._native.chain import compact_pairs, count_pairs, merge_repeats, pair_keys
 from cmarkov._threads import map_chunks
 from cmarkov._typing import Array, IntArray
 from cmarkov.chain.sequences import Sequences, first_positions
@@ -12,41 +13,71 @@ from cmarkov.chain.sequences import Sequences, first_positions
 _MAX_WIDTH = 3000
 _BLOCK = 1 << 16
 _CHUNK = 1 << 21
+_CACHED_WIDTH = 400
+
+#: The labels, how often each was first, and the sorted keys of the pairs with their counts.
+Pairs: TypeAlias = tuple[list[int], IntArray, IntArray, IntArray]
 
 
-def count_integers(sequences: Sequences, n_jobs: int | None) -> tuple[int, Array, IntArray] | None:
-    """The lowest value, and from it a table of pairs and a count of first values.
-
-    None if the labels are not integers, or too far apart for a table.
-    """
+def count_integers(sequences: Sequences, n_jobs: int | None) -> Pairs | None:
+    """The pairs in the sequences, or None if the labels are not integers or are too far apart."""
     parts = [part for part in sequences.parts if len(part)]
     if not parts or type(parts[0]) is not np.ndarray or parts[0].dtype.kind not in "iu":
         return None
     total = sum(map(len, parts))
     # The range of a sample, with a margin, usually spares two passes over the data.
     for stride in (total // 2048 | 1, 1) if total > _BLOCK else (1,):
-        low = min(int(part[::stride].min()) for part in parts)
-        high = max(int(part[::stride].max()) for part in parts)
-        margin = 0 if stride == 1 else 4 + (high - low) // 16
-        low, width = low - margin, high - low + 1 + 2 * margin
-        if width > _MAX_WIDTH or width**2 > 8 * total + 4096 or max(-low, high) > 2**62:
+        low, high = _bounds(parts, stride)
+        if max(-low, high) > 2**62:
             return None
-        table = _count(parts, low, width, n_jobs)
-        if table is not None:
-            break
-    else:
-        return None
-    if len(sequences.parts) == sequences.lengths.size:
-        firsts = np.array([int(part[0]) - low for part in parts])
-    else:
-        begins = first_positions(sequences.lengths)
-        firsts = parts[0][begins].astype(np.int64) - low
-        lasts = parts[0][begins[1:] - 1].astype(np.int64) - low
-        np.subtract.at(table.ravel(), lasts * width + firsts[1:], table.dtype.type(1))
-    return low, table, np.bincount(firsts, minlength=width)
+        margin = 0 if stride == 1 else 4 + (high - low) // 16
+        width = high - low + 1 + 2 * margin
+        if width <= _MAX_WIDTH and width**2 <= 8 * total + 4096:
+            if (table := _count(parts, low - margin, width, n_jobs)) is not None:
+                return _from_table(table, low - margin, parts, sequences.lengths)
+        elif stride == 1 and width <= min(8 * total + 4096, 2**31 - 1):
+            return _by_sorting(parts, sequences.lengths, low, width)
+    return None
+
+
+def tally_keys(keys: IntArray) -> tuple[IntArray, IntArray]:
+    """As ``np.unique`` with the counts, but overwriting the keys."""
+    keys.sort()
+    counts = merge_repeats(keys)
+    distinct = keys[: counts.size]
+    # A short view would keep the whole array alive.
+    return (distinct, counts) if 2 * counts.size > keys.size else (distinct.copy(), counts.copy())
+
+
+def _bounds(parts: list[Array], stride: int) -> tuple[int, int]:
+    if len(parts) == 1 and len(part := parts[0][::stride]) <= _BLOCK:
+        # These start several times sooner than min and max, but may copy the array.
+        return part.item(part.argmin()), part.item(part.argmax())
+    samples = [part[::stride] for part in parts]
+    return min(int(part.min()) for part in samples), max(int(part.max()) for part in samples)
+
+
+def _from_table(table: Array, low: int, parts: list[Array], lengths: IntArray) -> Pairs:
+    if len(parts) == lengths.size or len(parts) > 1:
+        return compact_pairs(table, low, np.array([part[0] for part in parts], np.int64))
+    begins = first_positions(lengths)
+    firsts, lasts = (parts[0][at].astype(np.int64) for at in (begins, begins[1:] - 1))
+    seams = (lasts - low) * len(table) + (firsts[1:] - low)
+    np.subtract.at(table.ravel(), seams, table.dtype.type(1))
+    return compact_pairs(table, low, firsts)
+
+
+def _by_sorting(parts: list[Array], lengths: IntArray, low: int, width: int) -> Pairs:
+    values = _as_int64(parts[0] if len(parts) == 1 else np.concatenate(parts))
+    labels, keys = pair_keys(values, lengths, low, width)
+    labels += low
+    firsts = labels.searchsorted(values[first_positions(lengths)])
+    return labels.tolist(), np.bincount(firsts, minlength=labels.size), *tally_keys(keys)
 
 
 def _count(parts: list[Array], low: int, width: int, n_jobs: int | None) -> Array | None:
+    if len(parts) == 1 and len(parts[0]) <= _BLOCK:
+        return _count_chunk(low, width, parts)
     chunks: list[list[Array]] = []
     room = 0
     for part in parts:
@@ -69,13 +100,14 @@ def _count(parts: list[Array], low: int, width: int, n_jobs: int | None) -> Arra
 def _count_chunk(low: int, width: int, blocks: list[Array]) -> Array | None:
     # No chunk is long enough to overflow 32 bits, and the smaller table stays in the cache.
     table = np.zeros((width, width), np.uint32)
+    units = np.zeros(table.shape, np.uint8) if width > _CACHED_WIDTH else None
     for block in blocks:
         # Such a value would wrap to a negative one, which the margin might hold.
         if block.dtype.kind == "u" and block.itemsize == 8 and int(block.max()) >= 2**63:
             return None
-        if not count_pairs(_as_int64(block), low, table):
+        if not count_pairs(_as_int64(block), low, table, units):
             return None
-    return table
+    return table if units is None else np.add(table, units, out=table)
 
 
 def _as_int64(block: Array) -> IntArray:

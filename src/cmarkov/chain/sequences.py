@@ -47,6 +47,8 @@ def read_sequences(data: Any, lengths: Any = None, states: States | None = None)
 
     Known ``states`` tell a label that is a string or tuple from a sequence.
     """
+    if type(data) is np.ndarray and data.ndim == 1 and data.size and data.dtype.kind in "iu":
+        return Sequences([data], as_lengths(lengths, data.size))
     if hasattr(data, "columns") and len(data.columns) == 1 and hasattr(data, "to_numpy"):
         data = data.to_numpy()
     if hasattr(data, "columns") or isinstance(data, Mapping):

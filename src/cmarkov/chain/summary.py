@@ -24,7 +24,7 @@ def summarize(chain: "MarkovChain") -> str:
     states = chain.states
     lines = [repr(chain)[1:-1]]
     long_run = None
-    if chain._n_contexts <= _ANALYSED_STATES or (
+    if chain._rows.size <= _ANALYSED_STATES or (
         chain.order == 1 and chain._is_sparse and chain.transmat.nnz <= _ANALYSED_ENTRIES
     ):
         closed = len(chain.recurrent_classes)
@@ -33,12 +33,12 @@ def summarize(chain: "MarkovChain") -> str:
         lines.append(f"{kind}, {period}, {closed:,} closed class{'es' * (closed > 1)}")
         if chain.absorbing_states:
             lines.append(f"Absorbing: {preview(chain.absorbing_states)}")
-        elif closed == 1 and chain._n_contexts <= _ANALYSED_STATES:
+        elif closed == 1 and chain._rows.size <= _ANALYSED_STATES:
             long_run = chain.stationary()
     shown = range(min(len(states), _ROWS_SHOWN))
     if long_run is not None and len(states) > _ROWS_SHOWN:
         shown = np.argsort(-long_run, kind="stable")[:_ROWS_SHOWN].tolist()
-    if len(states) <= _FULL_TABLE and chain._n_contexts <= _ANALYSED_STATES:
+    if len(states) <= _FULL_TABLE and chain._rows.size <= _ANALYSED_STATES:
         rows = chain.transmat[: len(states)]
         cells = [[*map(_share, row)] for row in (rows.toarray() if is_sparse(rows) else rows)]
         header, left = ["from \\ to", *map(_name, states)], 1

@@ -12,7 +12,6 @@ import numpy as np
 from cmarkov._typing import BoolArray, FloatArray, IntArray
 from cmarkov.chain.graph import (
     Matrix,
-    classes_of_edges,
     communicating_classes,
     edges_of,
     is_sparse,
@@ -35,7 +34,7 @@ __all__ = [
 def stationary_distribution(matrix: Matrix, labels: Sequence[Hashable] | None = None) -> FloatArray:
     """The stationary distribution. If it is not unique, ValueError names two of ``labels``."""
     weights = off_diagonal(matrix)
-    classes = classes_of_edges(weights) if is_sparse(weights) else communicating_classes(weights)
+    classes = communicating_classes(weights)
     if classes.closed.size == 1 and matrix.shape[0] > 1:
         return balance(weights)
     closed = np.flatnonzero(classes.closed)
@@ -79,12 +78,9 @@ def stationary_distributions(matrix: Matrix) -> Matrix:
 def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
     times = np.zeros(targets.size)
-    if is_filled(matrix):
-        others = ~targets
-        found = mixing.passage_times(matrix, others) if others.size >= mixing.MIN_STATES else None
-        if found is not None or (found := dense.passage(matrix, others)) is not None:
-            times[others] = found
-            return times
+    if (found := _dense_passage(matrix, others := ~targets)) is not None:
+        times[others] = found
+        return times
     weights = off_diagonal(matrix)
     if not _all_step_into(weights, targets):
         edges = edges_of(weights)
@@ -102,7 +98,7 @@ def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
 def hitting_probabilities(matrix: Matrix, targets: BoolArray, avoid: BoolArray) -> FloatArray:
     """The probability, from each state, of reaching a target before any state in ``avoid``."""
     inside, result = ~(targets | avoid), targets.astype(np.float64)
-    if is_filled(matrix) and (found := dense.passage(matrix, inside, targets)) is not None:
+    if (found := _dense_passage(matrix, inside, targets)) is not None:
         result[inside] = np.minimum(found, 1.0)
         return result
     weights = off_diagonal(matrix)
@@ -132,6 +128,15 @@ def absorption_probabilities(matrix: Matrix) -> tuple[list[IntArray], FloatArray
     direct = weights[np.flatnonzero(transient)] @ result
     result[transient] = np.minimum(_until_exit(weights, transient, direct), 1.0)
     return groups, result
+
+
+def _dense_passage(
+    matrix: Matrix, inside: BoolArray, goals: BoolArray | None = None
+) -> FloatArray | None:
+    if not is_filled(matrix):
+        return None
+    found = mixing.passage(matrix, inside, goals) if inside.size > mixing.MIN_STATES else None
+    return dense.passage(matrix, inside, goals) if found is None else found
 
 
 def _all_step_into(weights: Matrix, targets: BoolArray) -> bool:

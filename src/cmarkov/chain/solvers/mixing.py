@@ -1,7 +1,7 @@
-"""Mean passage times of a large dense chain that mixes within a few steps, in quadratic time.
+"""First passage in a large dense chain that has few slow modes, in quadratic time.
 
-The times x solve A x = 1. If some x > 0 has |A x - 1| ≤ r < 1, then A has a non-negative inverse,
-so each entry of x has a relative error of at most r.
+The answer x solves A x = b. If some z > 0 has A z ≥ 1, then A has a non-negative inverse, and the
+error of x is at most z times its largest residual. The mean passage times are such a z.
 """
 
 import numpy as np
@@ -11,28 +11,77 @@ from cmarkov._typing import BoolArray, FloatArray
 MIN_STATES = 300
 TOLERANCE = 1e-11
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
-# Any slower, and elimination is the cheaper way.
-_CONTRACTION = 0.25
+# Elimination costs about as much as one iteration for every so many states.
+_STATES_PER_ITERATION = 20
+_MAX_ITERATIONS = 120
 
 
-def passage_times(matrix: FloatArray, inside: BoolArray) -> FloatArray | None:
+def passage(
+    matrix: FloatArray, inside: BoolArray, goals: BoolArray | None = None
+) -> FloatArray | None:
     """As ``dense.passage``, or None as soon as the tolerance looks out of reach."""
-    times, error = inside.astype(np.float64), np.inf
+    # Chances take two solves, which have to share the time.
+    states = int(np.count_nonzero(inside)) // (1 if goals is None else 2)
+    if states < MIN_STATES:
+        return None
     with np.errstate(all="ignore"):
-        totals, stay = (matrix @ np.ones(inside.size))[inside], matrix.diagonal()[inside]
-        leave = totals - stay
-        while totals.size:
-            flows = totals * times[inside] - (matrix @ times)[inside]
-            # Leaving is the one slow mode, and it is nearly a multiple of the times themselves.
-            scale = (flows / leave).sum() / (1 / leave).sum()
-            found, residual = times[inside] / scale, 1 - flows / scale
-            rounding = _ROUNDING * (leave + np.abs(stay)).max() * found.max()
-            previous, error = error, np.abs(residual).max()
-            if not (found.min() > 0 and rounding < TOLERANCE):
+        system = _System(matrix, inside, min(states // _STATES_PER_ITERATION, _MAX_ITERATIONS))
+        times = system.solve(np.ones(system.size), 12 if goals is None else 3)
+        if times is None or not times.min() > 0:
+            return None
+        slack = system.largest_residual(times, 1.0)
+        if goals is None:
+            return times if slack <= TOLERANCE else None
+        if not (slack < 1 and system.rounding * times.max() < TOLERANCE):
+            return None
+        direct = (matrix @ goals.astype(np.float64))[inside]
+        chances = system.solve(direct, 13.5)
+        if chances is None:
+            return None
+        error = system.largest_residual(chances, direct) * times / (1 - slack)
+        return chances if (error <= TOLERANCE * chances).all() else None
+
+
+class _System:
+    """A, which is I - P or -Q between the states inside, without a copy of the matrix."""
+
+    def __init__(self, matrix: FloatArray, inside: BoolArray, budget: int) -> None:
+        self._matrix, self._members, self._budget = matrix, np.flatnonzero(inside), budget
+        self._padded = np.zeros(inside.size)
+        self._totals, stay = (matrix @ np.ones(inside.size))[inside], matrix.diagonal()[inside]
+        self._leave = self._totals - stay
+        self.size = self._members.size
+        self.rounding = _ROUNDING * (self._leave + np.abs(stay)).max()
+
+    def _apply(self, x: FloatArray) -> FloatArray:
+        self._padded[self._members] = x
+        return np.asarray(self._totals * x - (self._matrix @ self._padded)[self._members])
+
+    def largest_residual(self, x: FloatArray, b: FloatArray | float) -> float:
+        return float(np.abs(b - self._apply(x)).max() + self.rounding * np.abs(x).max())
+
+    def solve(self, b: FloatArray, digits: float) -> FloatArray | None:
+        """By Arnoldi's full orthogonalisation. None once it falls behind elimination's pace."""
+        budget, grace = self._budget, max(self._budget // 8, 3)
+        basis, hessenberg = np.empty((budget + 1, b.size)), np.zeros((budget + 1, budget))
+        norm, gained = np.sqrt(b @ b), 0.0
+        # The residual after k steps is norm / |growth[k]|.
+        basis[0], growth = b / norm, np.ones(budget + 1)
+        for k in range(1, budget + 1):
+            vector, column = self._apply(basis[k - 1] / self._leave), hessenberg[:, k - 1]
+            for _ in range(2):  # once leaves too much rounding
+                overlap = basis[:k] @ vector
+                vector -= overlap @ basis[:k]
+                column[:k] += overlap
+            column[k] = np.sqrt(vector @ vector)
+            basis[k], growth[k] = vector / column[k], -(growth[:k] @ column[:k]) / column[k]
+            gained = max(gained, np.log10(abs(growth[k])))
+            if gained >= digits:
+                try:
+                    weights = np.linalg.solve(hessenberg[:k, :k], norm * np.eye(1, k)[0])
+                except np.linalg.LinAlgError:
+                    break
+                return np.asarray(weights @ basis[:k] / self._leave)
+            if gained < 12 * (k - grace) / (budget - grace):
                 break
-            if error + rounding <= TOLERANCE:
-                return np.asarray(found)
-            if not error < _CONTRACTION * previous:
-                break
-            times[inside] = found + residual / leave
-    return None
+        return None
