@@ -208,6 +208,8 @@ def test_decoded_cells_stay_as_written_and_are_never_formulas(run, write):
     stored = pd.read_parquet("out.parquet")
     assert stored.x.tolist() == [-1.5, 2.5, 1000] and stored["=note"][0] == "=A1"
     assert run("decode m out.parquet").splitlines()[1] == "007,-1.5,'=A1,a,0,0"
+    pd.DataFrame({"x": [-1], "raw": [b"=A1"]}).to_parquet("bytes.parquet")
+    assert run("decode m bytes.parquet").splitlines()[1] == "-1,'=A1,0"
 
 
 def test_plots_show_labels_as_text(run, frame):

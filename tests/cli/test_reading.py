@@ -102,6 +102,7 @@ def test_numbers(column, cells, options, expected):
         (["2", "1,234"], r"line 3.* may mean 1234 or 1.234"),
         (["1,5", "2,5", "3.5"], r"line 4.*'3.5' and '1,5' have different decimal marks"),
         (["1", "12%"], r"line 3.*'12%' is not a number"),
+        (["1", "1_2"], r"line 3.*is not a number"),
         (["1", "1,2,3"], r"line 3.*is not a number"),
         (["1", "1e999"], r"line 3.*is not a number"),
     ],
@@ -247,6 +248,12 @@ def test_doubtful_labels(column, cells, message):
 def test_bad_files(run, write, content, message):
     error = run.error("fit -n 1", write(content), "-c", "x")
     assert message in error and "t.csv" in error and "cmarkov-" not in error
+
+
+def test_names_joined_by_commas_are_not_one_column_of_decimals(run, write):
+    assert "it has 'x', 'y'. Put spaces" in run.error("fit -n 1", write("x,y\n1,2\n"), "-c", "x,y")
+    fit = run.json("fit -n 1", write("Price, EUR\n1,5\n2,5\n"), "-c", "Price, EUR")
+    assert fit["means"] == [[pytest.approx(2)]]
 
 
 def test_a_bad_cell_far_down(run, write):

@@ -126,7 +126,7 @@ def _add_chain(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--state", required=True, type=_name, metavar="COLUMN", help="the states")
     parser.add_argument(
         "--order",
-        type=_span(64),
+        type=_span(32),
         default=range(1, 2),
         metavar="N",
         help="how many past states matter, or a range such as 1-3 to choose from (default: 1)",

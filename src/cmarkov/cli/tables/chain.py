@@ -28,6 +28,8 @@ def chain(options: argparse.Namespace) -> None:
         found = read_labels(table, table.column(options.state))
         if not found.labels:
             raise ValueError(f"{table.name}: column {options.state!r} has no values")
+        if options.end is not None and label_finder(found.labels)(options.end) is not None:
+            raise ValueError(f"--end {options.end} must be a new label, but it is among the states")
         lengths = _sessions(sequences, options.max_gap)
         values = found._replace(codes=found.codes[sequences.rows]).values()
         n_missing = int(np.count_nonzero(found.codes == MISSING))

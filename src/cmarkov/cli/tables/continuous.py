@@ -18,7 +18,7 @@ from cmarkov.cli.tables.sequences import Sequences
 from cmarkov.cli.tables.writing import write_table
 from cmarkov.ctmc import CTMC, HiddenCTMC
 
-_FULL_MATRIX = 12
+_FULL_MATRIX, _MAX_HORIZON_STATES = 12, 2000
 #: The kinds of data that each option suits.
 _SUITS = {
     "exact": ("panel", "hidden"),
@@ -189,6 +189,8 @@ def _write_lives(
     results: Results, sequences: Sequences, model: HiddenCTMC, data: Any, options: Any
 ) -> None:
     targets = [state_named(text, model.states, "--target") for text in options.target] or None
+    if targets is None and not model.chain.absorbing_states:
+        raise ValueError("no state is absorbing, so name those that end a life with --target")
     lives: Any = model.remaining_life(*data, targets=targets)
     quantiles = np.array([life.quantile([0.05, 0.5, 0.95]) for life in lives])
     now = model.filter_proba(*data)[sequences.lengths.cumsum() - 1].argmax(axis=1)
@@ -208,6 +210,10 @@ def _answers(chain: CTMC, options: argparse.Namespace) -> tuple[dict[str, Any], 
         figures, text = reach_table(chain, options.target, "time")
         parts.append(text)
     if options.horizon is not None:
+        if chain.n_states > _MAX_HORIZON_STATES:
+            raise ValueError(
+                f"--horizon takes at most {_MAX_HORIZON_STATES:,} states, not {chain.n_states:,}"
+            )
         matrix, names = chain.transition_matrix(options.horizon), list(map(str, chain.states))
         figures |= {"horizon": options.horizon, "transition_matrix": matrix}
         text = "The matrix is too wide to show here; give --json"

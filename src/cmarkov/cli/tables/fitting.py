@@ -94,6 +94,8 @@ def _check_size(table: Table, data: Observations, options: argparse.Namespace) -
     for column, values in data.parsed.items():
         if math.isnan(values[0]) and np.isnan(values).all():
             raise ValueError(f"{table.name}: column {table.names[column]!r} has no values")
+    if options.criterion == "heldout" and len(data.lengths) < 2:
+        raise ValueError("--criterion heldout needs at least two sequences; give --id")
     if options.states[-1] > table.n_rows:
         raise ValueError(
             f"{table.name} has {counted(table.n_rows, 'row')}, too few for "
@@ -129,7 +131,8 @@ def _describe(selection: ComponentSelection, data: Observations) -> str:
     outcome = (
         f"Converged after {iterations}"
         if model.converged_
-        else f"NOT CONVERGED after {iterations}; raise --iterations"
+        else f"NOT CONVERGED after {iterations}"
+        + "; raise --iterations" * (model.monitor_.iter >= model.n_iter)
     )
     n = model.n_components
     parts = [

@@ -38,7 +38,8 @@ def find_column(file: str, names: Sequence[str], wanted: str) -> int:
     found = [at for at, name in enumerate(names) if name == wanted]
     found = found or [at for at, name in enumerate(names) if fold(name) == fold(wanted)]
     if not found:
-        raise ValueError(f"{file} has no column {wanted!r}; it has {preview(names, 30)}")
+        hint = ". Put spaces, not commas, between names" * ("," in wanted)
+        raise ValueError(f"{file} has no column {wanted!r}; it has {preview(names, 30)}{hint}")
     if len(found) > 1:
         raise ValueError(
             f"{file}: columns {found[0] + 1} and {found[1] + 1} are both called {wanted!r}; "
@@ -56,6 +57,8 @@ def find_header(file: str, head: str, sniffed: str, wanted: Sequence[str]) -> He
     closest: tuple[tuple[int, bool], Header] | None = None
     for separator in dict.fromkeys([sniffed, *SEPARATORS]):
         for header in _candidates(head, separator):
+            if len(header.cells) == 1 and _is_unsplit(head, header):
+                continue
             matches = len(keys.intersection(map(fold, header.cells)))
             if matches == len(keys):
                 return header
@@ -65,6 +68,12 @@ def find_header(file: str, head: str, sniffed: str, wanted: Sequence[str]) -> He
     if closest is None:
         raise ValueError(f"{file} is empty")
     return closest[1]
+
+
+def _is_unsplit(head: str, header: Header) -> bool:
+    """Whether a lone cell is really several names, cut at the wrong separator."""
+    line = head.split("\n", header.first_line)[header.first_line - 1]
+    return not line.startswith('"') and re.search(r"[,;\t|]\S", line) is not None
 
 
 def _candidates(head: str, separator: str) -> list[Header]:

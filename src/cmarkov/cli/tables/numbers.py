@@ -97,9 +97,10 @@ def _shows_decimal_comma(table: Table, cell: str) -> bool:
 
 def _plain(cell: str, decimal: str) -> str:
     """SQL for a number whose thousands are not separated, or null."""
-    if decimal == "point":
-        return f"try_cast({cell} AS DOUBLE)"
-    return f"try_cast(replace(replace({cell}, '.', '?'), ',', '.') AS DOUBLE)"
+    fits = f"NOT contains({cell}, '_')"  # the cast would read 1_2 as 12
+    if decimal == "comma":
+        fits, cell = f"{fits} AND NOT contains({cell}, '.')", f"replace({cell}, ',', '.')"
+    return f"CASE WHEN {fits} THEN try_cast({cell} AS DOUBLE) END"
 
 
 def _grouped(cell: str, decimal: str) -> str:

@@ -7,6 +7,7 @@ import json
 import logging
 import math
 import os
+import re
 import shutil
 import stat
 import sys
@@ -109,7 +110,8 @@ def _collected(notes: list[str]) -> Iterator[None]:
             yield
     finally:
         logger.removeHandler(handler)
-    notes += log.getvalue().splitlines()
+    # Every start of a fit may log the same thing with other figures.
+    notes += {re.sub(r"[\d.-]+", "", line): line for line in log.getvalue().splitlines()}.values()
     for text in (str(warning.message) for warning in caught):
         notes.append(_NO_GLYPH if text.startswith("Glyph") else text)
 

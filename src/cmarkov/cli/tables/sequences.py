@@ -80,11 +80,13 @@ class Sequences:
             sequence = error.sequence
             step = min(error.step, self.lengths[sequence] - 1)
             place = self.place(int(self.lengths[:sequence].sum() + step))
-            raise ValueError(f"{place}: the model rules this out: {error.cause}") from None
+            cause = re.sub(r"row \d+", "this row", error.cause)
+            raise ValueError(f"{place}: the model rules this out: {cause}") from None
         except ValueError as error:
             if not (found := _ROW.match(str(error))):
                 raise
-            raise ValueError(self.place(int(found[1])) + str(error)[found.end() :]) from None
+            rest = str(error)[found.end() :].replace("check lengths", "check --id")
+            raise ValueError(self.place(int(found[1])) + rest) from None
 
     def _refuse_ties(self, times: Array, has_option: bool) -> None:
         tied = times[1:] == times[:-1]

@@ -59,7 +59,8 @@ def write_table(
             if is_parquet:
                 picks.append(add(beside_input[at]) if is_text and at in beside_input else f"c{at}")
             else:
-                picks.append(_as_text(f"c{at}") if is_text else f"c{at}")
+                is_free = is_text or kind.startswith(("BLOB", "ENUM", "JSON", "VARIANT"))
+                picks.append(_as_text(f"c{at}::VARCHAR") if is_free else f"c{at}")
     for name, values in columns:
         names.append(_unused(name, names))
         picks.append(add(values))
