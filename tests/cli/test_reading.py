@@ -261,6 +261,20 @@ def test_a_bad_cell_far_down(run, write):
     assert "line 200002, column 'x': '2.5 kg'" in run.error("fit t.csv -n 1 -c x")
 
 
+def test_threads_keep_the_order_of_the_rows(run, write):
+    n = 400_000
+    rows = (f"{i},{i % 7 // 6 * 9},s{i % 5},{'-' * 40}\n" + ",,,\n" * (i == 9) for i in range(n))
+    write("n,x,s,padding\n" + "".join(rows))
+    with opened("t.csv", ["n", "s"], jobs=4) as table:
+        assert_array_equal(read_numbers(table, 0), np.arange(n))
+        assert_array_equal(read_labels(table, 2).codes, np.arange(n) % 5)
+    run("fit -n 2 -o m", write("x\n0\n0.1\n9\n9.1\n0\n9\n9\n0\n", "few.csv"), "-c", "x")
+    run("decode m t.csv -j 4 -o out.csv")
+    decoded = pd.read_csv("out.csv")
+    assert_array_equal(decoded.n, np.arange(n))
+    assert_array_equal(decoded.state == decoded.state[6], decoded.x == 9)
+
+
 def test_rows_that_look_like_comments_or_quotes_are_data(run, write):
     write("tag,x\n#a,1\n'b,2\nc',3\n5\" pipe,4\ntotal,5\ntotal,6\n")
     assert run.json("fit t.csv -n 1 -c x")["n_rows"] == 6

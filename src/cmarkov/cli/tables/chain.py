@@ -10,6 +10,7 @@ from cmarkov._typing import Array
 from cmarkov.chain import MarkovChain, TransitionCounts, select_order
 from cmarkov.chain.events import Events
 from cmarkov.chain.labels import MISSING, preview
+from cmarkov.chain.sequences import first_positions
 from cmarkov.cli.tables.labels import label_finder, read_labels
 from cmarkov.cli.tables.output import Results, counted, lines, open_results
 from cmarkov.cli.tables.reading import open_table
@@ -31,13 +32,11 @@ def chain(options: argparse.Namespace) -> None:
         if options.end is not None and label_finder(found.labels)(options.end) is not None:
             raise ValueError(f"--end {options.end} must be a new label, but it is among the states")
         lengths = _sessions(sequences, options.max_gap)
-        values = found._replace(codes=found.codes[sequences.rows]).values()
-        n_missing = int(np.count_nonzero(found.codes == MISSING))
+        codes, starts = found.codes[sequences.rows], first_positions(lengths)
+        n_missing = int(np.count_nonzero(codes == MISSING))
 
         def count(order: int) -> TransitionCounts:
-            return TransitionCounts.from_sequences(
-                values, order, lengths=lengths, end=options.end, n_jobs=options.jobs
-            )
+            return TransitionCounts._from_codes(found.labels, codes, starts, order, options.end)
 
         orders, selection = options.order, None
         order = orders[0]

@@ -157,9 +157,8 @@ class DelimitedTable(Table):
         )
 
     def _check_rows(self) -> None:
-        rows, faults = self.database.arrays(
-            "SELECT rowid, fault FROM cells WHERE fault > 0 ORDER BY rowid"
-        )
+        rows, faults = self.database.arrays("SELECT rowid, fault FROM cells WHERE fault > 0")
+        rows, faults = np.sort(rows), faults[rows.argsort()]
         for at in np.flatnonzero(faults != _BLANK)[:1]:
             place = self.places([int(rows[at] - at)])[0]
             if faults[at] == _HEADER:

@@ -42,7 +42,7 @@ def distinct_texts(table: Table, expression: str) -> tuple[list[str], Array]:
     database.run("DROP TYPE IF EXISTS label")
     database.run(f"CREATE TYPE label AS ENUM (SELECT DISTINCT {text} FROM cells)")
     texts = database.rows("SELECT enum_range(NULL::label)")[0][0]
-    return texts, database.arrays(f"SELECT enum_code({text}::label) FROM cells")[0]
+    return texts, table.each(f"enum_code({text}::label)")
 
 
 def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels:

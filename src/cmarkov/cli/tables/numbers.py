@@ -35,8 +35,7 @@ def _is_float(text: str) -> bool:
 
 
 def _fetch(table: Table, *attempts: str) -> FloatArray:
-    (values,) = table.database.arrays(f"SELECT coalesce({', '.join(attempts)}) FROM cells")
-    return np.require(values, np.float64, "W")
+    return np.require(table.each(f"coalesce({', '.join(attempts)})"), np.float64, "W")
 
 
 def _parse(table: Table, column: int, advice: str) -> FloatArray:

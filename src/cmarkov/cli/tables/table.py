@@ -4,7 +4,7 @@ import argparse
 import os
 import shutil
 from collections.abc import Sequence
-from typing import IO, NoReturn
+from typing import IO, Any, NoReturn
 
 from cmarkov.cli.tables.database import Database, QueryError
 from cmarkov.cli.tables.header import find_column
@@ -44,8 +44,14 @@ class Table:
         """Where a user finds each of these rows."""
         return [f"row {row + 1}" for row in rows]
 
+    def each(self, expression: str) -> Any:
+        """An array of the value of an SQL expression in each row, masked where it is null."""
+        rows, values = self.database.arrays(f"SELECT rowid, {expression} FROM cells")
+        # With several threads, some releases of DuckDB deliver the rows out of order.
+        return values if (rows[1:] > rows[:-1]).all() else values[rows.argsort(kind="stable")]
+
     def cell(self, column: int, row: int) -> str:
-        query = f"SELECT c{column}::VARCHAR FROM cells LIMIT 1 OFFSET {int(row)}"
+        query = f"SELECT c{column}::VARCHAR FROM cells ORDER BY rowid LIMIT 1 OFFSET {int(row)}"
         return str(self.database.rows(query)[0][0] or "").strip()
 
     def refuse(self, column: int, row: int, problem: str) -> NoReturn:

@@ -55,8 +55,7 @@ def read_times(table: Table, column: int) -> Array:
 def _typed_times(table: Table, column: int, kind: str) -> Array:
     cell, unit = f"c{column}", "ns" if kind == "TIMESTAMP_NS" else "us"
     known = f"{cell} IS NOT NULL" if kind == "INTERVAL" else f"isfinite({cell})"
-    query = f"SELECT CASE WHEN {known} THEN epoch_{unit}({cell}) ELSE {_UNREAD} END FROM cells"
-    ticks = table.database.arrays(query)[0]
+    ticks = table.each(f"CASE WHEN {known} THEN epoch_{unit}({cell}) ELSE {_UNREAD} END")
     if ticks.min() == _UNREAD:
         table.refuse(column, int(ticks.argmin()), "is not a time")
     return np.asarray(ticks).view(f"{'m' if kind == 'INTERVAL' else 'M'}8[{unit}]")
@@ -70,7 +69,7 @@ def _numeric_times(table: Table, column: int) -> Array:
         return values
     whole = values.astype(np.int64)
     if np.abs(whole).max() >= 2**53:  # floats would round nanoseconds since 1970
-        (exact,) = table.database.arrays(f"SELECT try_cast(c{column} AS BIGINT) FROM cells")
+        exact = table.each(f"try_cast(c{column} AS BIGINT)")
         return values if np.ma.is_masked(exact) else np.asarray(exact)
     if whole.min() >= 1900_01_01 and whole.max() <= 2099_12_31:
         distinct, codes = np.unique(whole, return_inverse=True)
@@ -91,10 +90,9 @@ def _iso_times(table: Table, cell: str, first: str) -> Array | None:
             # The cast alone would take 01-02-03 for the year 1, and drop a time zone.
             shape = re.sub(r"\d", "_", first) if len(first) in (10, 19) else ""
             stamp = f"epoch_us(try_cast({cell} AS {kind}))"
-            (ticks,) = table.database.arrays(
-                f"SELECT coalesce(CASE WHEN {cell} LIKE {quote(shape)} THEN {stamp} WHEN "
-                f"regexp_full_match({cell}, {quote(pattern)}) THEN {stamp} END, {_UNREAD}) "
-                "FROM cells"
+            ticks = table.each(
+                f"coalesce(CASE WHEN {cell} LIKE {quote(shape)} THEN {stamp} WHEN "
+                f"regexp_full_match({cell}, {quote(pattern)}) THEN {stamp} END, {_UNREAD})"
             )
             return None if ticks.min() == _UNREAD else np.asarray(ticks).view("M8[us]")
     return None
