@@ -56,7 +56,7 @@ class NotFittedError(ValueError, AttributeError):
 
 def not_fitted(model: object, name: str) -> Exception:
     """scikit-learn's own error if it is in use, since that is what its users catch."""
-    error = loaded("sklearn.exceptions", "NotFittedError", NotFittedError)
+    error: type[Exception] = loaded("sklearn.exceptions", "NotFittedError", NotFittedError)
     return error(f"this {type(model).__name__} is not fitted: call fit, or set {name}")
 
 

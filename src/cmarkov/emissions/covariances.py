@@ -192,7 +192,7 @@ class Floor(NamedTuple):
         if _is_definite(excess):
             return spread
         raised, inverse = spread.copy(), whitening(self.bound)
-        factor = np.linalg.cholesky(self.bound)
+        factor = np.asarray(np.linalg.cholesky(self.bound), np.float64)
         for index in range(len(spread)):
             if index and np.array_equal(spread[index], spread[index - 1]):  # tied
                 raised[index] = raised[index - 1]
