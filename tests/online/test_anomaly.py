@@ -49,6 +49,35 @@ def test_p_values_match_the_chi_square_of_white_noise(length):
     assert (np.abs(found - levels) < 4 * np.sqrt(levels * (1 - levels) / 3900)).all()
 
 
+@pytest.mark.parametrize("gaps", [0, 700])
+def test_few_simulations_of_long_sequences_fix_the_tail(gaps):
+    model, length = hmm.GaussianHMM(1), 2300
+    model.startprob_, model.transmat_, model.means_, model.covars_ = [1], [[1]], [[0]], [[1]]
+    levels, seen = np.array([0.001, 0.01]), length - gaps
+    X = np.sqrt(stats.chi2.isf(levels, seen) / seen)[:, None].repeat(length, axis=1)
+    X[:, :gaps] = np.nan
+    for seed in range(5):  # of 100 to 200 simulations, whose ranks alone could not pass
+        found = AnomalyScorer(model, 1000, seed).p_values(X.ravel(), [length] * 2)
+        assert (np.abs(np.log(found / levels)) < [1.2, 0.8]).all()
+
+
+def test_few_simulations_do_not_round_p_values_up():
+    model = hmm.GaussianHMM(1)
+    model.startprob_, model.transmat_, model.means_, model.covars_ = [1], [[1]], [[0]], [[1]]
+    X, lengths = stats.norm.isf((np.arange(400) + 0.5) / 8000), [1] * 400  # the rarest tenth
+    rates = [AnomalyScorer(model, 190, seed).predict(X, lengths).mean() / 10 for seed in range(150)]
+    assert np.mean(rates) == pytest.approx(0.01, abs=0.002)
+
+
+def test_a_model_that_never_forgets_gets_no_bell():
+    model = hmm.GaussianHMM(2)
+    model.startprob_, model.transmat_ = [0.5, 0.5], np.eye(2)
+    model.means_, model.covars_ = [[0], [50]], [[1], [4]]
+    typical = np.repeat([1.0, 52.0], 2300)  # each at the median of its own state
+    found = AnomalyScorer(model, 2000).p_values(typical, [2300] * 2)
+    np.testing.assert_allclose(found, [0.75, 0.25], atol=0.1)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_is_calibrated(family):
     model, lengths = make_model(family), [12] * 1000

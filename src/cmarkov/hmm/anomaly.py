@@ -1,9 +1,11 @@
 """Anomaly scores that mean the same at every length."""
 
+import contextlib
 import math
+import numbers
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,12 +16,22 @@ from cmarkov.base.estimator import as_random, check_integer
 from cmarkov.base.hooks import is_overridden
 from cmarkov.base.snapshot import snapshot
 from cmarkov.emissions import Multinomial
+from cmarkov.hmm.bell import N_BLOCKS, Bell, fit_bell
 from cmarkov.inference import ImpossibleSequenceError, densities, engine, paths
 
 _EVERY_LENGTH_UP_TO = 32
 _ANCHORS_PER_DOUBLING = 3
 _FULL_COUNT_UP_TO = 400  # beyond this length the simulated rows stay constant, down to a floor
 _NUMBERS_AT_ONCE = 2**21
+# A bell is tried on sequences at least this long, unless they are simulated more often than this.
+_BELL_FROM_LENGTH, _BELL_UP_TO_COUNT = 2000, 2000
+
+
+class _Simulated(NamedTuple):
+    """Sorted log-likelihoods, or the quantiles of their bell if they have one."""
+
+    ordered: FloatArray
+    bell: Bell | None
 
 
 class AnomalyScorer:
@@ -52,7 +64,7 @@ class AnomalyScorer:
             n_simulations = 1000 if self._custom else 10_000
         self.n_simulations = check_integer("n_simulations", n_simulations, 100, 10**7)
         self._seed = int(as_random(random_state).random() * 2**53)
-        self._references: dict[int, FloatArray] = {}
+        self._references: dict[int, _Simulated] = {}
 
     def score_sequences(self, X: ArrayLike, lengths: ArrayLike | None = None) -> FloatArray:
         """-log10 of `p_values`: 2 is as unlikely as one normal sequence in 100.
@@ -81,8 +93,8 @@ class AnomalyScorer:
         self, X: ArrayLike, lengths: ArrayLike | None = None, false_alarm_rate: float = 0.01
     ) -> BoolArray:
         """Whether each sequence is anomalous. About this share of normal ones are flagged."""
-        if not 0 < false_alarm_rate < 1:
-            raise ValueError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
+        if not isinstance(false_alarm_rate, numbers.Real) or not 0 < false_alarm_rate < 1:
+            raise ValueError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate!r}")
         return self.p_values(X, lengths) <= false_alarm_rate
 
     def _comparisons(
@@ -121,7 +133,7 @@ class AnomalyScorer:
                 batches = draws or self._draw(length, count, None if trials is None else pattern)
                 if trials is None:
                     batches = (np.where(pattern, np.nan, batch) for batch in batches)
-                yield indices, self._sorted_scores(batches)
+                yield indices, self._summary(batches, length, count).ordered
 
     def _count(self, length: int) -> int:
         share = min(max(_FULL_COUNT_UP_TO / length, 1 / 50), 1)
@@ -132,21 +144,25 @@ class AnomalyScorer:
         place = math.floor(math.log2(length) * _ANCHORS_PER_DOUBLING)
         below, above = (round(2 ** (i / _ANCHORS_PER_DOUBLING)) for i in (place, place + 1))
         if length <= _EVERY_LENGTH_UP_TO or not below < length < above:
-            return self._simulated(length)
+            return self._simulated(length).ordered
         try:
-            lower, upper = self._simulated(below), self._simulated(above)
+            upper, bell = self._simulated(above)
+            if bell is not None and bell.steady:
+                return bell.quantiles(length / above)
+            lower = self._simulated(below).ordered
         except ImpossibleSequenceError:  # as where only some lengths can reach the end
-            return self._simulated(length)
+            return self._simulated(length).ordered
         # Many equal values form an atom, which a sequence could miss by the interpolation error.
         if _has_atom(lower) or _has_atom(upper):
-            return self._simulated(length)
+            return self._simulated(length).ordered
         ranks = (np.arange(len(upper)) + 1) * (len(lower) + 1) / (len(upper) + 1) - 1
         lower = np.interp(ranks, np.arange(len(lower)), lower)
         return np.asarray(lower + (upper - lower) * (length - below) / (above - below))
 
-    def _simulated(self, length: int) -> FloatArray:
+    def _simulated(self, length: int) -> _Simulated:
         if length not in self._references:
-            self._references[length] = self._sorted_scores(self._draw(length, self._count(length)))
+            count = self._count(length)
+            self._references[length] = self._summary(self._draw(length, count), length, count)
         return self._references[length]
 
     def _draw(self, length: int, count: int, trials: FloatArray | None = None) -> Iterator[Array]:
@@ -173,18 +189,27 @@ class AnomalyScorer:
                 rows = np.where(np.isnan(trials)[:, None], np.nan, counts)
             yield rows.reshape(*states.shape, -1)
 
-    def _sorted_scores(self, batches: Iterable[Array]) -> FloatArray:
-        scores = []
-        for batch in batches:
-            rows, lengths = batch.reshape(-1, batch.shape[2]), np.full(len(batch), batch.shape[1])
-            if self._custom:
-                scores.append(self.model.score_sequences(rows, lengths))
-            else:
-                scores.append(engine.score(self._chain, rows, lengths, n_jobs=self.model.n_jobs))
-        ordered = np.sort(np.concatenate(scores))
-        if ordered[0] == -np.inf:
-            raise ValueError("the model drew a sequence that its own densities call impossible")
-        return ordered
+    def _summary(self, batches: Iterable[Array], length: int, count: int) -> _Simulated:
+        in_blocks = length >= _BELL_FROM_LENGTH and count <= _BELL_UP_TO_COUNT
+        scores = np.concatenate([self._scores(batch, in_blocks) for batch in batches])
+        bell = fit_bell(np.diff(scores, prepend=0)) if in_blocks else None
+        return _Simulated(np.sort(scores[:, -1]) if bell is None else bell.quantiles(), bell)
+
+    def _scores(self, batch: Array, in_blocks: bool) -> FloatArray:
+        """Each sequence's log-likelihood, after that up to the end of each earlier block."""
+        count, length, width = batch.shape
+        problem: Any = self._chain, batch.reshape(-1, width), np.full(count, length)
+        if self._custom:
+            problem = self.model._problem(*problem[1:])
+        if in_blocks:
+            with contextlib.suppress(ImpossibleSequenceError):
+                found = engine.filter(*problem, probabilities=False, n_jobs=self.model.n_jobs)
+                ends = np.arange(1, N_BLOCKS) * length // N_BLOCKS - 1
+                running = found.running_log_prob.reshape(count, length)
+                return np.column_stack([running[:, ends], found.log_prob])
+        elif (totals := engine.score(*problem, n_jobs=self.model.n_jobs)).min() > -np.inf:
+            return totals[:, None]
+        raise ValueError("the model drew a sequence that its own densities call impossible")
 
     def _to_state(self) -> dict[str, Any]:
         return {"model": self.model, "n_simulations": self.n_simulations, "seed": self._seed}
@@ -209,9 +234,12 @@ def _has_atom(ordered: FloatArray) -> bool:
 
 
 def _surprise(log_prob: FloatArray, reference: FloatArray) -> FloatArray:
-    """-log10 of the rank among the sorted reference, continued below it by an exponential tail."""
+    """-log10 of the interpolated rank in a sorted reference, with an exponential tail below it."""
     below = reference.searchsorted(log_prob + _rounding(log_prob), "right")
-    surprise = np.log10((len(reference) + 1) / (below + 1))
+    # Whole ranks would round every p-value up: by half at 0.01, with 200 simulations.
+    lower, upper = reference[below - 1], reference[np.minimum(below, len(reference) - 1)]
+    part = np.divide(log_prob - lower, upper - lower, out=np.ones(len(below)), where=upper > lower)
+    surprise = np.log10((len(reference) + 1) / (below + np.maximum(part, 0)))
     if not below.all():
         tail = reference[: max(len(reference) // 100, 10) + 1]
         excess = (tail[-1] - tail)[tail[-1] - tail > _rounding(tail)]
