@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import pytest
-from hmm_kinds import data, each_class, make, with_gaps
+from hmm_kinds import assert_same_parameters, data, each_class, make, with_gaps
 from scipy.sparse import csr_array
 
 from cmarkov import HMMClassifier, Vocabulary, diagnose_hmm, hmm, plot, select_n_components
@@ -141,3 +141,26 @@ def test_one_unseen_count_does_not_rule_a_class_out(family):
 def test_a_missing_class_among_names_is_refused():
     with pytest.raises(ValueError, match=r"y\[1\] is nan"):
         HMMClassifier(gaussian()).fit([X, X], ["a", np.nan])
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.5])
+@pytest.mark.parametrize("n_features", [None, 5])
+def test_a_plain_table_is_fitted_as_any_other(smoothing, n_features):
+    class General(hmm.CategoricalHMM):
+        pass
+
+    rows, options = with_gaps(data("categorical")), {"sample_weight": [2, 0.5]}
+    plain, general = (
+        kind(3, n_features=n_features).fit_labeled(rows, STATES, [50, 70], smoothing, **options)
+        for kind in (hmm.CategoricalHMM, General)
+    )
+    assert_same_parameters(plain, general, 1e-14)
+    assert vars(plain).keys() == vars(general).keys() and plain.n_features == general.n_features
+
+
+@pytest.mark.parametrize("symbol", [-1, 3, 0.5, np.inf])
+def test_a_labelled_symbol_outside_the_alphabet_is_refused(symbol):
+    model = hmm.CategoricalHMM(2, n_features=3)
+    with pytest.raises(ValueError, match="in row 1"):
+        model.fit_labeled([0, symbol], [0, 1])
+    assert not hasattr(model, "emissionprob_")

@@ -1,5 +1,6 @@
 """Sums over rows whose states are known. State -1 is unknown. Empty weights mean 1 for all."""
 
+from libc.math cimport isnan
 from libc.stdint cimport int64_t
 
 from cmarkov._native.status cimport require
@@ -51,8 +52,11 @@ def count_chain(const int64_t[::1] states, const int64_t[::1] lengths, const dou
 
 def count_symbols(const int64_t[::1] states, const symbol_t[:, ::1] rows,
                   const double[::1] weights, double[:, ::1] counts):
-    """Add each row's symbol to its state's counts. Missing symbols are left out."""
-    cdef Py_ssize_t row
+    """Add each row's symbol to its state's counts, and return how many are not in the alphabet.
+
+    Missing symbols and rows of unknown state are left out.
+    """
+    cdef Py_ssize_t row, wrong = 0
     cdef bint weighted = weights.shape[0] > 0
     cdef symbol_t symbol, n_symbols = counts.shape[1]
     cdef int64_t state
@@ -61,8 +65,11 @@ def count_symbols(const int64_t[::1] states, const symbol_t[:, ::1] rows,
     with nogil:
         for row in range(states.shape[0]):
             state, symbol = states[row], rows[row, 0]
-            if <size_t>state < <size_t>counts.shape[0] and 0 <= symbol < n_symbols:
+            if not (0 <= symbol < n_symbols and <Py_ssize_t>symbol == symbol):
+                wrong += not isnan(<double>symbol)
+            elif <size_t>state < <size_t>counts.shape[0]:
                 counts[state, <Py_ssize_t>symbol] += weights[row] if weighted else 1
+    return wrong
 
 
 def sum_rows(const int64_t[::1] states, const double[:, ::1] rows, const double[::1] weights,

@@ -12,6 +12,7 @@ def look_up(list sequences, dict numbers, dict others, int64_t other_text, int64
     Otherwise it gets the next number beyond them, which ``others`` keeps.
     """
     cdef Py_ssize_t at = 0, size = found.shape[0], n_listed = len(numbers)
+    cdef list sequence
     for sequence in sequences:
         for label in sequence:
             if at == size:

@@ -15,10 +15,6 @@ cdef object float64 = np.dtype(np.float64)
 cdef class Doubles:
     """An array's values, in C order. This takes a fraction of the time of a typed memoryview."""
 
-    cdef Py_buffer view
-    cdef double *values
-    cdef Py_ssize_t size, width
-
     def __dealloc__(self):
         if self.values != NULL:
             PyBuffer_Release(&self.view)

@@ -46,9 +46,13 @@ def forecast(
     model: "_AbstractHMM", X: ArrayLike, steps: int, lengths: ArrayLike | None
 ) -> Forecast:
     """The forecast after each sequence; without ``lengths``, after the only one."""
-    chain, data, sizes = model._problem(X, lengths)
+    plain = not (has_custom_density(model) or is_overridden(model._check))
+    family = model._emissions() if plain else None
+    chain, data, sizes = model._problem(X, lengths, family)
     latest = last_filtered(Model(*chain[:3]), data, sizes)
-    return forecast_from(chain, per_state(model), latest[0] if lengths is None else latest, steps)
+    known = family is not None and not hasattr(model, "_observation_moments")
+    observations = family_moments(family) if known else per_state(model)
+    return forecast_from(chain, observations, latest[0] if lengths is None else latest, steps)
 
 
 def forecast_from(
@@ -57,34 +61,28 @@ def forecast_from(
     """The forecast from (..., K) filtered distributions. A row of zeros has seen nothing yet."""
     means, variances, table = observations
     n_states = latest.shape[-1]
-    width = max([n_states, *(each.shape[1] for each in (means, table) if each is not None)])
+    widest = means if table is None else table
+    width = n_states if widest is None else max(n_states, widest.shape[1])
     check_integer(
         "steps", steps, 0, MAX_FORECAST_ENTRIES // max(latest.size // n_states, 1) // width
     )
-    states = _propagate(chain, latest.reshape(-1, n_states), steps)
-    shape = *latest.shape[:-1], steps
+    states = _propagate(chain, latest, steps)
     if means is not None:
-        moments = native.mix(states.reshape(-1, n_states), means, variances)
-        moments = moments.reshape(2, *shape, means.shape[1])
-        means, variances = moments[0], moments[1]
-    states = states.reshape(*shape, n_states)
+        means, variances = native.mix(states, means, variances)
     return Forecast(states, means, variances, None if table is None else states @ table)
 
 
 def _propagate(chain: Model, latest: FloatArray, steps: int) -> FloatArray:
-    """(n_sequences, steps, K) distributions."""
-    transmat, n_states = chain.transmat, latest.shape[1]
-    following = latest @ transmat
-    if np.count_nonzero(following) < following.size:
-        following[~latest.any(axis=1)] = chain.startprob
-    states = np.zeros((len(latest), steps, n_states))
+    """(..., steps, K) distributions."""
+    transmat, n_states = chain.transmat, latest.shape[-1]
+    states = np.zeros((*latest.shape[:-1], steps, n_states))
     if isinstance(transmat, np.ndarray) and latest.size * n_states <= _LARGEST_PLAIN_STEP:
-        states[:, :1] = following[:, None]
-        native.propagate(transmat, states)
+        native.propagate(chain.startprob, transmat, latest, states)
         return states
+    following = np.where(latest.any(axis=-1, keepdims=True), latest @ transmat, chain.startprob)
     for step in range(steps):
-        states[:, step] = following / following.sum(axis=1, keepdims=True)
-        following = states[:, step] @ transmat
+        states[..., step, :] = following / following.sum(axis=-1, keepdims=True)
+        following = states[..., step, :] @ transmat
     return states
 
 
@@ -120,6 +118,6 @@ def family_moments(family: Emissions | None) -> tuple[Any, Any, Any]:
         return family.centers, spread, None
     shape = family.n_states, -1, family.n_features
     weights = np.exp(np.asarray(family.log_weights)).reshape(family.n_states, 1, -1)
-    parts = map(native.mix, weights, family.centers.reshape(shape), spread.reshape(shape))
+    parts: Any = map(native.mix, weights, family.centers.reshape(shape), spread.reshape(shape))
     means, variances = np.hstack(list(parts))
     return means, variances, None

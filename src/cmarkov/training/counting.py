@@ -1,5 +1,6 @@
 """The sufficient statistics of labelled rows, which need no forward-backward pass."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,31 +56,40 @@ def count_chain(data: Labeled, n_states: int, sparse: bool) -> tuple[Expectation
     return Expectations(nobs=starts.sum(), start=starts, trans=transitions), not unknown
 
 
+def _blocks(data: Labeled, dtype: type) -> Iterator[tuple[IntArray, Array, FloatArray]]:
+    """The states, rows and weights, a little at a time so that converting them takes no memory."""
+    weights, step = data.row_weights(), max(1, _BLOCK_VALUES // data.table.shape[1])
+    for start in range(0, len(data.table), step):
+        part = slice(start, start + step)
+        yield data.states[part], np.require(data.table[part], dtype, ["C", "A"]), weights[part]
+
+
+def count_table(data: Labeled, n_states: int, n_symbols: int) -> FloatArray:
+    """How often each state emits each symbol."""
+    counts = np.zeros((n_states, n_symbols))
+    for block in _blocks(data, np.float64 if data.table.dtype.kind == "f" else np.int64):
+        if labeled.count_symbols(*block, counts):
+            check_counts(data.table, "symbols", n_symbols)
+    return counts
+
+
 def count_emissions(data: Labeled, emissions: Emissions) -> tuple[Moments, bool]:
     """Each state's sums, a mixture's as if it were one Gaussian, and whether they are complete.
 
     They are not if a row with a missing feature was left out.
     """
     n_states, width = emissions.n_states, emissions.n_features
+    if isinstance(emissions, Categorical):
+        counts = count_table(data, n_states, width)
+        return Moments(counts.sum(axis=1), None, counts), True
     occupancy, (centers, first) = np.zeros(n_states), np.zeros((2, n_states, width))
     second = _UNUSED
     if isinstance(emissions, Gaussian):
         second = np.zeros((n_states, emissions.spread[0].size))
-    elif not isinstance(emissions, Categorical):
+    else:
         check_counts(data.table, "counts")
-    weights, skipped = data.row_weights(), 0
-    step = max(1, _BLOCK_VALUES // data.table.shape[1])
-    integers = isinstance(emissions, Categorical) and data.table.dtype.kind != "f"
-    dtype = np.int64 if integers else np.float64
-    for start in range(0, len(data.table), step):
-        part = slice(start, start + step)
-        block = data.states[part], np.require(data.table[part], dtype, ["C", "A"]), weights[part]
-        if isinstance(emissions, Categorical):
-            labeled.count_symbols(*block, first)
-        else:
-            skipped += labeled.sum_rows(*block, occupancy, centers, first, second)
-    if isinstance(emissions, Categorical):
-        occupancy = first.sum(axis=1)
+    sums = occupancy, centers, first, second
+    skipped = sum(labeled.sum_rows(*block, *sums) for block in _blocks(data, np.float64))
     if not isinstance(emissions, Gaussian):
         return Moments(occupancy, None, first), not skipped
     if emissions.spread.ndim == 3:

@@ -14,10 +14,11 @@ from cmarkov.base.estimator import check_integer
 from cmarkov.base.expectations import Expectations
 from cmarkov.base.fitting import total
 from cmarkov.chain.labels import encode_labels, preview
-from cmarkov.emissions import Categorical, Multinomial
+from cmarkov.emissions import Categorical, Moments, Multinomial
 from cmarkov.emissions.categorical import ProbabilityTable, check_table_size, count_symbols
-from cmarkov.emissions.parameters import check_shape, non_negative
-from cmarkov.hmm.categorical import SymbolModel
+from cmarkov.emissions.moments import NO_EVIDENCE
+from cmarkov.emissions.parameters import check_shape, is_number, non_negative
+from cmarkov.hmm.categorical import CategoricalHMM, SymbolModel
 from cmarkov.inference import engine
 from cmarkov.training import attributes, counting, seeding
 from cmarkov.training.counting import Labeled
@@ -189,10 +190,14 @@ def _allowed(model: Any) -> dict[str, Any]:
     return found
 
 
-def _start_with_equal_symbols(model: Any, table: Array) -> None:
+def _alphabet_size(model: Any, table: Array) -> int:
     given = model._given("n_features")
     n_symbols = count_symbols(table) if given is None else check_integer("n_features", given, 1)
     check_table_size(model.n_components, n_symbols)
+    return n_symbols
+
+
+def _start_with_equal_symbols(model: Any, n_symbols: int) -> None:
     equal = np.full((model.n_components, n_symbols), 1 / n_symbols)
     if isinstance(model, VariationalBaseHMM):
         model._init_dirichlet("emissionprob", equal)
@@ -221,6 +226,10 @@ class _Fit:
 
     def run(self, progress: bool) -> None:
         model, data = self.model, self.data
+        plain = type(model) is CategoricalHMM and is_number(model.emissionprob_prior, 1)
+        if self.fully_labelled and plain and "e" in self.fresh and "e" in model.params:
+            self._solve_table()
+            return
         if self.fully_labelled and not self.custom and not hasattr(model, "n_mix"):
             before = dict(vars(model))
             if self._solve():
@@ -234,7 +243,7 @@ class _Fit:
             progress=progress,
         )
 
-    def _initialize(self, model: Any) -> None:
+    def _initialize(self, model: Any, table: Array) -> None:
         """As `fit` starts, but from a chain that is uniform on what is allowed."""
         letters = set(model.init_params)
         if not isinstance(model, VariationalBaseHMM):
@@ -247,7 +256,7 @@ class _Fit:
             letters -= _CHAIN.keys()
         vars(model).pop("smoothing_", None)
         with attributes.overriding(model, init_params="".join(letters)):
-            model._start(self.data.table, self.data.lengths, self.columns)
+            model._start(table, self.data.lengths, self.columns)
         model.smoothing_ = self.amount
         vars(model).pop("allowed_", None)
         if self.allowed and not self.amount:
@@ -271,10 +280,10 @@ class _Fit:
         # The starting values are about to be replaced, so take the quickest, and always the same.
         letters = set(model.init_params)
         if isinstance(model, SymbolModel) and "e" in self.fresh:
-            _start_with_equal_symbols(model, self.data.table)
+            _start_with_equal_symbols(model, _alphabet_size(model, self.data.table))
             letters.discard("e")
         with attributes.overriding(model, random_state=0, _restart=1, init_params=letters):
-            self._initialize(model)
+            self._initialize(model, self.data.table)
         counts, complete = self._counts(model)
         emissions = model._emissions()
         if isinstance(emissions, ProbabilityTable) and "e" not in self.fresh:
@@ -282,13 +291,36 @@ class _Fit:
         elif isinstance(emissions, Multinomial):
             attributes.make_uniform(model, "emissionprob_")
         if complete:
-            model._maximize(counts)
-            model.monitor_._reset()
-            model.converged_, model.evidence_ = True, smoothing.evidence(counts)
+            self._finish(counts)
         return complete
 
+    def _solve_table(self) -> None:
+        """`_solve` for a plain table of symbols, which may be large and is normalised in place."""
+        model, data = self.model, self.data
+        n_symbols = _alphabet_size(model, data.table)
+        table = counting.count_table(data, model.n_components, n_symbols)
+        emitted = table.sum(axis=1, keepdims=True)
+        # The general steps would check and copy the table ten times, so they see just one symbol.
+        model.emissionprob_, letters = np.ones_like(emitted), set(model.init_params) - {"e"}
+        quick = {"random_state": 0, "_restart": 1, "init_params": letters, "n_features": 1}
+        counts = Expectations(self.chain_counts, moments=Moments(emitted[:, 0], None, emitted))
+        with attributes.overriding(model, **quick):
+            self._initialize(model, np.zeros((1, 1), np.int64))
+            self._finish(counts)
+        totals = emitted + self.amount * n_symbols
+        table += self.amount
+        unseen = totals[:, 0] <= NO_EVIDENCE
+        table[unseen], totals[unseen] = 1, n_symbols
+        table /= totals
+        model.emissionprob_, model._found_n_features = table, n_symbols
+
+    def _finish(self, counts: Expectations) -> None:
+        self.model._maximize(counts)
+        self.model.monitor_._reset()
+        self.model.converged_, self.model.evidence_ = True, smoothing.evidence(counts)
+
     def _seed(self, model: Any) -> None:
-        self._initialize(model)
+        self._initialize(model, self.data.table)
         if (emissions := model._emissions()) is not None:
             letters = self.fresh & {"s", "t", *emissions.n_parameters()} & set(model.params)
             seeding.seed(model, self.data, self._counts(model)[0], letters)

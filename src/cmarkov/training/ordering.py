@@ -70,8 +70,7 @@ def _means_and_variances(emissions: Any) -> tuple[FloatArray, FloatArray]:
     if table is None:
         return means, variances
     numbers = np.arange(table.shape[1], dtype=np.float64)[:, None]
-    means, variances = mix(table, numbers, np.zeros_like(numbers))
-    return means, variances
+    return mix(table, numbers, np.zeros_like(numbers))
 
 
 def _require_equal_priors(model: Any, order: IntArray) -> None:

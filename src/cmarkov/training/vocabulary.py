@@ -51,7 +51,12 @@ class Vocabulary:
         if max_size is not None:
             check_integer("max_size", max_size, 1)
         labels, counts = _count(sequences)
-        ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
+        if max_size is not None and max_size < len(counts):
+            min_count = max(min_count, int(np.partition(counts, -max_size)[-max_size]))
+        common = np.flatnonzero(counts >= min_count)
+        candidates = list(map(labels.__getitem__, common.tolist()))
+        by_label = common[sort_order(candidates)]
+        ranked = by_label[np.argsort(-counts[by_label], kind="stable")]
         kept = list(map(labels.__getitem__, ranked[:max_size].tolist()))
         if unknown in kept:
             kept.remove(unknown)
@@ -212,15 +217,14 @@ def _looked_up(
 
 
 def _count(sequences: Any) -> tuple[list[Any], Array]:
-    """The distinct labels in sorted order, and how often each occurs."""
+    """The distinct labels, and how often each occurs."""
     if (lengths := _lengths_of_lists(sequences)) is None:
         labels, codes = _read(sequences).encode()
         return labels, np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
     found, labels = _looked_up(sequences, int(lengths.sum()), {}, -1)
     counts = np.bincount(found)
     if set(map(type, labels)) == {str}:
-        order = sort_order(labels)
-        return list(map(labels.__getitem__, order)), counts[order]
+        return labels, counts
     labels, codes = encode_labels(labels)
     return labels, np.bincount(codes + 1, counts, len(labels) + 1)[1:]
 
