@@ -237,6 +237,7 @@ def test_doubtful_labels(column, cells, message):
         ('x\n1\n\n""\n  \noops\n', "line 6, column 'x': 'oops' is not a number"),
         ("n,x\n1,2\nn,x\n2,3\n", "line 3: the header is repeated"),
         ("n,x\na,2\nb,3\nTotal,5\n,\n", "line 4: the row 'Total' looks like a summary"),
+        ("n,x\nkg,\n1,2\n2,3\n3,4\n", "line 2: 'kg' looks like a unit"),
         ("n,x\n(s),\n1,2\n2,3\n3,4\n", "line 2: '(s)' looks like a unit"),
         ("n,x\n1,2\né,3\n".encode("cp1252"), "line 3: the text is not utf-8; give its encoding"),
         ("n,x\n1,2\n".encode("utf-16"), "--encoding"),

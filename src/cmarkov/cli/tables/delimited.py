@@ -55,7 +55,7 @@ class DelimitedTable(Table):
         self._check_quotes()
         self._check_rows()
         self._count_rows()
-        self._check_units(header)
+        self._check_units(header, list(map(self.column, wanted)))
         self._check_total()
 
     def places(self, rows: Sequence[int]) -> list[str]:
@@ -193,13 +193,16 @@ class DelimitedTable(Table):
                 f"{found:,} rows"
             )
 
-    def _check_units(self, header: Header) -> None:
+    def _check_units(self, header: Header, used: list[int]) -> None:
+        """A first row without figures is one of units if it has text above a column of numbers."""
         rows = [row for row in header.below if any(map(str.strip, row))]
-        if len(self.names) < 2 or len(rows) < 4 or any(map(LOOKS_NUMERIC.fullmatch, rows[0])):
+        if len(self.names) < 2 or len(rows) < 4 or any(map(LOOKS_NUMERIC.match, rows[0])):
             return
-        for first, *rest in zip(*rows, strict=False):
-            in_brackets = first.strip().startswith(("(", "["))
-            if in_brackets and all(map(LOOKS_NUMERIC.fullmatch, rest)):
+        absent = {*MISSING_NUMBERS, *map(fold, self.options.missing)}
+        for at, (first, *rest) in enumerate(zip(*rows, strict=False)):
+            # In a column that is read, text among numbers is a label or has its own error.
+            is_unit = first.startswith(("(", "[")) if at in used else fold(first) not in absent
+            if is_unit and all(map(LOOKS_NUMERIC.fullmatch, rest)):
                 raise ValueError(
                     f"{self.name}, {self.places([0])[0]}: {first!r:.40} looks like a unit, not "
                     "data; delete this row"

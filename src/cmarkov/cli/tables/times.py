@@ -42,7 +42,8 @@ def read_times(table: Table, column: int) -> Array:
     cell, kind = f"c{column}", table.types[column]
     if kind.startswith(("TIMESTAMP", "DATE")) or kind == "INTERVAL":
         return _typed_times(table, column, kind)
-    first = table.cell(column, 0)
+    if not (first := table.cell(column, 0)):
+        table.refuse(column, 0, "is not a time")
     if NUMERIC_TYPE.fullmatch(kind) or (
         _NUMBER.fullmatch(first) and not _DOTTED_DATE.fullmatch(first)
     ):
