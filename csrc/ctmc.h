@@ -13,6 +13,18 @@
 /* The most that (largest exit rate) x (time) may be in uniformize, which takes as many steps. */
 #define CM_CTMC_MAX_STEPS 1e10
 
+/* Pairs of consecutive observations. The kernel trusts every index to be in range. */
+typedef struct {
+    int64_t n;                       /* states */
+    const int64_t *indptr, *indices; /* the possible jumps, in compressed rows with no diagonal */
+    const uint8_t *is_exact;         /* absorbing states whose time of entry is seen */
+    /* Origin o is the state sources[o] under row patterns[o] of the rates. Its pairs, bounds[o] to
+     * bounds[o + 1], were each seen counts[w] times in the state targets[w] after waits[w]. */
+    int64_t n_origins;
+    const int64_t *patterns, *sources, *bounds, *targets;
+    const double *waits, *counts;
+} cm_ctmc_panel;
+
 typedef struct cm_ctmc_kernels {
     /* The workspace of uniformize for n states and n_rates stored entries (n * n when dense). */
     int64_t (*uniformize_workspace)(int64_t n, int64_t n_rates);
@@ -43,6 +55,15 @@ typedef struct cm_ctmc_kernels {
     int (*transition_gradient)(int64_t n, const double *generator, int64_t n_times,
                                const double *times, const double *weights, double *workspace,
                                double *gradient);
+
+    int64_t (*panel_workspace)(int64_t n, int64_t n_jumps, double longest);
+
+    /* Writes each pair's probability, or its density if the target is exact, and adds to `gradient`
+     * the derivative of sum(counts * log(entries)) by `rates`; both have a column for each jump.
+     * A pair whose wait times the largest exit rate exceeds `longest`, which should be above 1, is
+     * left out, with an entry of -1. Returns CM_OK or CM_BAD_ARGUMENT. */
+    int (*panel_entries)(const cm_ctmc_panel *panel, const double *rates, double longest,
+                         double *workspace, double *entries, double *gradient);
 } cm_ctmc_kernels;
 
 #endif

@@ -1,8 +1,10 @@
 #include "ctmc.h"
 
 #include "kernels/ctmc/matrices.h"
+#include "kernels/ctmc/panel.h"
 #include "kernels/ctmc/uniformize.h"
 
 const cm_ctmc_kernels CM_TARGETED(cm_ctmc) = {
-    uniformize_workspace, uniformize, matrices_workspace, transition_matrices, transition_gradient,
+    uniformize_workspace, uniformize,      matrices_workspace, transition_matrices,
+    transition_gradient,  panel_workspace, panel_entries,
 };

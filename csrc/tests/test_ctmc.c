@@ -86,6 +86,31 @@ static void check_birth_chain(const cm_ctmc_kernels *kernels, int n, int stride)
     free(workspace), free(matrices), free(gradient);
 }
 
+/* A birth chain whose last state is exact, from each state to the last but one and to the last. */
+static void check_panel(const cm_ctmc_kernels *kernels) {
+    enum { N = 12, JUMPS = N - 1, PAIRS = 2 * JUMPS };
+    int64_t indptr[N + 1], indices[JUMPS], patterns[JUMPS] = {0}, bounds[N], targets[PAIRS];
+    uint8_t is_exact[N] = {0};
+    double rates[JUMPS], gradient[JUMPS] = {0}, waits[PAIRS], counts[PAIRS], entries[PAIRS];
+    for (int i = 0; i < N; i++) indptr[i] = i, bounds[i] = 2 * i;
+    for (int i = 0; i < JUMPS; i++) indices[i] = i + 1, rates[i] = 1;
+    for (int w = 0; w < PAIRS; w++) targets[w] = N - 2 + w % 2, waits[w] = w + 1, counts[w] = 1;
+    indptr[N] = JUMPS, is_exact[N - 1] = 1;
+    cm_ctmc_panel panel = {N,      indptr, indices, is_exact, JUMPS, patterns,
+                           indptr, bounds, targets, waits,    counts};
+    double *workspace = doubles(kernels->panel_workspace(N, JUMPS, PAIRS - 1)), slope = 0;
+    expect(kernels->panel_entries(&panel, rates, PAIRS - 1, workspace, entries, gradient) == CM_OK,
+           "panel status", N);
+    expect(entries[PAIRS - 1] == -1, "a wait beyond the longest", N);
+    for (int w = 0; w < PAIRS - 1; w++) {
+        expect(close_to(entries[w], poisson(N - 2 - w / 2, waits[w])), "panel entry", N);
+        slope += N - 2 - w / 2 + w % 2 - waits[w];
+    }
+    for (int i = 1; i < JUMPS; i++) gradient[0] += gradient[i];
+    expect(close_to(gradient[0], slope), "panel gradient", N);
+    free(workspace);
+}
+
 static int always(void) { return 1; }
 
 static void check_refusals(const cm_ctmc_kernels *kernels) {
@@ -111,6 +136,7 @@ int main(void) {
             check_birth_chain(kernels, n, n - 1);
             check_birth_chain(kernels, n, 0);
         }
+        check_panel(kernels);
         check_refusals(kernels);
     }
     return failures != 0;

@@ -1,4 +1,4 @@
-from cmarkov._typing import FloatArray, IntArray
+from cmarkov._typing import Array, FloatArray, IntArray
 
 MAX_STEPS: float
 
@@ -23,6 +23,23 @@ def transition_gradient(
 ) -> None: ...
 def transition_matrix(generator: FloatArray, time: float, matrix: FloatArray) -> None: ...
 def fill_diagonal(generator: FloatArray, tolerance: float) -> bool: ...
+
+class Panel:
+    def __init__(
+        self,
+        indptr: IntArray,
+        indices: IntArray,
+        is_exact: Array,
+        patterns: IntArray,
+        sources: IntArray,
+        bounds: IntArray,
+        targets: IntArray,
+        waits: FloatArray,
+        counts: FloatArray,
+    ) -> None: ...
+    def entries(
+        self, rates: FloatArray, longest: float, entries: FloatArray, gradient: FloatArray
+    ) -> None: ...
 
 class Simulation:
     def __init__(

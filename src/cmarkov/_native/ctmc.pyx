@@ -2,7 +2,7 @@
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from cmarkov._native.status cimport (
     CM_INTERRUPTED, CM_NO_MEMORY, CM_OK, check_status, require,
@@ -16,6 +16,17 @@ cdef extern from "Python.h":
 
 cdef extern from "ctmc.h" nogil:
     const double CM_CTMC_MAX_STEPS
+    ctypedef struct cm_ctmc_panel:
+        int64_t n, n_origins
+        const int64_t *indptr
+        const int64_t *indices
+        const uint8_t *is_exact
+        const int64_t *patterns
+        const int64_t *sources
+        const int64_t *bounds
+        const int64_t *targets
+        const double *waits
+        const double *counts
     ctypedef struct cm_ctmc_kernels:
         int64_t uniformize_workspace(int64_t n, int64_t n_rates) nogil
         int uniformize(
@@ -30,6 +41,10 @@ cdef extern from "ctmc.h" nogil:
         int transition_gradient(
             int64_t n, const double *generator, int64_t n_times, const double *times,
             const double *weights, double *workspace, double *gradient) nogil
+        int64_t panel_workspace(int64_t n, int64_t n_jumps, double longest) nogil
+        int panel_entries(
+            const cm_ctmc_panel *panel, const double *rates, double longest, double *workspace,
+            double *entries, double *gradient) nogil
 
 cdef extern from "dispatch.h" nogil:
     ctypedef struct cm_kernels:
@@ -113,12 +128,10 @@ cdef int check_groups(
     const double[::1] times,
     const double[:, :, ::1] per_time,
 ) except -1:
-    cdef Py_ssize_t n = generators.shape[1], groups = generators.shape[0], g
+    cdef Py_ssize_t n = generators.shape[1]
     require(n == generators.shape[2] == per_time.shape[1] == per_time.shape[2])
-    require(bounds.shape[0] == groups + 1 and bounds[0] == 0)
-    for g in range(groups):
-        require(bounds[g] <= bounds[g + 1])
-    return require(bounds[groups] == times.shape[0] == per_time.shape[0])
+    require(times.shape[0] == per_time.shape[0])
+    return require_bounds(bounds, generators.shape[0], times.shape[0])
 
 
 def transition_matrices(
@@ -209,6 +222,77 @@ def fill_diagonal(double[:, ::1] generator, double tolerance):
             return False
         row[i] -= total
     return True
+
+
+cdef int require_below(const int64_t[::1] values, int64_t limit) except -1:
+    cdef Py_ssize_t i
+    for i in range(values.shape[0]):
+        require(0 <= values[i] < limit)
+    return 0
+
+
+cdef int require_bounds(const int64_t[::1] bounds, int64_t groups, int64_t total) except -1:
+    cdef Py_ssize_t g
+    require(bounds.shape[0] == groups + 1 and bounds[0] == 0 and bounds[groups] == total)
+    for g in range(groups):
+        require(bounds[g] <= bounds[g + 1])
+    return 0
+
+
+cdef class Panel:
+    """Pairs of observations, as cm_ctmc_panel describes them. The arrays must not change."""
+
+    cdef cm_ctmc_panel panel
+    cdef object arrays
+    cdef int64_t n_patterns, n_jumps, n_pairs
+
+    def __cinit__(
+        self,
+        const int64_t[::1] indptr,
+        const int64_t[::1] indices,
+        const uint8_t[::1] is_exact,
+        const int64_t[::1] patterns,
+        const int64_t[::1] sources,
+        const int64_t[::1] bounds,
+        const int64_t[::1] targets,
+        const double[::1] waits,
+        const double[::1] counts,
+    ):
+        cdef int64_t n = is_exact.shape[0], n_origins = sources.shape[0]
+        self.n_jumps, self.n_pairs = indices.shape[0], targets.shape[0]
+        require(0 < n_origins == patterns.shape[0])
+        require(self.n_pairs == waits.shape[0] == counts.shape[0])
+        self.n_patterns = patterns[n_origins - 1] + 1
+        require_bounds(indptr, n, self.n_jumps)
+        require_bounds(bounds, n_origins, self.n_pairs)
+        require_below(patterns, self.n_patterns)
+        require_below(indices, n)
+        require_below(sources, n)
+        require_below(targets, n)
+        self.arrays = indptr, indices, is_exact, patterns, sources, bounds, targets, waits, counts
+        self.panel = cm_ctmc_panel(
+            n, n_origins, &indptr[0], &indices[0], &is_exact[0], &patterns[0], &sources[0],
+            &bounds[0], &targets[0], &waits[0], &counts[0])
+
+    def entries(
+        self,
+        const double[:, ::1] rates,
+        double longest,
+        double[::1] entries,
+        double[:, ::1] gradient,
+    ):
+        """Each pair's likelihood, or -1 beyond `longest` jumps; adds the gradient of their logs."""
+        cdef int status
+        require(rates.shape[0] == gradient.shape[0] == self.n_patterns)
+        require(rates.shape[1] == gradient.shape[1] == self.n_jumps)
+        require(entries.shape[0] == self.n_pairs and 0 <= longest <= CM_CTMC_MAX_STEPS)
+        cdef double *workspace = allocate(
+            kernels().panel_workspace(self.panel.n, self.n_jumps, longest))
+        with nogil:
+            status = kernels().panel_entries(
+                &self.panel, &rates[0, 0], longest, workspace, &entries[0], &gradient[0, 0])
+        PyMem_Free(workspace)
+        check_status(status)
 
 
 cdef class Simulation:

@@ -1,30 +1,20 @@
 """Estimates the rates from states seen at arbitrary times, with unseen jumps in between."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from cmarkov._threads import map_chunks
-from cmarkov._typing import BoolArray, FloatArray, IntArray
+from cmarkov._typing import BoolArray, FloatArray
 from cmarkov.chain.events import Events
 from cmarkov.chain.labels import MISSING, States, plain_labels
 from cmarkov.ctmc.covariates import read_design
 from cmarkov.ctmc.estimates import Estimates
 from cmarkov.ctmc.history import History, find_states, read_codes, read_history
-from cmarkov.ctmc.intervals import (
-    Intervals,
-    check_fit_states,
-    distinct_intervals,
-    matrices_per_chunk,
-)
+from cmarkov.ctmc.intervals import check_fit_states
+from cmarkov.ctmc.pairs import PairLikelihood
 from cmarkov.ctmc.rates import RateLikelihood, RateParameters
 from cmarkov.ctmc.transitions import Transitions, as_list, read_exact, read_transitions
-
-# Below this, P(t) loses its relative accuracy.
-_LEAST_PROBABILITY = 1e-280
-_UNDERFLOW = "has a probability below 1e-280 at the rates of the other rows; check its time"
 
 
 def fit_panel(
@@ -67,17 +57,29 @@ def fit_panel(
 
     design, pattern = read_design(covariates, events, history.starts, states, transitions)
     parameters = RateParameters(transitions, design, *_crude_rates(history, meanings, transitions))
-    likelihood: RateLikelihood
-    if max(history.before.max(), history.after.max()) < n:
-        likelihood = pairs = _PairLikelihood(history, pattern, transitions, is_exact, n_jobs)
-        optimum = parameters.maximize(likelihood, max_iter)
-        history.refuse(pairs.underflows(parameters.rates(optimum.parameters)[0]), _UNDERFLOW)
-    else:
+    definite = (history.before < n) & (history.after < n)
+    parts: list[RateLikelihood] = []
+    if definite.any():
+        pairs = PairLikelihood(
+            history.only(definite), pattern[definite], transitions, is_exact, n_jobs
+        )
+        parts.append(pairs)
+    if not definite.all():
         from cmarkov.ctmc.censoring import CensoredLikelihood
 
-        likelihood = CensoredLikelihood(history, pattern, transitions, is_exact, meanings, n_jobs)
-        likelihood.require_possible(parameters.rates(parameters.start)[0])
-        optimum = parameters.maximize(likelihood, max_iter)
+        rest = CensoredLikelihood(
+            history.only(~definite), pattern[~definite], transitions, is_exact, meanings, n_jobs
+        )
+        rest.require_possible(parameters.rates(parameters.start)[0])
+        parts.append(rest)
+
+    def likelihood(rates: FloatArray) -> tuple[float, FloatArray]:
+        values, gradients = zip(*(part(rates) for part in parts), strict=True)
+        return sum(values), sum(gradients[1:], gradients[0])
+
+    optimum = parameters.maximize(likelihood, max_iter)
+    if definite.any():
+        pairs.require_possible(parameters.rates(optimum.parameters)[0])
     n_rows = int(np.count_nonzero(codes != MISSING))
     return states, parameters.estimates(optimum, len(events.ids), n_rows, snap_to_zero=True)
 
@@ -108,87 +110,3 @@ def _crude_rates(
     counts[unseen] = counts[:, unseen] = (counts.sum() - counts.trace()) / max(transitions.size, 1)
     _, sources, targets = transitions
     return (counts[sources, targets] + 0.5) / exposure[sources], exposure
-
-
-class _PairChunk:
-    """Some intervals, with the number of times that each pair of states was seen across each."""
-
-    def __init__(
-        self, intervals: Intervals, cells: IntArray, counts: IntArray, is_exact: BoolArray
-    ) -> None:
-        n = len(is_exact)
-        self.intervals = intervals
-        self.timed = timed = is_exact[cells % n]
-        self.cells, self.counts = cells[~timed], counts[~timed].astype(np.float64)
-        # An exactly timed entry has density sum_k P[before, k] Q[k, after].
-        rows, entered = np.divmod(cells[timed], n)
-        self.timed_counts = counts[timed].astype(np.float64)
-        self.timed_cells = rows[:, None] * n + np.arange(n)
-        groups = intervals.group[rows // n]
-        self.timed_rates = (groups[:, None] * n + np.arange(n)) * n + entered[:, None]
-
-    def probabilities(self, rates: FloatArray) -> FloatArray:
-        generators = self.intervals.generators(rates)
-        matrices = self.intervals.matrices(generators)
-        result = np.empty(len(self.timed))
-        result[~self.timed] = matrices.take(self.cells)
-        products = matrices.take(self.timed_cells) * generators.take(self.timed_rates)
-        result[self.timed] = products.sum(axis=1)
-        return result
-
-    def evaluate(self, rates: FloatArray) -> tuple[float, FloatArray]:
-        """The log-likelihood, and its derivative by each entry of each pattern's generator."""
-        generators = self.intervals.generators(rates)
-        matrices = self.intervals.matrices(generators)
-        plain = np.maximum(matrices.take(self.cells), _LEAST_PROBABILITY)
-        reached, hazards = matrices.take(self.timed_cells), generators.take(self.timed_rates)
-        densities = np.maximum(np.einsum("ij,ij->i", reached, hazards), _LEAST_PROBABILITY)
-        value = self.counts @ np.log(plain) + self.timed_counts @ np.log(densities)
-
-        weights = (self.timed_counts / densities)[:, None]
-        by_matrix = matrices  # its memory is free again
-        by_matrix.fill(0)
-        by_matrix.ravel()[self.cells] = self.counts / plain
-        np.add.at(by_matrix.ravel(), self.timed_cells.ravel(), (weights * hazards).ravel())
-        gradients = self.intervals.gradients(generators, by_matrix)
-        np.add.at(gradients.ravel(), self.timed_rates.ravel(), (weights * reached).ravel())
-        return float(value), gradients
-
-
-class _PairLikelihood:
-    """With every state known, the likelihood is a product over consecutive pairs."""
-
-    def __init__(
-        self,
-        history: History,
-        pattern: IntArray,
-        transitions: Transitions,
-        is_exact: BoolArray,
-        n_jobs: int | None,
-    ) -> None:
-        n = transitions.n
-        self._transitions, self._n_jobs = transitions, n_jobs
-        patterns, times, of_pair = distinct_intervals(pattern, history.gaps)
-        self._keys = (of_pair * n + history.before) * n + history.after
-        self._cells, counts = np.unique(self._keys, return_counts=True)
-        edges = [*range(0, len(times), matrices_per_chunk(n)), len(times)]
-        self._chunks = []
-        for first, last in pairwise(edges):
-            own = slice(*np.searchsorted(self._cells, [first * n * n, last * n * n]))
-            intervals = Intervals(transitions, patterns[first:last], times[first:last])
-            cells = self._cells[own] - first * n * n
-            self._chunks.append(_PairChunk(intervals, cells, counts[own], is_exact))
-
-    def __call__(self, rates: FloatArray) -> tuple[float, FloatArray]:
-        total, by_rate = 0.0, np.zeros(rates.shape)
-        _, sources, targets = self._transitions
-        results = map_chunks(lambda chunk: chunk.evaluate(rates), self._chunks, self._n_jobs)
-        for chunk, (value, gradients) in zip(self._chunks, results, strict=True):
-            total += value
-            by_rate[chunk.intervals.patterns] += gradients[:, sources, targets]
-        return total, by_rate
-
-    def underflows(self, rates: FloatArray) -> BoolArray:
-        """Which pairs are too improbable for the likelihood to have counted them rightly."""
-        values = np.concatenate([chunk.probabilities(rates) for chunk in self._chunks])
-        return np.isin(self._keys, self._cells[values <= _LEAST_PROBABILITY])

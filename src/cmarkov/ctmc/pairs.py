@@ -1,0 +1,220 @@
+"""The likelihood of pairs of consecutive observations whose states are both known.
+
+A pair needs one entry of P(t), which a Poisson series gives cheaply. Only a wait that spans very
+many jumps is left to squaring, which forms the whole matrix.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from cmarkov._native import ctmc as native
+from cmarkov._threads import map_chunks, thread_count
+from cmarkov._typing import BoolArray, FloatArray, IntArray
+from cmarkov.ctmc.history import History
+from cmarkov.ctmc.intervals import Intervals, distinct_intervals, matrices_per_chunk
+from cmarkov.ctmc.transitions import Transitions
+
+# Below this, P(t) loses its relative accuracy.
+_LEAST_PROBABILITY = 1e-280
+# States x powers that all threads may hold together, at 128 bytes each; one may hold half.
+_MAX_POWER_ENTRIES = 2**23
+_CHUNK_NANOSECONDS = 1e6
+
+
+class _Pairs(NamedTuple):
+    """Distinct pairs, sorted by pattern and then by the state before."""
+
+    patterns: IntArray
+    before: IntArray
+    after: IntArray
+    waits: FloatArray
+    counts: FloatArray
+
+    def only(self, kept: slice | IntArray) -> "_Pairs":
+        return _Pairs._make(column[kept] for column in self)
+
+
+class _Found(NamedTuple):
+    """The entries of some pairs, and their part of the derivative by the rates of some patterns."""
+
+    pairs: slice | IntArray
+    entries: FloatArray
+    patterns: slice | IntArray
+    by_rate: FloatArray
+
+
+class _SeriesChunk:
+    def __init__(
+        self, pairs: _Pairs, own: slice, transitions: Transitions, is_exact: BoolArray
+    ) -> None:
+        patterns, before, after, waits, counts = pairs.only(own)
+        self._own, self._patterns = own, slice(patterns[0], patterns[-1] + 1)
+        n, sources, targets = transitions
+        bounds = _run_bounds(patterns * n + before)
+        self._panel = native.Panel(
+            np.searchsorted(sources, np.arange(n + 1)),
+            np.ascontiguousarray(targets),
+            is_exact.view(np.uint8),
+            patterns[bounds[:-1]] - patterns[0],
+            before[bounds[:-1]],
+            bounds,
+            after,
+            waits,
+            counts,
+        )
+        self._size = len(waits)
+
+    def evaluate(self, rates: FloatArray, longest: float) -> _Found:
+        rates = np.ascontiguousarray(rates[self._patterns])
+        entries, by_rate = np.empty(self._size), np.zeros(rates.shape)
+        self._panel.entries(rates, longest, entries, by_rate)
+        return _Found(self._own, entries, self._patterns, by_rate)
+
+
+class _MatrixChunk:
+    def __init__(
+        self,
+        pairs: _Pairs,
+        own: IntArray,
+        transitions: Transitions,
+        is_exact: BoolArray,
+    ) -> None:
+        patterns, before, after, waits, self._counts = pairs.only(own)
+        patterns, times, of_pair = distinct_intervals(patterns, waits)
+        self._own, self._transitions = own, transitions
+        self._intervals = Intervals(transitions, patterns, times)
+        n, rows = transitions.n, of_pair * transitions.n + before
+        self._timed = timed = is_exact[after]
+        self._cells = rows * n + after
+        # An exactly timed entry has density sum_k P[before, k] Q[k, after].
+        self._timed_cells = rows[timed, None] * n + np.arange(n)
+        groups = self._intervals.group[of_pair[timed]]
+        self._timed_rates = (groups[:, None] * n + np.arange(n)) * n + after[timed, None]
+
+    def evaluate(self, rates: FloatArray) -> _Found:
+        generators = self._intervals.generators(rates)
+        matrices = self._intervals.matrices(generators)
+        entries = matrices.take(self._cells)
+        reached, hazards = matrices.take(self._timed_cells), generators.take(self._timed_rates)
+        entries[self._timed] = np.einsum("ij,ij->i", reached, hazards)
+
+        weights = self._counts / np.maximum(entries, _LEAST_PROBABILITY)
+        of_timed = weights[self._timed, None]
+        by_matrix = matrices  # its memory is free again
+        by_matrix.fill(0)
+        by_matrix.ravel()[self._cells] = np.where(self._timed, 0, weights)
+        np.add.at(by_matrix.ravel(), self._timed_cells.ravel(), (of_timed * hazards).ravel())
+        gradients = self._intervals.gradients(generators, by_matrix)
+        np.add.at(gradients.ravel(), self._timed_rates.ravel(), (of_timed * reached).ravel())
+        _, sources, targets = self._transitions
+        return _Found(self._own, entries, self._intervals.patterns, gradients[:, sources, targets])
+
+
+class PairLikelihood:
+    """Takes the rates of each covariate pattern, and gives the log-likelihood and its gradient."""
+
+    def __init__(
+        self,
+        history: History,
+        pattern: IntArray,
+        transitions: Transitions,
+        is_exact: BoolArray,
+        n_jobs: int | None,
+    ) -> None:
+        n = transitions.n
+        self._history, self._transitions, self._is_exact = history, transitions, is_exact
+        self._threads = thread_count(n_jobs)
+        patterns, times, interval = distinct_intervals(pattern, history.gaps)
+        cells = (pattern * n + history.before) * n + history.after
+        cells = np.unique(cells, return_inverse=True)[1]
+        _, self._of_row, counts = np.unique(
+            cells * len(times) + interval, return_inverse=True, return_counts=True
+        )
+        rows = np.empty(len(counts), np.int64)
+        rows[self._of_row] = np.arange(len(cells))
+        self._interval = interval[rows]
+        self._pairs = pairs = _Pairs(
+            pattern[rows],
+            history.before[rows],
+            history.after[rows],
+            history.gaps[rows],
+            counts.astype(np.float64),
+        )
+        bounds = _run_bounds(pairs.patterns * n + pairs.before)
+        per_power = 0.3 * (transitions.size + 2 * n)  # nanoseconds, for one origin
+        self._longest = _longest_series(n, per_power * (len(bounds) - 1), len(rows), len(patterns))
+        cuts = _cut(bounds, 40 * per_power)
+        self._series = [_SeriesChunk(pairs, slice(*own), transitions, is_exact) for own in cuts]
+        self._squared: tuple[IntArray, list[_MatrixChunk]] = np.empty(0, np.int64), []
+
+    def _matrix_chunks(self, left: IntArray) -> list[_MatrixChunk]:
+        if not np.array_equal(left, self._squared[0]):
+            ranks = np.unique(self._interval[left], return_inverse=True)[1]
+            order = np.argsort(ranks, kind="stable")
+            bounds = _run_bounds(ranks[order] // matrices_per_chunk(self._transitions.n))
+            self._squared = (
+                left,
+                [
+                    _MatrixChunk(self._pairs, own, self._transitions, self._is_exact)
+                    for own in np.split(left[order], bounds[1:-1])
+                ],
+            )
+        return self._squared[1]
+
+    def _evaluate(self, rates: FloatArray) -> tuple[FloatArray, FloatArray]:
+        entries, by_rate = np.empty(len(self._interval)), np.zeros(rates.shape)
+
+        def collect(results: Iterator[_Found]) -> None:
+            for found in results:
+                entries[found.pairs] = found.entries
+                by_rate[found.patterns] += found.by_rate
+
+        # A bound on the jumps in any wait sizes the workspace; the slack covers rounding.
+        fastest = float(rates.max(initial=0)) * (self._transitions.n - 1)
+        longest = min(self._longest, 2 + 1.01 * fastest * float(self._pairs.waits.max()))
+        room = _MAX_POWER_ENTRIES / (self._transitions.n * longest)
+        threads = min(self._threads, int(room))
+        collect(map_chunks(lambda chunk: chunk.evaluate(rates, longest), self._series, threads))
+        if entries.min() < 0:
+            chunks = self._matrix_chunks(np.flatnonzero(entries < 0))
+            collect(map_chunks(lambda chunk: chunk.evaluate(rates), chunks, self._threads))
+        return entries, by_rate
+
+    def __call__(self, rates: FloatArray) -> tuple[float, FloatArray]:
+        entries, by_rate = self._evaluate(rates)
+        return float(self._pairs.counts @ np.log(np.maximum(entries, _LEAST_PROBABILITY))), by_rate
+
+    def require_possible(self, rates: FloatArray) -> None:
+        """Refuse a pair too improbable for the likelihood to have counted it rightly."""
+        self._history.refuse(
+            (self._evaluate(rates)[0] <= _LEAST_PROBABILITY)[self._of_row],
+            "has a probability below 1e-280 at the rates of the other rows; check its time",
+        )
+
+
+def _run_bounds(keys: IntArray) -> IntArray:
+    """Where each run of equal keys starts, and the end."""
+    return np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
+
+
+def _longest_series(n: int, per_power: float, n_pairs: int, n_intervals: int) -> float:
+    """The mean number of jumps in a wait beyond which squaring is cheaper, or memory runs out."""
+    means = np.geomspace(4, _MAX_POWER_ENTRIES / 2 / n, 32)
+    series = per_power * means + 40 * n_pairs * np.sqrt(means)
+    squaring = n_intervals * (3 * np.log2(means) + 6) * (0.05 * n**3 + 15)
+    return float(means[series <= squaring].max(initial=4))
+
+
+def _cut(bounds: IntArray, per_origin: float) -> Iterator[tuple[int, int]]:
+    """Ranges of pairs worth a thread's while. Eight origins fill the widest vector."""
+    groups = np.append(bounds[:-1:8], bounds[-1])
+    # Where a group has very many pairs, repeating its powers costs little.
+    stride = max(int(_CHUNK_NANOSECONDS / 100), int(per_origin))
+    spent = 100 * groups + 8 * per_origin * np.arange(len(groups))
+    cuts = groups[_run_bounds((spent[:-1] // _CHUNK_NANOSECONDS).astype(np.int64))].tolist()
+    for first, last in pairwise(cuts):
+        pieces = max((last - first) // stride, 1)
+        yield from pairwise(np.linspace(first, last, pieces + 1).round().astype(int).tolist())

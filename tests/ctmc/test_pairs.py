@@ -1,0 +1,90 @@
+"""The panel likelihood, whether its entries come from the series or from squaring."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import linalg, stats
+
+from cmarkov import CTMC
+from cmarkov._native import ctmc as native
+from cmarkov.ctmc import pairs
+from cmarkov.ctmc.history import History
+from cmarkov.ctmc.transitions import Transitions
+
+
+def likelihood(mask, before, after, waits, pattern=None, exact=(), n_jobs=1):
+    n, before = len(mask), np.asarray(before)
+    history = History(None, None, before, before, before, np.asarray(after), np.asarray(waits))
+    transitions = Transitions.from_keys(n, np.flatnonzero(mask))
+    pattern = np.zeros_like(before) if pattern is None else pattern
+    return pairs.PairLikelihood(history, pattern, transitions, np.isin(range(n), exact), n_jobs)
+
+
+def by_scipy(mask, rates, before, after, waits, pattern, exact):
+    total, gradient = 0.0, np.zeros(rates.shape)
+    for i, j, wait, own in zip(before, after, waits, pattern, strict=True):
+        Q = np.zeros(mask.shape)
+        Q[mask] = rates[own]
+        Q -= np.diag(Q.sum(axis=1))
+        start, end = np.eye(len(Q))[i], Q[:, j] if j == exact else np.eye(len(Q))[j]
+        P, by_Q = linalg.expm_frechet(Q.T * wait, np.outer(start, end) * wait)
+        if j == exact:
+            by_Q[:, j] += P[:, i] * (1 - np.eye(len(Q))[j])
+        entry = P[:, i] @ end
+        total += np.log(entry)
+        gradient[own] += (by_Q - by_Q.diagonal()[:, None])[mask] / entry
+    return total, gradient
+
+
+@pytest.mark.parametrize("longest", [4, 30, 1e4])
+@pytest.mark.parametrize(("n", "groups"), [(2, 1), (4, 11), (13, 3)])
+def test_the_likelihood_and_its_gradient_match_scipy(n, groups, longest, monkeypatch):
+    monkeypatch.setattr(pairs, "_longest_series", lambda *_: longest)
+    monkeypatch.setattr(pairs, "_CHUNK_NANOSECONDS", 1e3)
+    random = np.random.default_rng(n)
+    mask = (random.random((n, n)) < 0.4) | np.roll(np.eye(n, dtype=bool), 1, axis=1)
+    mask[-2, 0], mask[-1] = True, False
+    mask &= ~np.eye(n, dtype=bool)
+    rates = random.uniform(0.2, 3, (groups, mask.sum()))
+    rates[:, np.nonzero(mask)[1] == n - 1] /= 50
+    before, after = random.integers(n - 1, size=60), random.integers(n, size=60)
+    waits, pattern = random.choice(np.geomspace(0.5, 60, 15), 60), random.integers(groups, size=60)
+    expected = by_scipy(mask, rates, before, after, waits, pattern, n - 1)
+    serial, threaded = (
+        likelihood(mask, before, after, waits, pattern, [n - 1], n_jobs)(rates) for n_jobs in (1, 3)
+    )
+    assert serial[0] == threaded[0] == pytest.approx(expected[0], rel=1e-11)
+    assert (serial[1] == threaded[1]).all()
+    assert_allclose(serial[1], expected[1], rtol=1e-7, atol=1e-8)
+
+
+@pytest.mark.parametrize(("jumps", "wait"), [(20, 0.01), (150, 2.0), (0, 600.0), (3, 500.0)])
+def test_both_tails_of_the_series_keep_their_relative_accuracy(jumps, wait, monkeypatch):
+    monkeypatch.setattr(pairs, "_longest_series", lambda *_: 1e4)
+    value, gradient = likelihood(np.eye(200, k=1), [0], [jumps], [wait])(np.ones((1, 199)))
+    assert value == pytest.approx(stats.poisson.logpmf(jumps, wait), abs=1e-11)
+    assert gradient.sum() == pytest.approx(jumps - wait, rel=1e-11)
+
+
+def test_rates_of_zero_have_a_derivative():
+    value, gradient = likelihood(1 - np.eye(2), [0], [0], [3.0])(np.zeros((1, 2)))
+    assert value == pytest.approx(0, abs=1e-15)
+    assert_allclose(gradient, [[-3, 0]])
+
+
+def test_many_states_and_waits_are_fitted_without_a_matrix_for_each_wait(monkeypatch):
+    n, size, random = 40, 6000, np.random.default_rng(0)
+    rates = (np.eye(n, k=1) + np.eye(n, k=-1)) * random.uniform(0.3, 1, (n, n))
+    chain, waits = CTMC.from_rates(rates), random.uniform(0.1, 3, (n, size // n))
+    reached = np.array([chain.transient(state, waits[state]) for state in range(n)])
+    after = (reached.cumsum(axis=2) < random.random((*waits.shape, 1))).sum(axis=2)
+    table = {
+        "id": np.arange(size).repeat(2),
+        "time": np.c_[np.zeros(size), waits.ravel()].ravel(),
+        "state": np.c_[np.arange(n).repeat(size // n), after.ravel()].ravel(),
+    }
+    monkeypatch.delattr(native, "transition_matrices")
+    fit = CTMC.from_panel(table, id="id", time="time", state="state", allowed=rates > 0)
+    found = fit.estimates.rates()
+    assert fit.estimates.converged
+    assert ((found.lower < rates) & (rates < found.upper))[rates > 0].mean() > 0.88
