@@ -8,13 +8,12 @@ from cmarkov._typing import FloatArray
 from cmarkov.cli.tables.observations import Observations
 from cmarkov.cli.tables.output import Results
 
-_COLUMNS_DRAWN, _SYMBOLS_NAMED = 4, 25
+_COLUMNS_DRAWN = 4
 
 
 def draw_states(results: Results, model: Any, data: Observations, filtered: bool = False) -> None:
     """The first columns over their decoded states, and below them the states' probabilities."""
     from cmarkov.plot import plot_posteriors, plot_states
-    from cmarkov.plot._axes import literal
 
     times = data.sequences.times
     if times is not None and (times.dtype.kind == "m" or not (times[1:] > times[:-1]).all()):
@@ -25,9 +24,6 @@ def draw_states(results: Results, model: Any, data: Observations, filtered: bool
         for feature, ax in enumerate(above):
             plot_states(model, data.X, data.lengths, feature=feature, times=times, ax=ax)
             ax.set_xlabel("")
-        symbols = getattr(model, "vocabulary_", ())
-        if 0 < len(symbols) <= _SYMBOLS_NAMED:
-            above[0].set_yticks(range(len(symbols)), [literal(symbol) for symbol in symbols])
         plot_posteriors(model, data.X, data.lengths, filtered=filtered, times=times, ax=below)
 
 
