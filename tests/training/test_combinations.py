@@ -78,6 +78,14 @@ def test_sorting_between_batches_changes_nothing(kind):
     assert scores[0] == pytest.approx(scores[1], rel=1e-10)
 
 
+def test_a_malformed_average_is_left_for_the_next_batch_to_report():
+    model = gaussian().partial_fit(X)
+    model.stepwise_ = {}
+    model.sort_states()
+    with pytest.raises(ValueError, match="stepwise_ is malformed"):
+        model.partial_fit(X)
+
+
 def test_batches_outdate_the_history_of_a_fit():
     model = gaussian(n_iter=2).fit(X)
     assert "not_converged" in [advice.kind for advice in diagnose_hmm(model, X).advice]

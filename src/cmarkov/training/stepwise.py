@@ -89,10 +89,10 @@ def _has_emissions(model: Any) -> bool:
 @contextlib.contextmanager
 def renumbering(model: Any, order: IntArray) -> Iterator[None]:
     """Make the running average follow the states, while the body moves the parameters."""
-    state = vars(model).get("stepwise_")
-    current = state is not None and state["parameters"] == _fingerprint(model)
+    state: Any = vars(model).get("stepwise_")
+    current = isinstance(state, dict) and state.get("parameters") == _fingerprint(model)
     yield
-    if state is None or not current or attributes.has_custom_steps(model):
+    if not current or attributes.has_custom_steps(model):
         return
 
     def moved(sums: Any) -> Any:  # a mixture has several rows for each state
