@@ -40,7 +40,7 @@ def draw(family, n_sequences=20, length=30, seed=0):
     elif family == "poisson":
         X = rng.poisson(np.array([[1, 9], [12, 2], [25, 20]])[states])
     else:
-        mixing = np.eye(2) if family in ("diag", "spherical") else [[1, 0.4], [0, 0.8]]
+        mixing = np.eye(2) if family in ("diag", "spherical", "mixture") else [[1, 0.4], [0, 0.8]]
         X = MEANS[states] + rng.normal(size=(len(states), 2)) @ mixing
         if family == "mixture":
             X[:, 1] = 0.3 * X[:, 1] + rng.choice([-5, 5], len(X)) + MEANS[states, 1]

@@ -1,5 +1,6 @@
 """Turns users' array-likes into arrays that the kernels can read, or says what is wrong."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,29 @@ def _as_numbers(values: Any, name: str) -> Array:
         if array.dtype not in DATA_TYPES:
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+        cause = _first_fault(values) or error
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {cause}") from None
     if is_instance(values, "numpy.ma", "MaskedArray") and np.ma.is_masked(values):
         array = np.where(np.ma.getmaskarray(values), np.nan, array)
     return array
+
+
+def _first_fault(values: Any) -> str | None:
+    """Where a table or a list of rows first fails to be numbers."""
+    try:
+        cells = np.asarray(values, dtype=object)
+        ragged = cells.ndim == 1 and len(cells) and np.ndim(cells[0])
+    except (TypeError, ValueError):
+        ragged = isinstance(values, list | tuple)
+        cells = np.empty(0)
+    if ragged:
+        return "its items differ in length; join sequences with np.concatenate, and pass lengths"
+    for place, cell in np.ndenumerate(cells) if cells.ndim in (1, 2) else ():
+        if type(cell).__name__ not in ("NoneType", "NAType", "bool") and not isinstance(cell, Real):
+            columns = getattr(values, "column_names", getattr(values, "columns", None))
+            column = place[-1] if columns is None else repr(list(columns)[place[-1]])
+            return f"row {place[0]}{f', column {column}' * (cells.ndim == 2)} holds {cell!r:.60}"
+    return None
 
 
 def as_table(X: ArrayLike, name: str = "X") -> Array:

@@ -1,5 +1,7 @@
 """The private helpers of hmmlearn that subclasses are known to import."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from cmarkov._checks import as_lengths
@@ -9,7 +11,8 @@ from cmarkov.emissions import covariances
 
 def split_X_lengths(X: Array, lengths: ArrayLike | None) -> list[Array]:
     """One view of X for each sequence."""
-    return np.split(X, as_lengths(lengths, len(X)).cumsum())[:-1]
+    ends = as_lengths(lengths, len(X)).cumsum().tolist()
+    return [X[first:end] for first, end in pairwise([0, *ends])]
 
 
 def logdet(a: ArrayLike) -> FloatArray:

@@ -191,3 +191,20 @@ def test_absurd_sizes_are_refused_at_once(kind):
     if kind.endswith("full"):  # a sequence passed as one row
         row = np.arange(100_000.0)[None]
         assert_refused_without_memory(lambda: make(kind).fit(row), "100,000 features")
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (
+            pd.DataFrame({"x": [1.0, None], "day": ["mon", "tue"]}),
+            "row 0, column 'day' holds 'mon'",
+        ),
+        ([[1.0, 2.0], [3.0, "n/a"]], "row 1, column 1 holds 'n/a'"),
+        ([np.ones((3, 2)), np.ones((4, 2))], "np.concatenate, and pass lengths"),
+        ([np.ones((3, 2)), np.ones((3, 1))], "np.concatenate, and pass lengths"),
+    ],
+)
+def test_data_that_are_not_numbers_name_the_place(X, message):
+    with pytest.raises(ValueError, match=message):
+        hmm.GaussianHMM(2).fit(X)

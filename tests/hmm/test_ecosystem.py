@@ -19,6 +19,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 import cmarkov
+from cmarkov import hmm
 
 
 @each_class
@@ -102,3 +103,19 @@ def test_hmmlearns_pickles_load_where_neither_it_nor_scikit_learn_is_installed()
         assert_allclose(score, peer.score(X), rtol=1e-10)
         assert_array_equal(path, peer.predict(X))
         assert refitted > score
+
+
+def test_the_defaults_in_hmmlearns_pickles_follow_the_scale_of_the_data():
+    X = 1e-3 * kinds.data("gaussian-diag")
+    old = hmm.GaussianHMM.__new__(hmm.GaussianHMM)
+    old.__setstate__(vars(kinds.make("gaussian-diag", library="hmmlearn")))
+    assert_allclose(old.fit(X).covars_, kinds.make("gaussian-diag", n_iter=10).fit(X).covars_)
+    explicit = pickle.loads(pickle.dumps(hmm.GaussianHMM(min_covar=1e-3)))
+    assert explicit.fit(X).covars_[0, 0, 0] == 1e-3
+
+
+def test_lengths_as_one_number_or_a_column():
+    X = kinds.data("poisson")
+    for given, plain in [(120, None), (np.array([[50], [70]]), [50, 70])]:
+        model = kinds.make("poisson").fit(X, given)
+        assert model.score(X, given) == kinds.make("poisson").fit(X, plain).score(X, plain)

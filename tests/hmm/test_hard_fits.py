@@ -123,10 +123,10 @@ def test_restarts_keep_the_best_at_any_thread_count(kind):
 
 
 def test_restarts_escape_a_poor_start():
-    X = kinds.data("categorical", 600, n_states=4, width=8)
+    X = kinds.data("categorical", 600, n_states=6, width=8)
     gains = [
-        make("categorical", 4, n_init=8, random_state=seed, n_iter=20).fit(X).score(X)
-        - make("categorical", 4, random_state=seed, n_iter=20).fit(X).score(X)
+        make("categorical", 6, n_init=8, random_state=seed, n_iter=20).fit(X).score(X)
+        - make("categorical", 6, random_state=seed, n_iter=20).fit(X).score(X)
         for seed in range(3)
     ]
     assert min(gains) >= 0

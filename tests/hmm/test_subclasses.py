@@ -134,3 +134,25 @@ def test_a_replaced_monitor_decides_when_to_stop(n_init):
     model.fit(kinds.data("gaussian"))
     assert model.monitor_ is monitor
     assert len(monitor.history) == 3
+
+
+@pytest.mark.parametrize("params", ["stmcwel", "sc", "tmel"])
+@kinds.each_em_kind
+def test_a_subclass_that_overrides_nothing_gets_the_same_bits(kind, params):
+    X, lengths = kinds.with_gaps(kinds.data(kind)), [50, 0, 70]
+    model = kinds.make(kind, n_iter=4, params=params)
+    twin = type("Plain", (type(model),), {})(**model.get_params())
+    kinds.assert_same_parameters(model.fit(X, lengths), twin.fit(X, lengths))
+    assert model.monitor_.history == twin.monitor_.history
+
+
+@pytest.mark.parametrize("implementation", ["log", "scaling"])
+def test_short_sequences_get_the_lattices_of_the_engine(implementation, monkeypatch):
+    model, X = kinds.fitted("gaussian-diag")
+    model.endprob_ = [0.3, 0.9]
+    logs, scaled = model._compute_log_likelihood(X), implementation == "scaling"
+    quick, quick_counts = model._lattices(logs, scaled)
+    monkeypatch.setattr("cmarkov.base.hooks._SHORT", 0)
+    general, counts = model._lattices(logs, scaled)
+    for ours, expected in zip((*quick, quick_counts), (*general, counts), strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-12)

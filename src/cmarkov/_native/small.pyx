@@ -1,9 +1,15 @@
 """Steps on parameter-sized arrays, where NumPy's cost per call would exceed a short E-step's."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport INFINITY, lgamma, log
+from libc.math cimport INFINITY, exp, lgamma, log
+from libc.stdint cimport int64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
-from cmarkov._native.hmm_api cimport cm_kernels
+from cmarkov._native.hmm_api cimport (
+    CM_BACKWARD, CM_EXPECT, CM_FILTER, CM_FLOAT64, CM_FORWARD, CM_GIVEN, cm_hmm_kernels, cm_kernels,
+    cm_problem, cm_results, cm_task,
+)
 from cmarkov.capi cimport _kernel_tables
 
 import numpy as np
@@ -154,3 +160,139 @@ def inverse_factors(matrices):
             given.values, out.size // (n * n), n, work.values, out.values
         )
     return result if definite else None
+
+
+cdef bint run(cm_problem *problem, cm_task task, cm_results *results, double *rows) noexcept:
+    cdef const cm_hmm_kernels *kernels = (<const cm_kernels *>_kernel_tables()).hmm
+    problem.task, results.rows = task, rows
+    cdef void *workspace = malloc(kernels.workspace_size(problem))
+    cdef bint done = workspace != NULL and kernels.run(problem, workspace, results) == 0
+    free(workspace)
+    return done
+
+
+def short_lattices(startprob, transmat, endprob, log_emissions, bint filtered):
+    """Three passes of the engine over one short sequence, without its set-up for each.
+
+    Returns the log-likelihood, the posteriors, the transition counts, log beta, and either log
+    alpha and None, or the filtered probabilities and the running log-likelihood. If anything is
+    amiss it returns None, and the engine will say what.
+    """
+    cdef Py_ssize_t n_rows, n
+    n_rows, n = shape = log_emissions.shape
+    if not n_rows or not n or startprob.shape != (n,) or transmat.shape != (n, n):
+        return None
+    posteriors, forward, backward, counts = empty(shape), empty(shape), empty(shape), empty((n, n))
+    running = empty(n_rows) if filtered else None
+    cdef Doubles start = doubles(startprob), moves = doubles(transmat)
+    cdef Doubles logs = doubles(log_emissions), end = None if endprob is None else doubles(endprob, n)
+    cdef cm_problem problem
+    cdef cm_results results
+    cdef int64_t[2] bounds = [0, n_rows]
+    cdef double log_prob, other_log_prob
+    memset(&problem, 0, sizeof(problem))
+    memset(&results, 0, sizeof(results))
+    problem.data.base, problem.data.type = <const char *>logs.values, CM_FLOAT64
+    problem.data.rows, problem.data.columns = n_rows, n
+    problem.data.row_stride, problem.data.column_stride = n * sizeof(double), sizeof(double)
+    problem.density.family, problem.density.n_mix, problem.density.width = CM_GIVEN, 1, n
+    problem.chain.n_states, problem.chain.start = n, start.values
+    problem.chain.transitions = moves.values
+    if end is not None:
+        problem.chain.end = end.values
+    problem.n_sequences, problem.bounds, problem.beam = 1, bounds, INFINITY
+    results.log_prob, results.transition_counts = &log_prob, doubles(counts).values
+    if not run(&problem, CM_EXPECT, &results, doubles(posteriors).values):
+        return None
+    results.log_prob, results.transition_counts = &other_log_prob, NULL
+    if not run(&problem, CM_BACKWARD, &results, doubles(backward).values):
+        return None
+    if filtered:
+        results.running = doubles(running).values
+    if not run(&problem, CM_FILTER if filtered else CM_FORWARD, &results, doubles(forward).values):
+        return None
+    return log_prob, posteriors, counts, backward, forward, running
+
+
+def scale_lattices(log_emissions, log_beta, running):
+    """The densities, and the backward lattice that goes with a filtered forward one.
+
+    Each of its rows is divided by the probability of itself and all later rows, given the rest.
+    """
+    lattice, backward = empty(log_beta.shape), empty(log_beta.shape)
+    cdef Doubles densities = doubles(lattice), out = doubles(backward)
+    cdef Doubles logs = doubles(log_emissions, out.size), beta = doubles(log_beta)
+    cdef Doubles so_far = doubles(running, len(log_beta))
+    cdef Py_ssize_t row, i
+    cdef double shift
+    for row in range(so_far.size):
+        shift = (so_far.values[row - 1] if row else 0) - so_far.values[so_far.size - 1]
+        for i in range(row * out.width, (row + 1) * out.width):
+            densities.values[i], out.values[i] = exp(logs.values[i]), exp(beta.values[i] + shift)
+    return lattice, backward
+
+
+cdef double sum_of_squares(const double *values, Py_ssize_t n) noexcept:
+    cdef double mean = 0, squares = 0, deviation
+    cdef Py_ssize_t i
+    for i in range(n):
+        mean += values[i] - values[0]
+    mean /= n
+    for i in range(n):
+        deviation = (values[i] - values[0]) - mean
+        squares += deviation * deviation
+    return squares
+
+
+def measure_columns(columns, Py_ssize_t n_groups, Py_ssize_t run_length):
+    """Describe each row of ascending values, which NaN may follow.
+
+    Returns four rows: the extent; the variance; the pooled variance of the groups left by cutting
+    at the widest gaps; and the least extent of ``run_length`` distinct values.
+    """
+    result = empty((4, len(columns)))
+    cdef Doubles given = doubles(columns), out = doubles(result)
+    cdef Doubles work = doubles(empty(given.width + n_groups + 1))
+    cdef Py_ssize_t column, n, i, k, n_cuts, n_distinct, first, width = out.width
+    cdef double *values
+    cdef double *distinct = work.values
+    cdef double *widest = work.values + given.width
+    cdef double gap, within, finest
+    for column in range(width):
+        values, n = given.values + column * given.width, given.width
+        while n and values[n - 1] != values[n - 1]:
+            n -= 1
+        if not n:
+            for i in range(4):
+                out.values[i * width + column] = INFINITY if i == 3 else 0
+            continue
+        n_cuts, n_distinct, distinct[0] = min(n_groups, n // 3) - 1, 1, values[0]
+        for k in range(n_cuts):
+            widest[k] = 0
+        for i in range(1, n):
+            gap, distinct[n_distinct] = values[i] - values[i - 1], values[i]
+            n_distinct += gap > 0
+            if n_cuts > 0 and gap > widest[n_cuts - 1]:
+                k = n_cuts - 1
+                while k and widest[k - 1] < gap:
+                    widest[k] = widest[k - 1]
+                    k -= 1
+                widest[k] = gap
+        finest, within, first, k = INFINITY, 0, 0, 0
+        for i in range(run_length - 1, n_distinct):
+            finest = min(finest, distinct[i] - distinct[i - run_length + 1])
+        if n_cuts > 0:
+            gap = widest[n_cuts - 1]
+            for i in range(n_cuts):  # the cuts that are left for gaps which tie with the last
+                k += widest[i] == gap
+            for i in range(1, n):
+                if values[i] - values[i - 1] > gap or (k and values[i] - values[i - 1] == gap):
+                    k -= values[i] - values[i - 1] == gap
+                    within += sum_of_squares(values + first, i - first)
+                    first = i
+            within += sum_of_squares(values + first, n - first)
+        out.values[column] = values[n - 1] - values[0]
+        out.values[width + column] = sum_of_squares(values, n) / n
+        out.values[2 * width + column] = within / n
+        out.values[3 * width + column] = finest
+    return result

@@ -32,6 +32,12 @@ def _column_names(X: Any) -> list[Any] | None:
     return None if columns is None else list(columns)
 
 
+def _flat(lengths: Any) -> Any:
+    """hmmlearn also takes one number, or a column, as lengths."""
+    column = getattr(lengths, "shape", ())[1:] == (1,)
+    return np.ravel(lengths) if column or isinstance(lengths, int | np.integer) else lengths
+
+
 class _AbstractHMM(Fitting):
     """A hidden Markov model whose parameters are plain attributes, checked at every call.
 
@@ -89,8 +95,8 @@ class _AbstractHMM(Fitting):
         columns = self._training_columns(X)
         training.train(
             self,
-            start=lambda model: model._start(table, sizes, columns),
-            estep=lambda model: model._expect(table, given, None, weights),
+            start=lambda model: model._start_unlabeled(table, sizes, columns),
+            estep=training.Unlabeled(table, given, weights),
             n_rows=len(table),
             progress=progress,
         )
@@ -353,6 +359,8 @@ class _AbstractHMM(Fitting):
         """
         if type(X) is not np.ndarray:
             self._check_column_names(X)
+        if lengths is not None:
+            lengths = _flat(lengths)
         custom = is_overridden(self._compute_log_likelihood) or is_overridden(
             self._compute_likelihood
         )
@@ -378,7 +386,7 @@ class _AbstractHMM(Fitting):
         """The table, lengths and weights, checked. Sequences of weight 0 are emptied."""
         self._check_arguments()
         table = self._table(X)
-        sizes, weights = as_lengths(lengths, len(table)), None
+        sizes, weights = as_lengths(_flat(lengths), len(table)), None
         if sample_weight is not None:
             weights = non_negative("sample_weight", sample_weight)
             if weights.shape != sizes.shape:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import is_sparse
-from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
-from cmarkov.base import smoothing, transitions
+from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
+from cmarkov.base import shortcut, smoothing, starts, transitions
 from cmarkov.base.abstract import _AbstractHMM
+from cmarkov.base.hooks import is_overridden
 from cmarkov.emissions import dirichlet
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -89,17 +90,40 @@ class BaseHMM(_AbstractHMM):
 
     def _init_parameters(self, X: Array, lengths: Any, random: Random) -> None:
         n_states = self.n_components
-        if self._needs_init("t", "transmat_"):
-            if is_sparse(getattr(self, "transmat_", None)):
+        fresh, sparse = (
+            self._needs_init("t", "transmat_"),
+            is_sparse(getattr(self, "transmat_", None)),
+        )
+        if fresh:
+            if sparse:
                 self.transmat_ = transitions.near_uniform_like(self.transmat_, random)
             else:
                 self.transmat_ = transitions.near_uniform(n_states, n_states, random)
         if self._needs_init("s", "startprob_"):
             self.startprob_ = transitions.near_uniform(1, n_states, random)[0]
-        self._init_emissions(X, random)
+        duration = self._init_emissions(X, random) or self._restart_duration()
+        if duration and fresh and not sparse:
+            self.transmat_ = transitions.lasting(self.transmat_, duration)
 
-    def _init_emissions(self, X: Array, random: Random) -> None:
-        """Initialise the parameters of a built-in family."""
+    def _improve_start(self, X: Array, lengths: IntArray | None, fresh: str) -> None:
+        hooks = ("_init", "_do_estep", "_compute_log_likelihood", "_compute_likelihood")
+        if not any(is_overridden(getattr(self, name)) for name in hooks):
+            starts.improve(self, X, lengths, fresh)
+
+    def _bounded(self, emissions: Any) -> Any:
+        """Starting emissions from which the default regularisation cannot make EM descend."""
+        return emissions
+
+    def _clustering_space(self, rows: FloatArray) -> FloatArray:
+        """The rows on a scale on which equal distances mean about the same."""
+        return rows
+
+    def _shortcut(self, X: Array, lengths: IntArray | None) -> shortcut.Iteration | None:
+        return shortcut.Iteration(self, X, lengths) if shortcut.applies(self) else None
+
+    def _has_emission_prior(self) -> bool:
+        """Whether the emissions have a prior that counts towards the objective."""
+        return self._emission_prior() is not None
 
     def _emission_prior(self) -> Any:
         """The prior in the form that the family's ``updated`` takes."""

@@ -96,7 +96,7 @@ def check_integer(name: str, value: Any, least: int, most: float = np.inf) -> in
 
 
 @functools.lru_cache(maxsize=64)
-def _defaults(constructor: Any) -> dict[str, Any]:
+def constructor_defaults(constructor: Any) -> dict[str, Any]:
     import inspect
 
     parameters = list(inspect.signature(constructor).parameters.values())[1:]
@@ -109,7 +109,7 @@ class Estimator:
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
-        return sorted(_defaults(cls.__init__))
+        return sorted(constructor_defaults(cls.__init__))
 
     def _given(self, name: str) -> Any:
         """A constructor argument as it was passed."""
@@ -142,7 +142,7 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        defaults = _defaults(type(self).__init__)
+        defaults = constructor_defaults(type(self).__init__)
         changed = [
             f"{name}={value!r}"
             for name, value in self.get_params(deep=False).items()

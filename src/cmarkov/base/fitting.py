@@ -1,6 +1,7 @@
 """What EM and variational estimators share in training: the start, the E-step and the M-step."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from cmarkov.inference import engine
 DECODER_ALGORITHMS = frozenset({"viterbi", "map"})
 MAX_STATES = 2**24
 MAX_RESTARTS = 10**6
+_PARAMETERS = ("transmat_", "emissionprob_", "lambdas_", "means_", "covars_", "weights_")
 
 
 class Fitting(Hooks):
@@ -78,6 +80,20 @@ class Fitting(Hooks):
         self._init(X, lengths)
         self._check()
 
+    def _start_unlabeled(self, X: Array, lengths: IntArray, columns: Array | None = None) -> None:
+        """`_start`, and then use what the order of the rows says about the states."""
+        fresh = self._fresh_letters()
+        self._start(X, lengths, columns)
+        self._improve_start(X, lengths, fresh)
+
+    def _fresh_letters(self) -> str:
+        """The letters of the parameters that `_start` is about to set."""
+        missing = (name[0] for name in _PARAMETERS if not hasattr(self, name))
+        return "".join({*self.init_params, *missing})
+
+    def _improve_start(self, X: Array, lengths: IntArray | None, fresh: str) -> None:
+        """See `cmarkov.base.starts`."""
+
     def _before_init(self, X: Array) -> None:
         """Forget what an earlier fit inferred from its data, and measure these."""
 
@@ -100,6 +116,14 @@ class Fitting(Hooks):
 
     def _init_parameters(self, X: Array, lengths: Any, random: Random) -> None:
         raise NotImplementedError
+
+    def _init_emissions(self, X: Array, random: Random) -> float | None:
+        """Initialise a built-in family. Returns how many steps its states last, if it can tell."""
+        return None
+
+    def _restart_duration(self) -> float | None:
+        """Every other restart has lasting states, which EM is slow to find if they overlap."""
+        return (20.0, None, 100.0, None)[self._restart % 4 - 1]
 
     def _check(self) -> None:
         """Raise ValueError unless the parameters are a valid model."""
@@ -125,6 +149,12 @@ class Fitting(Hooks):
         stats = Expectations(sums)
         stats.log_prob = log_prob
         return stats
+
+    def _shortcut(
+        self, X: Array, lengths: IntArray | None
+    ) -> Callable[[], tuple[float, Expectations]] | None:
+        """A quicker way to iterate on unlabelled, unweighted data, if this model has one."""
+        return None
 
     def _do_estep(self, X: ArrayLike, lengths: ArrayLike | None) -> tuple[dict[str, Any], float]:
         """The statistics under hmmlearn's keys, and the log-likelihood."""

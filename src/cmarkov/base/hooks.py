@@ -10,6 +10,7 @@ import numpy as np
 
 from cmarkov import _hmmc, inference
 from cmarkov._checks import as_doubles, as_integers, check_distributions, is_sparse
+from cmarkov._native.small import scale_lattices, short_lattices
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Seed
 from cmarkov._utils import split_X_lengths as split
 from cmarkov.base.estimator import Estimator, as_random, not_fitted
@@ -21,6 +22,9 @@ from cmarkov.inference import densities, engine
 from cmarkov.inference.errors import check_labels
 
 _OWN_PACKAGES = frozenset({"cmarkov.base", "cmarkov.hmm", "cmarkov.vhmm"})
+
+# Below this many rows times transitions, setting the engine up would take longer than running it.
+_SHORT = 100_000
 
 Lattices = tuple[FloatArray, float, FloatArray, FloatArray, FloatArray]
 
@@ -233,25 +237,16 @@ class Hooks(Estimator):
     def _lattices(self, log_emissions: FloatArray, scaled: bool) -> tuple[Lattices, FloatArray]:
         """What the hooks receive, and transition counts that are exact in either convention."""
         startprob, transmat, endprob = self._training_chain()
-        model = engine.Model(startprob, transmat, densities.given(), endprob)
-        smoothed = engine.smooth(model, log_emissions, counts=True)
-        backward = inference.backward(startprob, transmat, log_emissions, endprob=endprob).log_beta
-        lattice, posteriors = log_emissions, smoothed.posteriors
-        posteriors_hook = self._compute_posteriors_log
+        log_prob, posteriors, counts, backward, forward, running = _passes(
+            startprob, transmat, endprob, log_emissions, scaled
+        )
+        lattice, posteriors_hook = log_emissions, self._compute_posteriors_log
         if scaled:
-            _, forward, running = engine.filter(model, log_emissions)
-            # Each row is divided by the probability of itself and all later rows, given the rest.
-            backward[1:] += running[:-1, None]
-            with np.errstate(under="ignore", over="ignore"):
-                lattice = np.exp(lattice, dtype=np.float64)
-                backward = np.exp(backward - running[-1])
+            lattice, backward = scale_lattices(log_emissions, backward, running)
             posteriors_hook = self._compute_posteriors_scaling
-        else:
-            forward = inference.forward(startprob, transmat, log_emissions).log_alpha
         if is_overridden(posteriors_hook):
             posteriors = posteriors_hook(forward, backward)
-        lattices = (lattice, smoothed.log_prob.item(), posteriors, forward, backward)
-        return lattices, _dense(smoothed.transition_counts)
+        return (lattice, log_prob, posteriors, forward, backward), counts
 
     def _expect_with_hooks(
         self, X: Array, lengths: ArrayLike | None, labels: ArrayLike | None, weights: Any
@@ -303,6 +298,25 @@ class Hooks(Estimator):
         self._accumulate_sufficient_statistics(stats, X, lattice, posteriors, forward, backward)
         stats.pending = None
         stats.log_prob += log_prob
+
+
+def _passes(
+    startprob: FloatArray, transmat: Any, endprob: FloatArray | None, logs: Array, scaled: bool
+) -> tuple[Any, ...]:
+    """What `short_lattices` returns, for any sequence and chain."""
+    plain = type(transmat) is np.ndarray and logs.ndim == 2 and logs.dtype.kind == "f"
+    short = plain and logs.size * len(transmat) < _SHORT
+    if short and (found := short_lattices(startprob, transmat, endprob, logs, scaled)):
+        return found
+    model = engine.Model(startprob, transmat, densities.given(), endprob)
+    smoothed = engine.smooth(model, logs, counts=True)
+    backward = inference.backward(startprob, transmat, logs, endprob=endprob).log_beta
+    if scaled:
+        _, forward, running = engine.filter(model, logs)
+    else:
+        forward, running = inference.forward(startprob, transmat, logs).log_alpha, None
+    counts = _dense(smoothed.transition_counts)
+    return smoothed.log_prob.item(), smoothed.posteriors, counts, backward, forward, running
 
 
 def _dense(matrix: Any) -> FloatArray:

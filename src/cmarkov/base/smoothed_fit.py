@@ -12,7 +12,7 @@ def fit_smoothed(
     """EM on checked data with additive smoothing, so that nothing unseen becomes impossible."""
 
     def start(model: Any) -> None:
-        model._start(table, lengths)
+        model._start_unlabeled(table, lengths)
         model.smoothing_ = amount
 
     training.train(model, start, lambda model: model._expect(table, lengths), len(table), progress)

@@ -4,11 +4,12 @@ import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cmarkov._threads import map_chunks, thread_count
+from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.base import smoothing
 from cmarkov.base.estimator import as_random
 from cmarkov.base.expectations import Expectations
@@ -26,6 +27,17 @@ Listener: TypeAlias = Callable[[float], None]
 
 # Below this many rows times states, threads would only contend for the interpreter.
 _WORTH_THREADS = 20_000
+
+
+class Unlabeled(NamedTuple):
+    """The `EStep` of a plain fit."""
+
+    X: Array
+    lengths: IntArray | None
+    weights: FloatArray | None
+
+    def __call__(self, model: "_AbstractHMM") -> Expectations:
+        return model._expect(self.X, self.lengths, None, self.weights)
 
 
 class _Stopped(Exception):
@@ -77,10 +89,11 @@ def run_em(
         model.converged_ = False
         if model.n_iter == 0:
             monitor._reset()
+        shortcut = None
+        if model.n_iter > 1 and isinstance(estep, Unlabeled) and estep.weights is None:
+            shortcut = model._shortcut(estep.X, estep.lengths)
         for iteration in range(model.n_iter):
-            stats = estep(model)
-            objective = model._compute_lower_bound(stats.log_prob)
-            model._maximize(stats)
+            objective, stats = shortcut() if shortcut else _iterate(model, estep)
             if iteration == 0:
                 monitor._reset()
             last_whole, used = dict(vars(model)), stats
@@ -98,6 +111,13 @@ def run_em(
     if len(history) > 1:
         (previous, last), tol = history[-2:], getattr(monitor, "tol", model.tol)
         model.converged_ = bool(last - previous < tol and not is_descent(previous, last, tol))
+
+
+def _iterate(model: "_AbstractHMM", estep: EStep) -> tuple[float, Expectations]:
+    stats = estep(model)
+    objective = model._compute_lower_bound(stats.log_prob)
+    model._maximize(stats)
+    return objective, stats
 
 
 def _note_evidence(model: "_AbstractHMM", stats: Expectations | None) -> None:

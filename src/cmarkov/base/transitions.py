@@ -25,6 +25,19 @@ def near_uniform(n_rows: int, n_states: int, random: Random) -> FloatArray:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
+def lasting(transmat: FloatArray, duration: float) -> FloatArray:
+    """A matrix that keeps its state, but for once in ``duration`` steps."""
+    result = transmat / duration
+    result.flat[:: len(result) + 1] += 1 - 1 / duration
+    return result
+
+
+def is_left_to_right(transmat: Any) -> bool:
+    """Whether no transition leads to an earlier state, and some lead to a later one."""
+    sources, targets = transmat.nonzero()
+    return bool((sources <= targets).all() and (sources < targets).any())
+
+
 def near_uniform_like(transmat: Any, random: Random) -> Any:
     """The same on the non-zero pattern of a sparse matrix."""
     matrix = _canonical(transmat)

@@ -75,13 +75,17 @@ class VariationalBaseHMM(_AbstractHMM):
         n_states = self.n_components
         if is_sparse(getattr(self, "transmat_", None)):
             raise ValueError("a variational model cannot fit a sparse transmat_; use cmarkov.hmm")
-        if self._needs_init("t", "transmat_posterior_"):
-            shares = transitions.near_uniform(n_states, n_states, random)
-            self._init_dirichlet("transmat", shares * max(len(X) / n_states, n_states))
+        fresh = self._needs_init("t", "transmat_posterior_")
+        moves = transitions.near_uniform(n_states, n_states, random) if fresh else None
         if self._needs_init("s", "startprob_posterior_"):
             shares = transitions.near_uniform(1, n_states, random)[0]
             self._init_dirichlet("startprob", shares * max(np.count_nonzero(lengths), n_states))
-        self._init_emissions(X, random)
+        duration = self._init_emissions(X, random) or self._restart_duration()
+        if moves is not None:
+            weight = max(len(X) / n_states, n_states)
+            if duration:  # an expected count far below 1 would all but forbid a move
+                moves = transitions.lasting(moves, min(duration, weight / n_states))
+            self._init_dirichlet("transmat", moves * weight)
         for name, shape in self._dirichlet_shapes().items():
             if not hasattr(self, f"{name}_prior_"):
                 prior = dirichlet_prior(f"{name}_prior", getattr(self, f"{name}_prior"), shape)
@@ -95,9 +99,6 @@ class VariationalBaseHMM(_AbstractHMM):
     def _set_dirichlet(self, name: str, posterior: FloatArray) -> None:
         setattr(self, f"{name}_posterior_", posterior)
         setattr(self, f"{name}_", dirichlet.normalized(posterior, posterior))
-
-    def _init_emissions(self, X: Array, random: Random) -> None:
-        """Initialise the priors and posteriors of a built-in family."""
 
     def _start(self, X: Array, lengths: IntArray, columns: Array | None = None) -> None:
         super()._start(X, lengths, columns)

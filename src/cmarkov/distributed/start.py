@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmarkov._typing import Array, FloatArray, IntArray
-from cmarkov.emissions.categorical import _PAIRS
+from cmarkov.base.starts import ordered_sample
 from cmarkov.emissions.clustering import scattered, subsample
+from cmarkov.emissions.symbols import excerpt
 from cmarkov.hmm.categorical import SymbolModel
 from cmarkov.training.attributes import overriding
 from cmarkov.vhmm import VariationalGaussianHMM
@@ -42,15 +43,17 @@ class Piece(NamedTuple):
 def sample_positions(model: Any, n_rows: int) -> IntArray:
     """The rows that a local fit to so many would start from."""
     if isinstance(model, SymbolModel):
-        firsts = _scattered(n_rows - 1, _PAIRS)
-        return np.arange(n_rows) if len(firsts) == n_rows - 1 else np.r_[firsts, firsts + 1]
+        return _positions(excerpt(n_rows), n_rows)
+    return np.append(_scattered(model, n_rows), _positions(ordered_sample(model, n_rows), n_rows))
+
+
+def _scattered(model: Any, n_rows: int) -> IntArray:
     n_groups = model.n_components * getattr(model, "n_mix", 1)
     size = len(subsample(np.broadcast_to(np.int8(0), (n_rows, 1)), n_groups))
-    return _scattered(n_rows, size)
+    return _positions(scattered(n_rows, size), n_rows)
 
 
-def _scattered(n_rows: int, size: int) -> IntArray:
-    rows = scattered(n_rows, size)
+def _positions(rows: slice | IntArray, n_rows: int) -> IntArray:
     return np.arange(n_rows) if isinstance(rows, slice) else rows
 
 
@@ -91,8 +94,11 @@ def initialize(
         counts = np.array([piece.n_values for piece in pieces])
         shares = counts / np.maximum(counts.sum(axis=0), 1)
         given["means_prior"] = (shares * [piece.means for piece in pieces]).sum(axis=0)
+    sample, ordered = np.split(sample, [len(_scattered(model, n_rows))])
+    fresh = model._fresh_letters()
     with overriding(model, **given):
         model._start(_rows(model, pieces, sample, n_rows), lengths, columns)
+    model._improve_start(ordered, None, fresh)
 
 
 def _symbols(model: Any, pieces: list[Symbols], sample: Array, n_rows: int) -> Array:
@@ -111,7 +117,7 @@ def _symbols(model: Any, pieces: list[Symbols], sample: Array, n_rows: int) -> A
 
 def _rows(model: Any, pieces: list[Piece], sample: FloatArray, n_rows: int) -> FloatArray:
     length = min(n_rows, max(MAX_STAND_IN // sample.shape[1], len(sample)))
-    positions = sample_positions(model, length)
+    positions = _scattered(model, length)
     others = np.ones(length, bool)
     others[positions] = False
     table = np.resize(sample, (length, sample.shape[1]))

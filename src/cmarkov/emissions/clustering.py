@@ -41,6 +41,13 @@ def scattered(n_rows: int, size: int) -> slice | IntArray:
     return np.asarray((positions - np.floor(positions)) * n_rows, dtype=np.int64)
 
 
+def stretches(n_rows: int, width: int, count: int) -> slice | IntArray:
+    """So many runs of successive rows, evenly spaced; or all the rows, if there are no more."""
+    if n_rows <= width * count:
+        return slice(None)
+    return (np.arange(count)[:, None] * (n_rows // count) + np.arange(width)).ravel()
+
+
 def completed(rows: FloatArray, n_groups: int) -> FloatArray:
     """Rows without NaN: the complete ones if they are plenty, else gaps take the column's mean."""
     missing = np.isnan(rows)
@@ -61,16 +68,18 @@ def kmeans(
     random: Random,
     scale: FloatArray | float = 1.0,
     thorough: bool = True,
+    steps: int = 1,
+    most_runs: int = 10,
 ) -> tuple[FloatArray, IntArray]:
     """The centers and labels of finite rows, with distances measured in units of ``scale``.
 
     A thorough search keeps the best of several runs, and ends once three have found it. Otherwise
-    the result is one step from random k-means++ seeds, and varies, which is what restarts need.
+    the result is ``steps`` from random k-means++ seeds, and varies, which is what restarts need.
     """
-    origin = rows.mean(axis=0)
+    origin = column_means(rows)
     points = Points((rows - origin) / scale)
     if thorough:
-        n_runs = min(10, max(3, _RESTART_BUDGET // (rows.size * n_clusters)))
+        n_runs = min(most_runs, max(3, _RESTART_BUDGET // (rows.size * n_clusters)))
         uniforms = random.random((n_runs, n_clusters, 2 + int(math.log(n_clusters))))
         best, centers, agreeing = math.inf, np.empty(0), 0
         for draws in uniforms:
@@ -84,12 +93,28 @@ def kmeans(
         _, labels = points.refine(centers, 50, 1e-6)
     else:
         centers = points.seed(random.random((n_clusters, 1)))
-        _, labels = points.refine(centers, 1, 0.0)
+        _, labels = points.refine(centers, steps, 0.0)
     return origin + centers * scale, labels.astype(np.int64)
+
+
+def column_means(rows: FloatArray) -> FloatArray:
+    """As ``rows.mean(axis=0)``, which is several times slower for a few columns."""
+    return np.asarray(np.ones(len(rows)) @ rows / len(rows))
 
 
 def cluster_means(rows: FloatArray, labels: IntArray, n_clusters: int, pull: float) -> FloatArray:
     """Each cluster's mean, as if it also held ``pull`` rows at the overall mean."""
     sums = np.array([np.bincount(labels, column, n_clusters) for column in rows.T]).T
     counts = np.bincount(labels, minlength=n_clusters)
-    return np.asarray((sums + pull * rows.mean(axis=0)) / (counts[:, None] + pull))
+    return np.asarray((sums + pull * column_means(rows)) / (counts[:, None] + pull))
+
+
+def matching(centers: FloatArray, targets: FloatArray, scale: FloatArray | float = 1.0) -> IntArray:
+    """The order of the centers that puts each nearest to the target in its place."""
+    if (targets == targets[0]).all():
+        return np.arange(len(centers))
+    from scipy.optimize import linear_sum_assignment
+
+    origin = centers.mean(axis=0)
+    closeness = ((targets - origin) / scale) @ ((centers - origin) / scale).T
+    return np.asarray(linear_sum_assignment(closeness, maximize=True)[1])

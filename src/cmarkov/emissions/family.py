@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cmarkov._typing import Array, ArrayLike, FloatArray, Random
+from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions.moments import Moments
 from cmarkov.emissions.sampling import Emitter, draw_observations
 from cmarkov.inference import engine
@@ -66,6 +66,21 @@ class Emissions(ABC):
         return self.moments(
             engine.statistics(density._replace(centers=centers), X, posteriors), centers
         )
+
+    def from_labels(self, rows: Array, labels: IntArray, params: str, random: Random) -> Self:
+        """Starting values from a guess at each row's state. None is zero, which EM never leaves."""
+        return self.updated(self._label_moments(rows, labels, 0.05), None, params)
+
+    def _label_moments(self, rows: Array, labels: IntArray, doubt: float) -> Moments:
+        """The sums if a share ``doubt`` of each row belongs to all the states alike."""
+        total, step = self.no_moments(), max(1, 2**20 // self.n_states)
+        for first in range(0, len(rows), step):
+            part = labels[first : first + step]
+            weights = np.full((len(part), self.n_states), doubt / self.n_states)
+            weights[np.arange(len(part)), part] += 1 - doubt
+            moments = self.weighted_moments(rows[first : first + step], weights)
+            total = total + moments if first else moments
+        return total
 
     def log_densities(self, X: ArrayLike) -> FloatArray:
         """The (n_rows, n_states) log densities."""

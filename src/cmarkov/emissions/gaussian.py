@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cmarkov._native.sample import DIAGONAL, NORMAL
-from cmarkov._typing import ArrayLike, FloatArray, IntArray, Random
+from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions import covariances
 from cmarkov.emissions.clustering import completed, kmeans
 from cmarkov.emissions.covariances import Floor
@@ -146,6 +146,12 @@ class Gaussian(Emissions):
         twin.__dict__.update(self.__dict__, centers=centers, spread=spread)
         return twin
 
+    def widened(self, variances: FloatArray) -> Self:
+        """The same Gaussians, with (D,) variances added."""
+        extra = np.diag(variances) if self.spread.ndim == 3 else variances
+        pooled = covariances.pool(extra[None], self.covariance_type, 1)
+        return self._with(self.centers, self.spread + pooled)
+
     def floored(self, floor: Floor) -> Self:
         """The same Gaussians, widened where they are below the floor."""
         return self._with(self.centers, floor.apply(self.spread))
@@ -160,6 +166,12 @@ class Gaussian(Emissions):
         if params is None or "c" in params:
             spread = self._best_spread(moments.about(means), prior)
         return self._with(means, spread)
+
+    def from_labels(self, rows: Array, labels: IntArray, params: str, random: Random) -> Self:
+        # A few imaginary rows of the present spread keep a state with few rows from collapsing.
+        weight = np.full((1,) * self.spread.ndim, 5.0)
+        prior = GaussianPrior(Floor(1e-3 * self.spread[0]), weight * self.spread, weight)
+        return self.updated(self._label_moments(rows, labels, 0.0), prior, params)
 
     def _best_means(self, moments: Moments, prior: GaussianPrior) -> FloatArray:
         assert moments.centers is not None
@@ -228,9 +240,13 @@ def starting_covars(
 ) -> FloatArray:
     """One covariance for all components: the data's, or given centers and labels, the clusters'."""
     n_features = rows.shape[1]
-    deviations = rows - (rows.mean(axis=0) if clusters is None else clusters[0][clusters[1]])
+    deviations = rows - (
+        rows.mean(axis=0) if clusters is None else clusters[0].take(clusters[1], 0)
+    )
     deviations /= max(len(rows) - 1, 1) ** 0.5
-    variances = np.einsum("ij,ij->j", deviations, deviations) + MIN_COVAR * scale.unit
+    # From below what the default prior makes of a few rows, the first iteration would descend.
+    least = max(MIN_COVAR, 2 * COVARS_PRIOR * components[0] / len(rows))
+    variances = np.einsum("ij,ij->j", deviations, deviations) + least * scale.unit
     spread = variances
     if covariances.has_matrices(covariance_type):
         spread = deviations.T @ deviations

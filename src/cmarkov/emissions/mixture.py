@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from cmarkov._checks import as_doubles, check_distributions
-from cmarkov._typing import ArrayLike, FloatArray, Random
+from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions import dirichlet
 from cmarkov.emissions.clustering import completed, kmeans
 from cmarkov.emissions.gaussian import Gaussian, GaussianPrior, starting_covars
@@ -58,6 +58,16 @@ class GaussianMixture(Gaussian):
                 means[state] = centers[state]
         covars = starting_covars(rows, scale, covariance_type, (n_states, n_mix), (centers, labels))
         return cls(np.full((n_states, n_mix), 1 / n_mix), means, covars, covariance_type)
+
+    def from_labels(self, rows: Array, labels: IntArray, params: str, random: Random) -> Self:
+        means, whole = self.means, ~np.isnan(rows).any(axis=1)
+        size = np.sqrt(self.spread[0] if self.spread.ndim == 2 else self.spread[0].diagonal())
+        for state in range(self.n_states):
+            members = rows[whole & (labels == state)].astype(np.float64)
+            if len(members):
+                means[state] = kmeans(members, means.shape[1], random, size, most_runs=3)[0]
+        moved = self._with(means.reshape(self.centers.shape), self.spread)
+        return Gaussian.from_labels(moved, rows, labels, params.replace("w", ""), random)
 
     def _weigh(self, weights: FloatArray) -> None:
         self.weights = weights

@@ -59,3 +59,11 @@ def spread_over(name: str, values: ArrayLike, shape: tuple[int, ...]) -> FloatAr
             ) from None
         result.T[...] = array.T
     return result
+
+
+def check_table_size(n_states: int, n_symbols: int) -> None:
+    if n_states * n_symbols > MAX_TABLE_SIZE:
+        raise ValueError(
+            f"{n_states} states with symbols up to {n_symbols - 1} need more than "
+            f"{MAX_TABLE_SIZE:,} emission probabilities; number the symbols from 0 without gaps"
+        )

@@ -6,8 +6,8 @@ import numpy as np
 
 from cmarkov._checks import require
 from cmarkov._native.sample import POISSON
-from cmarkov._typing import ArrayLike, FloatArray, Random
-from cmarkov.emissions.clustering import cluster_means, completed, kmeans
+from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
+from cmarkov.emissions.clustering import cluster_means, column_means, completed, kmeans
 from cmarkov.emissions.family import Emissions
 from cmarkov.emissions.moments import NO_EVIDENCE, Moments
 from cmarkov.emissions.parameters import check_axes, non_negative
@@ -39,10 +39,15 @@ class Poisson(Emissions):
         # The square root of a count has about the same variance at every rate.
         _, labels = kmeans(np.sqrt(rows), n_states, random, thorough=thorough)
         # No rate may start at zero, which EM could never leave.
-        least = np.clip(0.1 * rows.mean(axis=0), 1 / len(rows), 0.5)
+        least = np.clip(0.1 * column_means(rows), 1 / len(rows), 0.5)
         rates = np.maximum(cluster_means(rows, labels, n_states, 1e-9), least)
         # Clusters can coincide when there are few distinct counts.
         return cls(rates * (1 + 0.1 * random.random(rates.shape) / np.sqrt(1 + rates)))
+
+    def from_labels(self, rows: Array, labels: IntArray, params: str, random: Random) -> Self:
+        # The rows are a sample, which may lack the few events of a feature.
+        typical = GammaPrior(self.rates.min(axis=0), np.ones(self.n_features))
+        return self.updated(self._label_moments(rows, labels, 0.0), typical, params)
 
     def density(self) -> densities.Density:
         return densities.poisson(self.rates)

@@ -9,6 +9,7 @@ from cmarkov.base import BaseHMM, _AbstractHMM
 from cmarkov.base.estimator import Inferred, check_integer
 from cmarkov.emissions import Categorical, dirichlet
 from cmarkov.emissions.categorical import count_symbols
+from cmarkov.emissions.symbols import symbol_start
 
 
 class SymbolModel(_AbstractHMM):
@@ -94,10 +95,12 @@ class CategoricalHMM(SymbolModel, BaseHMM):
         self.emissionprob_prior = emissionprob_prior
         self.n_features = n_features
 
-    def _init_emissions(self, X: Array, random: Random) -> None:
-        if self._needs_init("e", "emissionprob_"):
-            shape = (self.n_components, self.n_features)
-            self._store(Categorical.initial(X, *shape, random, self._restart % 2 == 0), "e")
+    def _init_emissions(self, X: Array, random: Random) -> float | None:
+        if not self._needs_init("e", "emissionprob_"):
+            return None
+        start = symbol_start(X, self.n_components, self.n_features, random, self._restart)
+        self.emissionprob_ = start.probabilities
+        return start.duration
 
     def _emission_prior(self) -> FloatArray | None:
         shape = (self.n_components, self.n_features)

@@ -5,7 +5,7 @@ import numpy as np
 from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
 from cmarkov.base.estimator import Default
 from cmarkov.emissions import Gaussian, GaussianPrior, covariances
-from cmarkov.emissions.clustering import completed, subsample
+from cmarkov.emissions.clustering import completed, matching, subsample
 from cmarkov.emissions.gaussian import COVARS_PRIOR, default_scatter, starting_covars
 from cmarkov.emissions.parameters import is_number, spread_over
 from cmarkov.hmm.normal import DEFAULT_MIN_COVAR, OneGaussianModel, RegularizedModel
@@ -78,6 +78,8 @@ class GaussianHMM(OneGaussianModel, RegularizedModel):
         if "m" in letters:
             start = Gaussian.initial(rows, scale, n_states, kind, random, self._restart)
             self._store(start, letters)
+            if (targets := self._explicit_prior().means) is not None:
+                self.means_ = start.means[matching(start.means, targets, np.sqrt(scale.noise))]
         else:
             self._covars_ = starting_covars(completed(rows, n_states), scale, kind, (n_states,))
 

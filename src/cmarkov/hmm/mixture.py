@@ -7,7 +7,7 @@ import numpy as np
 from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
 from cmarkov.base.estimator import check_integer
 from cmarkov.emissions import GaussianMixture, GaussianPrior, Moments, covariances, dirichlet
-from cmarkov.emissions.clustering import completed, subsample
+from cmarkov.emissions.clustering import completed, matching, subsample
 from cmarkov.emissions.gaussian import starting_covars
 from cmarkov.emissions.parameters import spread_over
 from cmarkov.hmm.gaussian import checked_scatter
@@ -98,6 +98,9 @@ class GMMHMM(RegularizedModel):
                 rows, scale, n_states, kind, random, self._restart, n_mix
             )
             self._store(start, letters)
+            if (targets := self._explicit_prior().means) is not None:
+                order = matching(start.centers, targets, np.sqrt(scale.noise))
+                self.means_ = start.centers[order].reshape(start.means.shape)
         else:
             self.covars_ = starting_covars(completed(rows, n_states), scale, kind, components)
 

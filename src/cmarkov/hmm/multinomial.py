@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import as_doubles, as_table
-from cmarkov._typing import Array, ArrayLike, Random, Seed
+from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
 from cmarkov.base import BaseHMM
 from cmarkov.base.estimator import Inferred
 from cmarkov.emissions import Multinomial
@@ -91,6 +91,9 @@ class MultinomialHMM(BaseHMM):
             self._store(
                 Multinomial.initial(rows, self.n_components, random, not self._restart), "e"
             )
+
+    def _clustering_space(self, rows: FloatArray) -> FloatArray:
+        return np.asarray(np.sqrt(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)))
 
     def _emissions(self) -> Multinomial:
         emissions = Multinomial(self._fitted("emissionprob_"), self.n_trials)

@@ -7,7 +7,7 @@ import numpy as np
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray
 from cmarkov._utils import _validate_covars
 from cmarkov.base import BaseHMM, _AbstractHMM
-from cmarkov.base.estimator import Default, not_fitted
+from cmarkov.base.estimator import Default, constructor_defaults, not_fitted
 from cmarkov.emissions import DataScale, Gaussian, GaussianPrior, Moments, covariances
 from cmarkov.emissions.clustering import subsample
 from cmarkov.emissions.covariances import Floor
@@ -104,6 +104,13 @@ class RegularizedModel(MeasuringModel, BaseHMM):
     means_prior: ArrayLike
     means_weight: ArrayLike
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "n_init" not in state:  # pickled by hmmlearn, whose defaults are plain numbers
+            for name, default in constructor_defaults(type(self).__init__).items():
+                if isinstance(default, Default) and is_number(state.get(name), default):
+                    setattr(self, name, default)
+
     def _explicit_prior(self) -> GaussianPrior:
         """The prior without the default regularisation, which the objective leaves out."""
         raise NotImplementedError
@@ -111,9 +118,18 @@ class RegularizedModel(MeasuringModel, BaseHMM):
     def _emission_prior(self) -> GaussianPrior:
         return self._explicit_prior()._replace(floor=self._floor())
 
+    def _has_emission_prior(self) -> bool:
+        return not self._explicit_prior().is_flat
+
     def _emission_log_prior(self) -> float:
         prior = self._explicit_prior()
         return 0.0 if prior.is_flat else self._log_prior_of_emissions(prior)
+
+    def _bounded(self, emissions: Gaussian) -> Gaussian:
+        return emissions.widened(MIN_COVAR * self._scale().unit).floored(self._floor())
+
+    def _clustering_space(self, rows: FloatArray) -> FloatArray:
+        return np.asarray(rows / np.sqrt(self._scale().noise))
 
     def _floor(self) -> Floor:
         if isinstance(self.min_covar, Default):

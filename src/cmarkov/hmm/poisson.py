@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from cmarkov._typing import Array, ArrayLike, Random, Seed
+import numpy as np
+
+from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
 from cmarkov.base import BaseHMM
 from cmarkov.emissions import GammaPrior, Poisson
 from cmarkov.emissions.categorical import check_counts
-from cmarkov.emissions.clustering import subsample
+from cmarkov.emissions.clustering import matching, subsample
 from cmarkov.emissions.parameters import is_number, non_negative, spread_over
 
 
@@ -57,6 +59,12 @@ class PoissonHMM(BaseHMM):
             check_counts(X, "counts")
             rows = subsample(X, self.n_components)
             self._store(Poisson.initial(rows, self.n_components, random, not self._restart), "l")
+            if (prior := self._emission_prior()) is not None and prior.weight.all():
+                targets = np.sqrt(prior.counts / prior.weight)
+                self.lambdas_ = self.lambdas_[matching(np.sqrt(self.lambdas_), targets)]
+
+    def _clustering_space(self, rows: FloatArray) -> FloatArray:
+        return np.sqrt(rows)
 
     def _emissions(self) -> Poisson:
         emissions = Poisson(self._fitted("lambdas_"))

@@ -6,7 +6,7 @@ for any. Where a sequence is impossible, ``score`` gives -inf and the others rai
 """
 
 import operator
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,7 +121,9 @@ def smooth(
     if sums is None:
         return Smoothed(problem.log_prob, problem.rows)
 
-    start_counts, flat_counts, statistics = _unpack(task, sums if unit == 1 else sums * unit)
+    start_counts, flat_counts, statistics = _split(
+        _layout(task), sums if unit == 1 else sums * unit
+    )
     transition_counts: Any
     if problem.step_counts is not None:
         transition_counts = problem.step_counts if unit == 1 else problem.step_counts * unit
@@ -131,6 +133,34 @@ def smooth(
     else:
         transition_counts = flat_counts.reshape(len(start_counts), -1)
     return Smoothed(problem.log_prob, problem.rows, start_counts, transition_counts, statistics)
+
+
+class RepeatedExpectation:
+    """The E-step on the same data, for one model after another with the shapes of the first."""
+
+    def __init__(
+        self, model: Model, X: ArrayLike, lengths: ArrayLike | None, n_jobs: int | None
+    ) -> None:
+        given = (model.startprob, model.transmat, *model.density[1:4])
+        own: list[Any] = [None if a is None else np.array(a, np.float64, order="C") for a in given]
+        density = Density(model.density.family, own[2], own[3], own[4], None, model.density.n_mix)
+        self._arrays, self._n_jobs = own, n_jobs
+        self._task = Task(tasks.EXPECT, Model(own[0], own[1], density, model.endprob), X, lengths)
+        self._task.problem.allocate()
+        self._layout = _layout(self._task)
+
+    def __call__(
+        self, startprob: FloatArray, transmat: FloatArray, density: Density
+    ) -> tuple[FloatArray, FloatArray, FloatArray, Statistics]:
+        """The log-likelihoods, which the next call overwrites, and the three kinds of sums."""
+        for own, new in zip(self._arrays, (startprob, transmat, *density[1:4]), strict=True):
+            if own is not None:
+                own[...] = new
+        task = self._task
+        sums = task.run(self._n_jobs, True)
+        task.require_possible()
+        start, transitions, statistics = _split(self._layout, sums)
+        return task.problem.log_prob, start, transitions.reshape(transmat.shape), statistics
 
 
 def viterbi(
@@ -180,24 +210,23 @@ def statistics(
     task = Task(tasks.STATISTICS, density, *_row_blocks(X))
     task.problem.set_posteriors(as_doubles(posteriors, "posteriors"))
     task.problem.allocate()
-    result: Statistics = _unpack(task, task.run(n_jobs, True))[2]
+    result: Statistics = _split(_layout(task), task.run(n_jobs, True))[2]
     return result
 
 
-def _unpack(task: Task, sums: Any) -> tuple[FloatArray, FloatArray, Any]:
-    edges = pairwise(accumulate(task.problem.sum_sizes, initial=0))
-    start, transitions, occupancy, observed, first, second = [sums[a:b] for a, b in edges]
-    if task.density.parameters is None:
-        return start, transitions, None
-    shape = task.density.parameters.shape
-    second_shape = (*shape, shape[1]) if task.density.family == FULL else shape
-    return (
-        start,
-        transitions,
-        Statistics(
-            occupancy,
-            observed.reshape(shape) if observed.size else None,
-            first.reshape(shape),
-            second.reshape(second_shape) if second.size else None,
-        ),
+def _layout(task: Task) -> tuple[Any, ...]:
+    """Where each part of the sums ends, and the shapes of the first and second moments."""
+    shape = None if task.density.parameters is None else task.density.parameters.shape
+    second = (*shape, shape[1]) if shape and task.density.family == FULL else shape
+    return *accumulate(task.problem.sum_sizes), shape, second
+
+
+def _split(layout: tuple[Any, ...], sums: Any) -> tuple[FloatArray, FloatArray, Any]:
+    start, transitions, occupancy, observed, first, second, shape, second_shape = layout
+    statistics = shape and Statistics(
+        sums[transitions:occupancy],
+        sums[occupancy:observed].reshape(shape) if observed > occupancy else None,
+        sums[observed:first].reshape(shape),
+        sums[first:second].reshape(second_shape) if second > first else None,
     )
+    return sums[:start], sums[start:transitions], statistics

@@ -15,9 +15,9 @@ from cmarkov.base.expectations import Expectations
 from cmarkov.base.fitting import total
 from cmarkov.chain.labels import encode_labels, preview
 from cmarkov.emissions import Categorical, Moments, Multinomial
-from cmarkov.emissions.categorical import ProbabilityTable, check_table_size, count_symbols
+from cmarkov.emissions.categorical import ProbabilityTable, count_symbols
 from cmarkov.emissions.moments import NO_EVIDENCE
-from cmarkov.emissions.parameters import check_shape, is_number, non_negative
+from cmarkov.emissions.parameters import check_shape, check_table_size, is_number, non_negative
 from cmarkov.hmm.categorical import CategoricalHMM, SymbolModel
 from cmarkov.inference import engine
 from cmarkov.training import attributes, counting, seeding
@@ -282,7 +282,7 @@ class _Fit:
         if isinstance(model, SymbolModel) and "e" in self.fresh:
             _start_with_equal_symbols(model, _alphabet_size(model, self.data.table))
             letters.discard("e")
-        with attributes.overriding(model, random_state=0, _restart=1, init_params=letters):
+        with attributes.overriding(model, random_state=0, _restart=4, init_params=letters):
             self._initialize(model, self.data.table)
         counts, complete = self._counts(model)
         emissions = model._emissions()

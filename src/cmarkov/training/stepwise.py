@@ -51,7 +51,7 @@ def partial_fit(
             elif data is not None and first:
                 start_from_labels(model, data, columns)
             else:
-                model._start(table, sizes, columns)
+                model._start_unlabeled(table, sizes, columns)
         emissions = model._emissions()
         _check_alphabet(model, emissions, table)
         batch = model._expect(table, sizes, labels, weights)

@@ -11,6 +11,7 @@ from cmarkov.base import VariationalBaseHMM
 from cmarkov.base.expectations import Expectations
 from cmarkov.emissions import Categorical, Emissions
 from cmarkov.emissions.categorical import count_symbols
+from cmarkov.emissions.symbols import symbol_start
 from cmarkov.hmm.categorical import SymbolModel
 
 
@@ -62,17 +63,18 @@ class VariationalCategoricalHMM(SymbolModel, VariationalBaseHMM):
         n_symbols = self.n_features or self._fitted("emissionprob_posterior_").shape[-1]
         return {**super()._dirichlet_shapes(), "emissionprob": (self.n_components, n_symbols)}
 
-    def _init_emissions(self, X: Array, random: Random) -> None:
+    def _init_emissions(self, X: Array, random: Random) -> float | None:
         n_states, n_symbols = self.n_components, self.n_features
         if self._needs_init("e", "emissionprob_posterior_"):
-            thorough = self._restart % 2 == 0
-            shares = Categorical.initial(X, n_states, n_symbols, random, thorough).probabilities
+            shares, duration = symbol_start(X, n_states, n_symbols, random, self._restart)
             self._init_dirichlet("emissionprob", shares * (len(X) / n_states) + 1 / n_symbols)
-        elif self._fitted("emissionprob_posterior_").shape[-1:] != (n_symbols,):
+            return duration
+        if self._fitted("emissionprob_posterior_").shape[-1:] != (n_symbols,):
             raise ValueError(
                 f"emissionprob_posterior_ has shape {self.emissionprob_posterior_.shape}, but "
                 f"there are {n_symbols} symbols; pass n_features if some are absent from the data"
             )
+        return None
 
     def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
         n_states = self.n_components

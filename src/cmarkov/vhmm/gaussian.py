@@ -10,7 +10,7 @@ from cmarkov._kl_divergence import wishart_divergence
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.emissions import Gaussian, Moments, covariances
-from cmarkov.emissions.clustering import completed, kmeans, subsample
+from cmarkov.emissions.clustering import completed, kmeans, matching, subsample
 from cmarkov.emissions.covariances import Floor
 from cmarkov.emissions.gaussian import MIN_COVAR, starting_covars
 from cmarkov.emissions.parameters import check_shape, finite, spread_over
@@ -146,6 +146,9 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
     def _starting_posteriors(self, X: Array, rows: FloatArray, random: Random) -> dict[str, Any]:
         n_states, scale = self.n_components, self._scale(X)
         means, labels = kmeans(rows, n_states, random, np.sqrt(scale.noise), not self._restart)
+        if self.means_prior is not None:
+            order = matching(means, self.means_prior_, np.sqrt(scale.noise))
+            means, labels = means[order], order.argsort()[labels]
         counts = np.bincount(labels, minlength=n_states) * (len(X) / len(rows))
         dof = np.maximum(
             counts.sum() if self.covariance_type == "tied" else counts, self.n_features
