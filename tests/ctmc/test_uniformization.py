@@ -254,3 +254,42 @@ def test_the_gradient_matches_the_frechet_derivative(isa, n, scale):
     )
     exact = by_entry - by_entry.diagonal()[:, None]
     assert_allclose(found[0], exact, atol=1e-11 * abs(by_entry).max())
+
+
+@pytest.mark.parametrize("n", [12, 37, 100, 260])
+@pytest.mark.parametrize("kind", ["even", "uneven", "triangular", "weak link", "periodic"])
+def test_a_series_shortened_by_its_powers_keeps_every_entry(n, kind):
+    random = np.random.default_rng(n)
+    rates = random.random((n, n)) / n
+    if kind == "uneven":
+        rates *= 10 ** random.uniform(-6, 0, (n, 1)) * 10 ** random.uniform(-6, 0, n)
+    elif kind == "triangular":
+        rates = np.triu(rates)
+    elif kind == "weak link":
+        rates[:-2, -1], rates[:-3, -2] = 0, 0
+        rates[-3, -2] = rates[-2, -1] = 1e-40
+    elif kind == "periodic":
+        rates = np.add.outer(range(n), range(n)) % 2 / n
+    chain = CTMC.from_rates(rates)
+    times = np.array([0, 1e-9, 0.02, 0.7, 1.9, 3.99, 45]) / -chain.generator.min()
+    together = chain.transition_matrix(times)
+    for t, matrix in zip(times, together, strict=True):
+        rows = [0, n // 2, n - 1]
+        expected = [stepped(chain, np.eye(n)[row], [t])[0][0] for row in rows]
+        assert_allclose(matrix[rows], expected, rtol=2e-13)
+        assert_allclose(chain.transition_matrix(t)[rows], expected, rtol=2e-13)
+
+
+@pytest.mark.parametrize(
+    ("start", "t", "message"),
+    [
+        ([1.5, -0.5], 1.0, "probability -0.5"),
+        ([0.5, 0.4], 1.0, "sums to 0.9"),
+        ([np.nan, 1.0], 1.0, "probability nan"),
+        ([1.0, 0.0], -1.0, "t is -1"),
+        ([1.0, 0.0], np.nan, "t is nan"),
+    ],
+)
+def test_one_time_of_a_small_chain_is_checked_like_many(start, t, message):
+    with pytest.raises(ValueError, match=message):
+        CTMC([[-1, 1], [2, -2]]).transient(np.array(start), t)

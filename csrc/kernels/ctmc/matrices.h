@@ -15,16 +15,19 @@
 enum {
     MAX_TERMS = 200, /* 2^k / k! underflows beyond this */
     MAX_POWERS = 48,
-    SCRATCH_MATRICES = 4
+    SCRATCH_MATRICES = 4,
+    PROBED_POWER = 5,
+    LEAST_STATES_TO_PROBE = 12
 };
 #define MAX_MEAN_JUMPS 2.0
 
 typedef struct {
     ptrdiff_t n, size;
     double rate;
-    int terms;
-    int block;      /* terms summed directly; blocks are joined by Horner's rule in R^block */
-    double *powers; /* R^0 to R^block */
+    double most_jumps; /* the largest y */
+    int terms, known;  /* of the series, and the highest power computed */
+    int block;         /* terms summed directly; blocks are joined by Horner's rule in R^block */
+    double *powers;    /* R^0 to R^block */
     double *scratch;
     double reciprocals[MAX_TERMS], coefficients[MAX_TERMS];
 } series;
@@ -77,26 +80,30 @@ static int begin_series(ptrdiff_t n, const double *generator, int64_t n_times, c
     s->rate = dense_step_matrix(n, generator, s->powers + s->size);
     if (s->rate < 0) return CM_BAD_ARGUMENT;
     double jumps = s->rate * longest;
-    s->terms =
-        terms_needed(n, s->powers + s->size, jumps < MAX_MEAN_JUMPS ? jumps : MAX_MEAN_JUMPS);
+    s->most_jumps = jumps < MAX_MEAN_JUMPS ? jumps : MAX_MEAN_JUMPS;
+    s->terms = terms_needed(n, s->powers + s->size, s->most_jumps);
     for (int k = 1; k < s->terms; k++) s->reciprocals[k] = 1.0 / k;
-    s->block = 0;
+    s->block = 0, s->known = 1;
     return CM_OK;
 }
 
-/* The block length that takes the fewest products over n_times sums (Paterson and Stockmeyer). */
-static void compute_powers(int64_t n_times, series *s) {
-    double best = ceil(sqrt((double)s->terms * (double)n_times));
-    s->block = best < s->terms ? (int)best : s->terms;
-    if (s->block > MAX_POWERS) s->block = MAX_POWERS;
-    int highest = s->block < s->terms ? s->block : s->block - 1;
-    for (int k = 2; k <= highest; k++)
+static void add_powers(int highest, series *s) {
+    for (int k = s->known + 1; k <= highest; s->known = k++)
         multiply(s->n, s->powers + k / 2 * s->size, s->powers + (k - k / 2) * s->size, 0,
                  s->powers + k * s->size);
 }
 
-/* Sets the coefficients y^k / k! for one time and returns the number of squarings. */
-static int scale_time(double time, series *s) {
+/* The block length that takes the fewest products over n_times sums (Paterson and Stockmeyer). */
+static void compute_powers(int64_t n_times, series *s) {
+    double best = ceil(sqrt((double)(s->terms - 1) * (double)n_times));
+    s->block = best < s->terms ? (int)best : s->terms - 1;
+    if (s->block < s->known) s->block = s->known;
+    if (s->block > MAX_POWERS) s->block = MAX_POWERS;
+    add_powers(s->block, s);
+}
+
+/* Returns the number of squarings for one time, and its y. */
+static int halve_time(double time, const series *s, double *mean) {
     double y = s->rate * time;
     int squarings = 0;
     if (y > 0x1p10) {
@@ -105,6 +112,33 @@ static int scale_time(double time, series *s) {
         squarings = of_rate + of_time - 1;
     }
     for (; y > MAX_MEAN_JUMPS; y *= 0.5) squarings++;
+    *mean = y;
+    return squarings;
+}
+
+/* The terms needed if R^5 <= growth * R^4 in every entry, which then holds for all later powers.
+ * The first term left out is compared with the fifth alone, so the sum's error is far smaller. */
+static int terms_by_growth(double y, double growth) {
+    int k = PROBED_POWER;
+    for (double share = 1; share > 0x1p-45 && k < MAX_TERMS; share *= y * growth / k) k++;
+    return k;
+}
+
+/* Where a few jumps lead everywhere, the powers show that a shorter series will do. */
+static void shorten_series(int64_t n_times, const double *times, series *s) {
+    if (s->n < LEAST_STATES_TO_PROBE || s->terms <= 3 * PROBED_POWER || !n_times) return;
+    add_powers(PROBED_POWER, s);
+    const double *highest = s->powers + PROBED_POWER * s->size;
+    double growth = largest_ratio(s->size, highest, highest - s->size), y = s->most_jumps;
+    if (n_times == 1) halve_time(times[0], s, &y);
+    int terms = terms_by_growth(y, growth);
+    if (terms < s->terms) s->terms = terms;
+}
+
+/* Sets the coefficients y^k / k! for one time and returns the number of squarings. */
+static int scale_time(double time, series *s) {
+    double y;
+    int squarings = halve_time(time, s, &y);
     double coefficient = s->coefficients[0] = 1;
     for (int k = 1; k < s->terms; k++) s->coefficients[k] = coefficient *= y * s->reciprocals[k];
     return squarings;
@@ -118,7 +152,7 @@ CM_INLINE void swap_pointers(double **a, double **b) {
 
 /* Leaves the series in *sum; the two buffers may change places. */
 static void sum_series(const series *s, double **sum, double **spare) {
-    int first = s->block < s->terms ? (s->terms - 1) / s->block * s->block : 0;
+    int first = (s->terms - 2) / s->block * s->block; /* the last block may use R^block too */
     combine(s->size, s->terms - first, s->coefficients + first, s->powers, *sum);
     while ((first -= s->block) >= 0) {
         combine(s->size, s->block, s->coefficients + first, s->powers, *spare);
@@ -134,6 +168,7 @@ static int transition_matrices(int64_t n, const double *generator, int64_t n_tim
     int status = begin_series(n, generator, n_times, times, workspace, &s);
     if (status != CM_OK) return status;
     unsigned float_mode = flush_subnormals();
+    shorten_series(n_times, times, &s);
     compute_powers(n_times, &s);
     double *p = s.scratch, *spare = p + s.size;
     for (int64_t t = 0; t < n_times; t++) {

@@ -2,6 +2,8 @@
 #ifndef CM_CTMC_SQUARE_H
 #define CM_CTMC_SQUARE_H
 
+#include <float.h>
+
 #include "simd/simd.h"
 
 /* Runs call(n), with n a constant when it is small, so that the loops unroll. */
@@ -26,10 +28,13 @@
         call(n);                                                                                   \
     }
 
+/* A tile's sums take three quarters of the registers. */
+#define TILE_ROWS (REGISTERS >= 32 ? 8 : 4)
+
 CM_INLINE void multiply_tile(int rows, int vectors, ptrdiff_t n, const double *a, const double *b,
                              int add, double *out) {
     ptrdiff_t stride = pad_to_lanes(n);
-    vec sums[4][3];
+    vec sums[TILE_ROWS][3];
     CM_UNROLL
     for (int r = 0; r < rows; r++) {
         CM_UNROLL
@@ -57,8 +62,12 @@ CM_INLINE void multiply_tile(int rows, int vectors, ptrdiff_t n, const double *a
 CM_INLINE void multiply_strip(int vectors, ptrdiff_t n, const double *a, const double *b, int add,
                               double *out) {
     ptrdiff_t stride = pad_to_lanes(n), i = 0;
-    for (; i + 4 <= n; i += 4)
+    for (; i + TILE_ROWS <= n; i += TILE_ROWS)
+        multiply_tile(TILE_ROWS, vectors, n, a + i * stride, b, add, out + i * stride);
+    if (TILE_ROWS > 4 && n & 4) {
         multiply_tile(4, vectors, n, a + i * stride, b, add, out + i * stride);
+        i += 4;
+    }
     if (n & 2) multiply_tile(2, vectors, n, a + i * stride, b, add, out + i * stride);
     if (n & 1) multiply_tile(1, vectors, n, a + (n - 1) * stride, b, add, out + (n - 1) * stride);
 }
@@ -133,6 +142,15 @@ static void unpad(ptrdiff_t n, const double *matrix, double *out) {
 #define CALL(size) unpad_sized(size, matrix, out)
     WITH_SMALL_SIZES_CONSTANT(n, CALL)
 #undef CALL
+}
+
+/* The least c for which after <= c * before in every entry; huge if there is none. */
+static double largest_ratio(ptrdiff_t size, const double *after, const double *before) {
+    vec largest = v_zero();
+    for (ptrdiff_t j = 0; j < size; j += W)
+        largest =
+            v_max(largest, v_div(v_load(after + j), v_max(v_load(before + j), v_set(DBL_MIN))));
+    return v_hmax(largest);
 }
 
 /* Whether every entry of b is within a relative `tolerance` of a's. */

@@ -190,6 +190,34 @@ def transition_matrix(const double[:, ::1] generator, double time, double[:, ::1
     check_status(status)
 
 
+def transient(
+    const double[:, ::1] generator,
+    const double[:] start,
+    double time,
+    double tolerance,
+    double[::1] out,
+):
+    """start exp(Q t) at the least cost per call. Returns whether start and time were valid."""
+    cdef Py_ssize_t n = generator.shape[0], i, j
+    cdef double total = 0
+    require(n == generator.shape[1] == start.shape[0] == out.shape[0])
+    for i in range(n):
+        total += start[i] if start[i] >= 0 else INFINITY
+    if not fabs(total - 1) <= tolerance:
+        return False
+    cdef double *matrix = allocate(n * n + kernels().matrices_workspace(n))
+    cdef int status = kernels().transition_matrices(
+        n, &generator[0, 0], 1, &time, matrix + n * n, matrix)
+    if status == CM_OK:
+        for j in range(n):
+            out[j] = 0
+            for i in range(n):
+                out[j] += start[i] * matrix[i * n + j]
+            out[j] /= total
+    PyMem_Free(matrix)
+    return status == CM_OK
+
+
 def fill_diagonal(double[:, ::1] generator, double tolerance):
     """Make each row sum to 0, and return whether all its values were fit for a generator.
 

@@ -10,11 +10,12 @@ from cmarkov._typing import FloatArray
 from cmarkov.ctmc.generator import exit_rates
 
 # Above this, a product is worth handing to NumPy's BLAS.
-_MAX_KERNEL_STATES = 96
+_MAX_KERNEL_STATES = 256
 MAX_DENSE_STATES = 5000
 _CHUNK_SECONDS = 2e-3
 _BLOCK = 5
-_TERMS = _BLOCK * _BLOCK
+_DEGREE = _BLOCK * _BLOCK
+_SHARE_LEFT_OUT = 2.0**-45  # of the fifth term alone, so far less of the sum
 _MAX_MEAN_JUMPS = 2.0
 _SETTLED = 2.0**-40
 
@@ -54,69 +55,79 @@ def transition_matrices(generator: FloatArray, times: FloatArray, n_jobs: int | 
     return matrices
 
 
-def square_stochastic(matrices: FloatArray) -> FloatArray:
+def square_stochastic(matrices: FloatArray, out: FloatArray | None = None) -> FloatArray:
     """The square of each matrix. Rows are rescaled, or rounding errors would double each time."""
-    # Subnormal products make BLAS ten times slower. Scaled like this, there are none.
-    scaled = np.where(matrices < 2.0**-1000, 0, matrices)
-    scaled *= 2.0**500
-    squares: FloatArray = scaled @ scaled
-    squares /= squares.sum(axis=-1, keepdims=True)
-    return squares
+    if matrices.min() < 2.0**-500:
+        # Subnormal products make BLAS ten times slower. Scaled like this, there are none.
+        matrices = np.where(matrices < 2.0**-1000, 0, matrices)
+        matrices *= 2.0**500
+    return _normalize(np.matmul(matrices, matrices, out=out))
+
+
+def _normalize(matrices: FloatArray) -> FloatArray:
+    matrices *= 1 / (matrices @ np.ones(matrices.shape[-1]))[..., None]
+    return matrices
 
 
 def _fill_large(generator: FloatArray, times: FloatArray, matrices: FloatArray) -> None:
     n = len(generator)
     rate = float(exit_rates(generator).max()) or 1.0
     # With every power at hand a series takes no product, which pays after a few times.
-    block = _TERMS if len(times) > _BLOCK and _TERMS * n * n < 2**25 else _BLOCK
-    powers = np.empty((block, n, n))  # of the one-step matrix, from the first
+    block = _DEGREE if len(times) > _BLOCK and _DEGREE * n * n < 2**25 else _BLOCK
+    space = np.empty((block + 2, n, n))
+    powers, spares = space[:block], space[block:]  # of the one-step matrix, from the first
     np.divide(generator, rate, out=powers[0])
-    np.fill_diagonal(powers[0], 1.0)
-    least = float(powers[0].min())
     np.fill_diagonal(powers[0], (rate + generator.diagonal()) / rate)
     for k in range(1, block):
         np.matmul(powers[k - 1], powers[0], out=powers[k])
+    np.maximum(powers[_BLOCK - 2], np.finfo(float).tiny, out=spares[0])
+    growth = float(np.divide(powers[_BLOCK - 1], spares[0], out=spares[0]).max())
     for time, out in zip(times.tolist(), matrices, strict=True):
-        squarings = _count_squarings(n, least, rate, time)
-        matrix = _sum_series(powers, math.ldexp(time, -squarings) * rate)
+        squarings, degree = _plan(n, growth, rate, time)
+        # Each squaring changes buffers, and the last must land in `out`.
+        matrix, spare = (spares[0], out) if squarings % 2 else (out, spares[0])
+        mean_jumps = math.ldexp(time, -squarings) * rate
+        _sum_series(powers[:degree], degree, mean_jumps, matrix, spares[1])
         for done in range(squarings):
-            previous, matrix = matrix, square_stochastic(matrix)
-            if done % 4 == 3 and _agree(matrix[0], previous[0]) and _agree(matrix, previous):
+            spare, matrix = matrix, square_stochastic(matrix, spare)
+            if done % 4 == 3 and _agree(matrix[0], spare[0]) and _agree(matrix, spare):
+                out[...] = matrix
                 break
-        out[...] = matrix
 
 
-def _count_squarings(n: int, least: float, rate: float, time: float) -> int:
-    """Enough that a path hardly ever has more jumps in one piece than the series has terms.
+def _plan(n: int, growth: float, rate: float, time: float) -> tuple[int, int]:
+    """The squarings and the degree of the series that together take the fewest products.
 
-    The least likely entry may need n - 1 jumps beyond the Poisson number, unless every jump is
-    possible with at least the probability ``least``.
+    A path must hardly ever have more jumps in one piece than the series has terms. The least likely
+    entry may need n - 1 jumps beyond the Poisson number. But if no entry of the fifth power exceeds
+    ``growth`` times the fourth's, the same holds for all later powers, which bounds their terms.
     """
     if time == 0:
-        return 0
+        return 0, _BLOCK
     log_jumps = math.log2(rate) + math.log2(time)
     needed = float(np.logaddexp2(log_jumps, math.log2(n))) - math.log2(_MAX_MEAN_JUMPS)
-    if least > 0:
-        log_longest = (math.log2(least) + math.log2(1e-15 * math.factorial(_TERMS))) / (_TERMS - 1)
-        needed = min(needed, log_jumps - min(log_longest, math.log2(_MAX_MEAN_JUMPS)))
-    return max(0, math.ceil(needed))
+    plans = [(max(0, math.ceil(needed)), _DEGREE)]
+    for degree in range(_BLOCK, _DEGREE + 1, _BLOCK):
+        beyond = degree + 1 - _BLOCK
+        log_longest = math.log2(_SHARE_LEFT_OUT * math.perm(degree + 1, beyond)) / beyond
+        plans.append((max(0, math.ceil(log_jumps + math.log2(growth) - log_longest)), degree))
+    return min(plans, key=lambda plan: (plan[0] + plan[1] // _BLOCK, plan[0]))
 
 
-def _sum_series(powers: FloatArray, mean_jumps: float) -> FloatArray:
+def _sum_series(
+    powers: FloatArray, degree: int, mean_jumps: float, out: FloatArray, spare: FloatArray
+) -> None:
     """The Poisson series by Horner's rule in the highest stored power."""
     count, n = powers.shape[:2]
-    coefficients = np.cumprod(np.concatenate([[1.0], mean_jumps / np.arange(1, _TERMS)]))
-    lower = powers[:-1].reshape(count - 1, -1)
-    total = None
-    for block in coefficients.reshape(-1, count)[::-1]:
-        part = block[1:] @ lower
-        part[:: n + 1] += block[0]
-        if total is not None:
-            part += (total @ powers[-1]).ravel()
-        total = part.reshape(n, n)
-    assert total is not None
-    series: FloatArray = total / total.sum(axis=1, keepdims=True)
-    return series
+    coefficients = np.cumprod(mean_jumps / np.arange(1, degree + 1))
+    for done, block in enumerate(coefficients.reshape(-1, count)[::-1]):
+        if done:
+            np.matmul(out, powers[-1], out=spare)
+        np.matmul(block, powers.reshape(count, -1), out=out.reshape(-1))
+        if done:
+            out += spare
+    out.reshape(-1)[:: n + 1] += 1
+    _normalize(out)
 
 
 def _agree(a: FloatArray, b: FloatArray) -> bool:

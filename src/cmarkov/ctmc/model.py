@@ -24,7 +24,7 @@ from cmarkov.ctmc.generator import (
 from cmarkov.ctmc.long_run import limit_distribution, total_occupancy
 from cmarkov.ctmc.passage import FirstPassage, StoppedChain
 from cmarkov.ctmc.saved import saved_value
-from cmarkov.ctmc.transient import Uniformizer
+from cmarkov.ctmc.transient import Uniformizer, solve_small
 from cmarkov.ctmc.transitions import rates_from_mapping
 
 if TYPE_CHECKING:
@@ -217,6 +217,8 @@ class CTMC:
 
     def transient(self, start: Any, t: ArrayLike) -> FloatArray:
         """The distribution at time ``t``: (n,), or (len(t), n) for times in any order."""
+        if (found := solve_small(self._generator, self._states, start, t)) is not None:
+            return found
         times = as_times(t)
         solution = self._uniformizer.solve(self._states.distribution(start), times.ravel())
         return solution.distributions.reshape(*times.shape, self.n_states)

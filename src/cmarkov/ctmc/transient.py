@@ -1,14 +1,16 @@
 """Solves dπ/dt = πQ by the cheapest route: stepping a vector, squaring, or reaching the limit."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._native import ctmc as native
 from cmarkov._threads import map_chunks
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.graph import Matrix, is_sparse, reachable
+from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 from cmarkov.ctmc.generator import as_dense, compressed_rows, exit_rates
 from cmarkov.ctmc.long_run import limit_distribution
@@ -26,6 +28,7 @@ _PATIENCE = 0.5
 _MAX_WAIT_TO_SETTLE = 60.0
 _MAX_SECONDS = 1000.0
 
+_SMALL = 24
 _MATRIX_BATCH_BYTES = 2**24
 _NEGLIGIBLE = 1e-280
 _CLOSE_IN_TOTAL = 1e-10
@@ -44,6 +47,24 @@ class Solution(NamedTuple):
     def rows(self, which: slice | IntArray) -> "Solution":
         occupancies = None if self.occupancies is None else self.occupancies[which]
         return Solution(self.distributions[which], occupancies)
+
+
+def solve_small(generator: Matrix, states: States, start: Any, t: object) -> FloatArray | None:
+    """One time of a small dense chain, where planning would cost more than solving; else None."""
+    n = generator.shape[0]
+    if type(t) is int and 0 <= t < 1e308:
+        t = float(t)
+    if n > _SMALL or type(generator) is not np.ndarray or not isinstance(t, float):
+        return None
+    if not (
+        type(start) is np.ndarray
+        and start.dtype == float
+        and start.shape == (n,)
+        and start.flags.aligned
+    ):
+        start = states.distribution(start)
+    out = np.empty(n)
+    return out if native.transient(generator, start, t, SUM_TOLERANCE, out) else None
 
 
 class Uniformizer:
@@ -113,7 +134,8 @@ class Uniformizer:
         """P(t) for each time: by squaring, or row by row where the generator is sparse enough."""
         n = self.n
         check_result_size((len(times), n, n), "P(t), of which transient() gives single rows,")
-        if n <= 32 or not len(times):
+        is_dense = self._arrays[0] is None and n <= MAX_DENSE_STATES
+        if n <= 32 or is_dense or not len(times):
             return transition_matrices(as_dense(self.generator), times, n_jobs)
         ascending, place = np.unique(times, return_inverse=True)
         # From a single state, the series runs on until the farthest states underflow.
