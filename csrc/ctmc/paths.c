@@ -1,4 +1,5 @@
 #include "paths.h"
+#include "search.h"
 
 void cm_ctmc_accumulate_rates(int64_t n, const int64_t *indptr, const double *rates,
                               double *cumulative) {
@@ -6,18 +7,6 @@ void cm_ctmc_accumulate_rates(int64_t n, const int64_t *indptr, const double *ra
         double sum = 0;
         for (int64_t e = indptr[i]; e < indptr[i + 1]; e++) cumulative[e] = sum += rates[e];
     }
-}
-
-/* The first of `count` ascending values above `target`, or the last. The search has no branch on
- * the values, which a random target would mispredict. */
-static int64_t first_above(const double *values, int64_t count, double target) {
-    int64_t first = 0;
-    while (count > 1) {
-        int64_t half = count / 2;
-        first += values[first + half - 1] <= target ? half : 0;
-        count -= half;
-    }
-    return first;
 }
 
 int64_t cm_ctmc_simulate(const int64_t *indptr, const int64_t *indices, const double *cumulative,

@@ -1,4 +1,5 @@
 #include "sample.h"
+#include "search.h"
 
 #include <math.h>
 
@@ -8,13 +9,7 @@ static double uniform(cm_source *source) { return source->uniform(source->state)
  * at or below u, the last position of positive probability. */
 static ptrdiff_t choose(const double *cumulative, ptrdiff_t n, double u) {
     if (!(u < cumulative[n - 1])) u = nextafter(cumulative[n - 1], 0);
-    ptrdiff_t low = 0;
-    while (n > 1) {
-        ptrdiff_t half = n / 2;
-        low += cumulative[low + half - 1] <= u ? half : 0;
-        n -= half;
-    }
-    return low;
+    return (ptrdiff_t)first_above(cumulative, n, u);
 }
 
 /* Marsaglia's polar method. */

@@ -92,10 +92,13 @@ def test_long_paths_keep_every_bit_of_the_plain_recursion(isa, n_states, kind):
         assert_array_equal(decoded.states, path)
 
 
-def test_transition_weights_that_round_halfway(isa):
-    rng = np.random.default_rng(0)
-    transmat = np.exp(-np.round(rng.uniform(1, 2, (4, 4)) * 2.0**33) / 2.0**33)
-    logs = rng.normal(-30, 1, (100_000, 4))
+@pytest.mark.parametrize("seed", range(4))
+def test_transition_weights_that_round_halfway(isa, seed):
+    rng = np.random.default_rng(seed)
+    transmat = rng.uniform(0.2, 0.3, (4, 4))
+    # One rare transition: after a halfway sum, the guessed and the true score are both even.
+    transmat[0, 1] = np.exp(-3 - 2.0**-33)
+    logs = rng.normal(-30, 1, (68_000, 4))  # scores pass 2**20, where doubles are 2**-32 apart
     log_prob, path = _hmmc.viterbi(np.ones(4), transmat, logs)
     decoded = inference.viterbi(np.ones(4), transmat, logs)
     assert decoded.log_prob[0] == log_prob
