@@ -104,13 +104,18 @@ def test_rows_that_do_not_sum_to_one(kind):
     [
         *({"n_components": 0}, {"n_components": 2.5}, {"n_iter": -1}, {"tol": np.nan}),
         *({"n_init": 0}, {"n_jobs": 0}, {"implementation": "fast"}, {"random_state": "x"}),
-        *({"transmat_prior": -1}, {"startprob_prior": [1, 2, 3]}),
+        *({"transmat_prior": -1}, {"startprob_prior": [1, 2, 3]}, {"params": [[]]}),
     ],
     ids=str,
 )
 def test_a_bad_argument(kind, argument):
     model = make(kind).set_params(**argument)
     assert_refused(model, next(iter(argument)), kinds.data(kind), methods=["fit"])
+
+
+def test_an_algorithm_that_is_not_a_name():
+    model, X = kinds.fitted(kinds.KINDS[0])
+    assert_refused(model.set_params(algorithm=["map"]), "algorithm", X, methods=["decode"])
 
 
 @each_class

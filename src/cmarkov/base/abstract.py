@@ -244,7 +244,7 @@ class _AbstractHMM(Fitting):
             top_k: at each step keep only this many states. Without either, Viterbi is exact.
         """
         algorithm = algorithm or self.algorithm
-        if algorithm not in DECODER_ALGORITHMS:
+        if not isinstance(algorithm, str) or algorithm not in DECODER_ALGORITHMS:
             raise ValueError(f"algorithm must be 'viterbi' or 'map', not {algorithm!r}")
         model, data, lengths = self._problem(X, lengths)
         if algorithm == "viterbi":

@@ -61,8 +61,10 @@ class Fitting(Hooks):
                 f"implementation must be 'log' or 'scaling', not {self.implementation!r}"
             )
         for name in ("params", "init_params"):
-            if not isinstance(getattr(self, name), str | list | tuple | set | frozenset):
-                raise ValueError(f"{name} must be a string of letters, not {getattr(self, name)!r}")
+            letters = getattr(self, name)
+            is_collection = isinstance(letters, str | list | tuple | set | frozenset)
+            if not (is_collection and all(isinstance(letter, str) for letter in letters)):
+                raise ValueError(f"{name} must be a string of letters, not {letters!r}")
 
     def _start(self, X: Array, lengths: IntArray, columns: Array | None = None) -> None:
         """Everything before the first E-step: measure the data, initialise and check."""
