@@ -1,14 +1,16 @@
 """Files that every later release must open, and a seeded fuzz of the loader over them."""
 
+import contextlib
 import json
 import os
 import pickle
 import random
-import warnings
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from model_uses import uses_of
 
 import cmarkov
 from cmarkov.io.registry import MODELS
@@ -72,17 +74,26 @@ def test_saving_and_pickling_change_no_bit(fixture, tmp_path):
 
 
 @each_fixture
-def test_a_damaged_file_loads_or_raises_value_error(fixture, tmp_path):
+@pytest.mark.fuzz
+@pytest.mark.filterwarnings("ignore")
+def test_a_damaged_file_works_or_raises_value_error(fixture, tmp_path):
     members, rng, path = members_of(fixture), random.Random(fixture.name), tmp_path / "damaged"
-    refused = 0
+    intact = cmarkov.load(fixture)
+    uses, refused = uses_of(intact), 0
+    for use in uses:
+        use(intact)
     for _ in range(ROUNDS):
         with zipfile.ZipFile(path, "w") as archive:
             for name, raw in mutate(members, rng).items():
                 archive.writestr(name, raw)
         try:
-            with warnings.catch_warnings(action="ignore"):
-                cmarkov.load(path)
+            model = cmarkov.load(path)
         except ValueError as error:
             assert str(path) in str(error)
             refused += 1
+            continue
+        for use in uses:
+            with contextlib.suppress(ValueError):
+                result = use(model)
+                assert not (isinstance(result, float) and np.isnan(result))
     assert refused > ROUNDS // 10

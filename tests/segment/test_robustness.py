@@ -67,6 +67,7 @@ def test_the_bundled_data_is_small():
     assert sum(path.stat().st_size for path in Path(BUNDLED_FILE).parent.iterdir()) < 5_000_000
 
 
+@pytest.mark.fuzz
 def test_fuzzed_text_and_dictionaries():
     rng = random.Random(6)
     for _ in range(ROUNDS):
@@ -86,6 +87,7 @@ def noisy_file(rng, longest):
     return io.BytesIO(content)
 
 
+@pytest.mark.fuzz
 def test_fuzzed_corpora():
     rng, accepted = random.Random(7), 0
     for _ in range(ROUNDS):
@@ -101,6 +103,7 @@ def test_fuzzed_corpora():
     assert accepted > ROUNDS // 5
 
 
+@pytest.mark.fuzz
 def test_fuzzed_dictionary_files():
     rng, accepted = random.Random(9), 0
     for _ in range(ROUNDS):
@@ -133,6 +136,7 @@ def damaged(value, rng):
 
 
 @pytest.mark.parametrize("order", [1, 3])
+@pytest.mark.fuzz
 def test_fuzzed_tables(corpus, order):
     rng, original, accepted = random.Random(8), Segmenter.train(corpus, order)._to_state(), 0
     for _ in range(4 * ROUNDS):
