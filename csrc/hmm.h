@@ -86,6 +86,7 @@ typedef struct {
     double beam;              /* CM_VITERBI only; INFINITY keeps every state */
     ptrdiff_t top_k;          /* CM_VITERBI only; 0 keeps every state */
     cm_host host;
+    size_t workspace_limit; /* bytes; 0 if the caller has asked workspace_size */
 } cm_problem;
 
 /* Counts and statistics are overwritten. Transition counts have the layout of the transitions;
@@ -105,7 +106,8 @@ typedef struct cm_hmm_kernels {
     double (*row_cost)(const cm_problem *problem);
 
     /* Checks every value before it is used: CM_BAD_ARGUMENT. CM_IMPOSSIBLE means that all results
-     * are complete but for the sequences whose log_prob is -inf. */
+     * are complete but for the sequences whose log_prob is -inf. CM_NO_MEMORY means that the
+     * workspace's limit is too low. */
     int (*run)(const cm_problem *problem, void *workspace, const cm_results *results);
 
     /* Takes in one row, after run(CM_STREAM) on the same workspace and with its arrays still alive.

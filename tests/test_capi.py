@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from bisect import bisect_left
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -162,6 +163,25 @@ def test_a_workspace_serves_every_shorter_sequence(isa):
         # Each size includes a sixteenth to spare.
         sizes = np.array([api.hmm_workspace_size(n, steps) for steps in lengths])
         assert (sizes >= np.maximum.accumulate(sizes) * 16 / 17).all()
+
+
+@pytest.mark.parametrize("n", [2, 13])
+def test_the_least_workspace_accepted_is_enough(isa, workspace, n):
+    _, steps, *model = sequence = example(n, 21)
+    log_prob, states = np.zeros(1), np.full(steps, -1, np.int64)
+    sizes = range(api.hmm_workspace_size(n, steps) + 1)
+
+    def accepts(size):
+        log_prob[0], states[:] = 0, -1
+        status = api.viterbi(*sequence, *workspace(size), log_prob, states)
+        if status == OK:
+            assert_array_equal(states, reference.viterbi(*model)[1])
+        else:
+            assert (status, log_prob[0], states.max()) == (WORKSPACE_TOO_SMALL, 0, -1)
+        return status == OK
+
+    assert not any(accepts(size) for size in (0, 1, 63, 64, 500, 2000))
+    assert bisect_left(sizes, True, key=accepts) < len(sizes)
 
 
 def test_an_empty_sequence_has_probability_one(workspace):

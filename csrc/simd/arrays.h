@@ -58,9 +58,11 @@ CM_INLINE void take_logs(double *values, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_store(values + i, v_log_any(v_load(values + i)));
 }
 
-/* The same by the C library, whose rounding decides ties between paths as other libraries do. */
+/* The C library's rounding decides ties between paths as other libraries do. */
+CM_INLINE double library_log(double x) { return x > 0 ? log(x) : -INFINITY; }
+
 CM_INLINE void take_library_logs(double *values, ptrdiff_t n) {
-    for (ptrdiff_t i = 0; i < n; i++) values[i] = values[i] > 0 ? log(values[i]) : -INFINITY;
+    for (ptrdiff_t i = 0; i < n; i++) values[i] = library_log(values[i]);
 }
 
 #endif

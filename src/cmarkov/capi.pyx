@@ -9,7 +9,7 @@ from cmarkov._native.hmm_api cimport (
     CM_BACKWARD, CM_EXPECT, CM_FLOAT64, CM_FORWARD, CM_GIVEN, CM_SCORE, CM_SMOOTH, CM_STREAM,
     CM_VITERBI, cm_data, cm_hmm_kernels, cm_problem, cm_results, cm_task,
 )
-from cmarkov._native.status cimport CM_IMPOSSIBLE, CM_OK
+from cmarkov._native.status cimport CM_IMPOSSIBLE, CM_NO_MEMORY, CM_OK
 
 import os
 
@@ -55,6 +55,8 @@ cdef const void *_kernel_tables() noexcept nogil:
 
 
 cdef inline int public_status(int status) noexcept nogil:
+    if status == CM_NO_MEMORY:
+        return WORKSPACE_TOO_SMALL
     return OK if status == CM_OK else IMPOSSIBLE if status == CM_IMPOSSIBLE else BAD_ARGUMENT
 
 
@@ -101,8 +103,9 @@ cdef int run(
     if not describe(&one, n_states, n_steps, startprob, transmat, log_emissions):
         return BAD_ARGUMENT
     one.problem.task, one.problem.beam, one.problem.top_k = task, beam, min(top_k, n_states)
-    if not workspace or workspace_size < kernels.workspace_size(&one.problem):
+    if not (workspace and workspace_size):
         return WORKSPACE_TOO_SMALL
+    one.problem.workspace_limit = workspace_size
     memset(&results, 0, sizeof(results))
     results.log_prob, results.rows, results.states = log_prob, rows, states
     results.transition_counts = transition_counts

@@ -40,12 +40,16 @@ static void read_column(const cm_data *data, ptrdiff_t row, ptrdiff_t n, ptrdiff
     switch (data->type) { EACH_TYPE(READ_COLUMN) }
 }
 
+/* Whether each row is an aligned array of doubles. */
+CM_INLINE int is_plain(const cm_data *data) {
+    return data->type == CM_FLOAT64 && data->column_stride == sizeof(double) &&
+           ((uintptr_t)data->base | (uintptr_t)data->row_stride) % sizeof(double) == 0;
+}
+
 /* Reads n <= TILE rows into one line per column. */
 static void read_tile(const cm_data *data, ptrdiff_t row, ptrdiff_t n, double *lines) {
     ptrdiff_t square_rows = 0, square_columns = 0;
-    int plain = data->type == CM_FLOAT64 && data->column_stride == sizeof(double) &&
-                ((uintptr_t)data->base | (uintptr_t)data->row_stride) % sizeof(double) == 0;
-    if (plain) {
+    if (is_plain(data)) {
         square_rows = n / W * W, square_columns = data->columns / W * W;
         ptrdiff_t stride = data->row_stride / (ptrdiff_t)sizeof(double);
         const double *first = (const double *)data->base + row * stride;

@@ -144,10 +144,36 @@ static int begin_block(worker *w, ptrdiff_t row, ptrdiff_t n) {
     return read_symbols(&p->data, row, n, (int32_t)p->density.width, w->symbols);
 }
 
+CM_INLINE int holds_plain_logs(const cm_problem *p) {
+    const cm_data *data = &p->data;
+    return p->density.family == CM_GIVEN && !p->labels && is_plain(data) &&
+           data->row_stride == data->columns * (ptrdiff_t)sizeof(double);
+}
+
+/* Given logarithms are rows already, and lack only their padding. */
+static int copy_logs(worker *w) {
+    ptrdiff_t n_states = w->job->n_states, padded = w->job->padded, n = w->n_rows, t = 0;
+    const double *logs = (const double *)w->job->problem.data.base + w->first_row * n_states;
+    double *rows = w->emissions;
+    static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    vmask real = v_lt(v_load(lanes), v_set((double)(n_states - (padded - W))));
+    /* A whole vector reads into the next rows, which the last ones do not have. */
+    for (; (n - t) * n_states >= padded; t++, rows += padded) {
+        ptrdiff_t i = 0;
+        for (; i + W < padded; i += W) v_store(rows + i, v_load(logs + t * n_states + i));
+        v_store(rows + i, v_select(real, v_load(logs + t * n_states + i), v_set(-INFINITY)));
+    }
+    for (; t < n; t++, rows += padded)
+        for (ptrdiff_t i = 0; i < padded; i++)
+            rows[i] = i < n_states ? logs[t * n_states + i] : -INFINITY;
+    return all_within(logs, n * n_states, -INFINITY, DBL_MAX) ? CM_OK : CM_BAD_ARGUMENT;
+}
+
 /* Begins a block and fills w->emissions and w->shifts. */
 static int emit_block(worker *w, form form, ptrdiff_t row, ptrdiff_t n) {
     const job *job = w->job;
     TRY(begin_block(w, row, n));
+    if (form == LOGS && holds_plain_logs(&job->problem)) return copy_logs(w);
     if (job->tables[form]) {
         BY_WIDTH(row_size(job, form) / W, look_up_rows, w, job->tables[form],
                  form == LOGS ? NULL : job->table_shifts);

@@ -182,7 +182,7 @@ static void lay_out(job *job, arena *a) {
     }
     if (p->task == CM_VITERBI) {
         if (!p->chain.row_starts)
-            job->log_columns = take_doubles(a, job->n_states * job->padded);
+            job->log_columns = take_doubles(a, job->padded * job->padded);
         else if (is_pruned(p))
             job->log_transitions = take_doubles(a, job->max_tiles);
     }

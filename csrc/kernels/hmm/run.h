@@ -43,8 +43,11 @@ static int run_task(job *job) {
 static int run(const cm_problem *problem, void *workspace, const cm_results *results) {
     if (better_kernels(problem)) return better_kernels(problem)->run(problem, workspace, results);
     if (!workspace || !has_valid_sizes(problem)) return CM_BAD_ARGUMENT;
+    size_t limit = problem->workspace_limit ? problem->workspace_limit : SIZE_MAX;
+    if (limit < CACHE_LINE + sizeof(struct job)) return CM_NO_MEMORY;
     arena a = {align_to_cache_line(workspace), 0};
     job *job = plan_job(problem, &a, NULL);
+    if (limit < CACHE_LINE + a.used) return CM_NO_MEMORY;
     job->results = *results;
     if (!has_valid_density(job)) return CM_BAD_ARGUMENT;
     if (uses_chain(problem->task))

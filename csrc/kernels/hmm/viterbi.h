@@ -1,25 +1,44 @@
 /* The most probable path. The sweep keeps only maxima, and long sequences only checkpoints. */
 
+/* The library's logarithms are most of a short call, so none is taken of padding. */
+static void take_matrix_logs(const job *job, tiles *matrix) {
+    ptrdiff_t whole = matrix->starts[job->vectors - 1] * W;
+    take_library_logs(matrix->values, whole);
+    for (ptrdiff_t at = whole; at < value_count(job, matrix); at += W)
+        take_library_logs(matrix->values + at, job->n_states - (job->padded - W));
+    fill_padding(job, matrix);
+}
+
+static void fill_columns(job *job, const tiles *matrix) {
+    ptrdiff_t n = job->n_states, padded = job->padded;
+    for (ptrdiff_t j = 0; j < padded; j += W)
+        for (ptrdiff_t first = 0; first < padded; first += W) {
+            vec square[W];
+            CM_UNROLL
+            for (int i = 0; i < W; i++)
+                square[i] = first + i < n ? v_load(matrix->values + j * n + (first + i) * W)
+                                          : v_set(-INFINITY);
+            store_square(square, job->log_columns + j * padded + first, padded);
+        }
+}
+
 static void prepare_viterbi(job *job) {
     const cm_problem *p = &job->problem;
     tiles *matrix = &job->workers[0].matrix[FORWARD];
-    ptrdiff_t n = job->n_states, padded = job->padded;
     for (int direction = 0; direction < 2; direction++) {
-        copy_row(job, LOGS, job->entries[SCALED][direction], job->entries[LOGS][direction]);
-        take_library_logs(job->entries[LOGS][direction], padded);
+        double *logs = job->entries[LOGS][direction];
+        const double *weights = job->entries[SCALED][direction];
+        for (ptrdiff_t i = 0; i < job->padded; i++)
+            logs[i] = weights[i] == 1 ? 0 : library_log(weights[i]);
     }
     if (is_per_step(job)) return;
-    take_library_logs(matrix->values, value_count(job, matrix));
+    take_matrix_logs(job, matrix);
     job->largest_log_weight = fmax(max_of(matrix->values, value_count(job, matrix)), 0);
     if (job->log_transitions) {
         memcpy(job->log_transitions, p->chain.transitions, (size_t)job->max_tiles * sizeof(double));
         take_library_logs(job->log_transitions, job->max_tiles);
     }
-    for (ptrdiff_t j = 0; matrix->dense && j < n; j++) {
-        const double *weights = matrix->values + j / W * n * W + j % W;
-        for (ptrdiff_t i = 0; i < padded; i++)
-            job->log_columns[j * padded + i] = i < n ? weights[i * W] : -INFINITY;
-    }
+    if (matrix->dense) fill_columns(job, matrix);
 }
 
 static void sweep_maxima(worker *w, segment *parts, ptrdiff_t n_parts) {

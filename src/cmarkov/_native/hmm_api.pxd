@@ -63,6 +63,7 @@ cdef extern from "hmm.h" nogil:
         const double *posteriors
         double beam
         cm_host host
+        size_t workspace_limit
 
     ctypedef struct cm_results:
         double *log_prob
