@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
-from cmarkov.chain.events import Events
-from cmarkov.chain.labels import MISSING, States, encode_labels, preview
+from cmarkov.chain.events import Events, read_events
+from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels, preview
+from cmarkov.chain.tables import select_columns
 from cmarkov.ctmc.optimize import check_parameter_count
 from cmarkov.ctmc.transitions import Transitions, as_list, read_transitions
 
@@ -40,24 +41,46 @@ class Design(NamedTuple):
         return cls([], nothing, nothing, np.empty((1, 0)), np.empty((0, n_transitions), bool))
 
 
-def covariate_columns(covariates: Any) -> list[Any]:
-    columns = [] if covariates is None else as_list(covariates)
-    if len(set(columns)) < len(columns):
-        raise ValueError(f"covariates lists a column twice: {preview(columns)}")
-    return columns
+class Covariate(NamedTuple):
+    column: Any
+    jumps: Any  #: in the form of ``allowed``; None for all
+    categories: list[Any] | None  #: of a categorical column, in its own order; may be empty
+
+
+def read_table(table: Any, covariates: Any, **options: Any) -> tuple[Events, list[Covariate]]:
+    """The events, and the covariates among their columns."""
+    names = [] if covariates is None else as_list(covariates)
+    if len(set(names)) < len(names):
+        raise ValueError(f"covariates lists a column twice: {preview(names)}")
+    keys = [options[role] for role in ("state", "id", "time")]
+    columns = select_columns(table, [keys[0], *(k for k in keys[1:] if k is not None), *names])
+    jumps = covariates if isinstance(covariates, Mapping) else {}
+    found = [Covariate(name, jumps.get(name), _categories(columns[name])) for name in names]
+    return read_events(columns, extra=names, **options), found
+
+
+def _categories(column: Any) -> list[Any] | None:
+    categories = getattr(getattr(column, "dtype", None), "categories", None)
+    if hasattr(categories, "to_list"):  # a pandas Categorical or a Polars Enum
+        return plain_labels(categories.to_list())  # type: ignore[union-attr]
+    is_arrow_dictionary = hasattr(getattr(column, "type", None), "index_type")
+    return [] if is_arrow_dictionary else None
 
 
 def read_design(
-    covariates: Any, events: Events, rows: IntArray, states: States, transitions: Transitions
+    covariates: list[Covariate],
+    events: Events,
+    rows: IntArray,
+    states: States,
+    transitions: Transitions,
 ) -> tuple[Design, IntArray]:
     """The design over the given rows of ``events``, and the pattern of each of those rows."""
     terms: list[Term] = []
     values: list[tuple[IntArray, FloatArray]] = []
     acts_on: list[BoolArray] = []
     pattern = np.zeros(len(rows), np.int64)
-    for column in covariate_columns(covariates):
-        levels, codes = _encode(events, column, rows)
-        chosen = covariates[column] if isinstance(covariates, Mapping) else None
+    for column, chosen, categories in covariates:
+        levels, codes = _encode(events, column, categories, rows)
         affected = _affected(column, chosen, states, transitions)
         if isinstance(levels, np.ndarray):
             terms.append(Term(column))
@@ -81,7 +104,9 @@ def read_design(
     return Design(terms, means, scales, table / scales, np.array(acts_on)), pattern
 
 
-def _encode(events: Events, column: Any, rows: IntArray) -> tuple[FloatArray | list[Any], IntArray]:
+def _encode(
+    events: Events, column: Any, categories: list[Any] | None, rows: IntArray
+) -> tuple[FloatArray | list[Any], IntArray]:
     """The distinct values, as an array if they are numbers, and each row's place among them."""
     values: Array = events.extra[column][rows]
     if values.dtype.kind in "Mm":
@@ -96,7 +121,11 @@ def _encode(events: Events, column: Any, rows: IntArray) -> tuple[FloatArray | l
         raise ValueError(f"{place}: covariate {column!r} is missing or infinite")
     if len(levels) < 2:
         raise ValueError(f"covariate {column!r} is always {levels[0]!r}, so it can have no effect")
-    return np.array(levels, np.float64) if numeric else levels, codes
+    if categories is None:
+        return np.array(levels, np.float64) if numeric else levels, codes
+    used = set(levels)
+    ordered = [level for level in categories if level in used] or levels
+    return ordered, States(ordered).indices(levels)[codes]
 
 
 def _affected(column: Any, chosen: Any, states: States, transitions: Transitions) -> BoolArray:

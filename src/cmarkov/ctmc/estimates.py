@@ -68,8 +68,8 @@ class Estimates:
     def hazard_ratios(self, level: float = 0.95) -> dict[str, Estimate]:
         """For each covariate, the factor by which one more unit multiplies each rate.
 
-        A column of text has an entry "column=level" for each level but the first in sorted order,
-        to which they are compared. The matrices are n x n, with NaN where there is no effect.
+        A text or categorical column has an entry "column=level" for each level but the first, to
+        which they are compared. The matrices are n x n, with NaN where there is no effect.
         """
         m = self._transitions.size
         errors = self._errors()[m:]

@@ -1,16 +1,19 @@
 """Generators, dense or sparse: their checks and their parts."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 
+from cmarkov._loaded import is_instance
 from cmarkov._native import ctmc as native
-from cmarkov._typing import ArrayLike, FloatArray, IntArray
+from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.graph import Matrix, is_sparse, off_diagonal, row_sums
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 from cmarkov.chain.matrix import read_only
+from cmarkov.chain.times import as_duration, read_times
 
 MAX_STATES = 10**8
 # Loose enough for rates that were stored as float32.
@@ -124,11 +127,28 @@ def _check_rates(square: Matrix, labels: Sequence[Any]) -> None:
         )
 
 
-def as_times(t: ArrayLike, name: str = "t") -> FloatArray:
-    """Finite, non-negative times of any shape."""
+def unit_name(unit: Any) -> str:
+    """A time unit as text that reads back as the same duration."""
+    if isinstance(unit, str):
+        return unit
+    duration = as_duration(unit, "unit")
+    for name, code in (("day", "D"), ("hour", "h"), ("min", "m"), ("s", "s")):
+        count = float(duration / np.timedelta64(1, code))  # type: ignore[call-overload]
+        if count.is_integer():
+            return name if count == 1 else f"{count:.0f} {name}"
+    return f"{np.format_float_positional(count)} s"
+
+
+def as_times(t: Any, name: str = "t", unit: str | None = None) -> FloatArray:
+    """Finite, non-negative times of any shape. With a ``unit`` they may be durations."""
     if (isinstance(t, float) or type(t) is int) and 0 <= t < 1e308:
         return np.array(float(t))
-    if np.asarray(t).dtype.kind not in "iufO":
+    t = np.asarray(t.tolist() if is_instance(t, "numpy.ma", "MaskedArray") else t)
+    if t.dtype == object and t.size and all(isinstance(x, timedelta) for x in t.flat):
+        t = read_times(t.ravel(), name).reshape(t.shape)
+    if t.dtype.kind == "m" and unit is not None:
+        t = read_times(t.ravel(), name).reshape(t.shape) / as_duration(unit, "the time unit")
+    if t.dtype.kind not in "iufO":
         raise ValueError(f"{name} must be numbers, in the time unit of the rates")
     try:
         times = np.asarray(t, dtype=np.float64)

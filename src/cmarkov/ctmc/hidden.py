@@ -117,6 +117,12 @@ class HiddenCTMC:
         check_fit_states(chain.n_states)
         if start is None:
             raise ValueError("start must be a state or a distribution over the states")
+        if chain.time_unit:
+            if unit != "day" and as_duration(unit, "unit") != as_duration(chain.time_unit, "unit"):
+                raise ValueError(
+                    f"unit is {unit!r}, but the chain's rates are per {chain.time_unit}"
+                )
+            unit = chain.time_unit
         model = cls(
             chain.generator,
             kind_of(emissions, misclassification),
@@ -126,7 +132,7 @@ class HiddenCTMC:
             covariance_type=emissions.covariance_type
             if isinstance(emissions, Gaussian)
             else "diag",
-            unit=chain.time_unit if unit == "day" and chain.time_unit else unit,
+            unit=unit,
         )
         structure = model._structure
         assert structure.start is not None
@@ -327,7 +333,7 @@ class HiddenCTMC:
         has_rows = np.diff(bounds) > 0
         now = np.tile(self.startprob, (len(has_rows), 1))
         now[has_rows] = self._probabilities(readings, engine.filter)[bounds[1:][has_rows] - 1]
-        waits = as_times(elapsed, "elapsed")
+        waits = as_times(elapsed, "elapsed", model.chain.time_unit)
         if waits.shape not in ((), has_rows.shape):
             raise ValueError(f"elapsed must be one number or {len(now)}, not shape {waits.shape}")
         lives = [FirstPassage(stopped, row) for row in model.after_waiting(now, waits)]

@@ -79,12 +79,13 @@ class HiddenModel:
             ends = np.bincount(self.structure.transitions.sources, minlength=len(ends)) == 0
         if not ends.any():
             raise ValueError("the model has no absorbing state; name what ends a life in targets")
-        return StoppedChain(self.chain.generator, ends)
+        return StoppedChain(self.chain.generator, ends, self.chain.time_unit)
 
     def stopped_chain(self, targets: Any) -> StoppedChain:
         if targets is None:
             return self._until_failure
-        return StoppedChain(self.chain.generator, self.structure.states.mask(targets, "target"))
+        ends = self.structure.states.mask(targets, "target")
+        return StoppedChain(self.chain.generator, ends, self.chain.time_unit)
 
     def after_waiting(self, distributions: FloatArray, waits: FloatArray) -> FloatArray:
         """Each distribution after its wait, given that no exact state was entered during it."""

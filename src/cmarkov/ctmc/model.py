@@ -20,6 +20,7 @@ from cmarkov.ctmc.generator import (
     exit_rates,
     frame_labels,
     in_state_order,
+    unit_name,
 )
 from cmarkov.ctmc.long_run import limit_distribution, total_occupancy
 from cmarkov.ctmc.passage import FirstPassage, StoppedChain
@@ -44,7 +45,8 @@ class CTMC:
 
     Attributes:
         estimates: for a chain estimated from data, the `Estimates`; otherwise None.
-        time_unit: for a chain estimated from dates, the unit of its times; otherwise None.
+        time_unit: for a chain estimated from dates, the unit of its times, which may then be
+            given as durations too; otherwise None.
     """
 
     estimates: Estimates | None = None
@@ -98,14 +100,11 @@ class CTMC:
 
         The other arguments are as in `from_panel`.
         """
-        from cmarkov.chain.events import read_events
-        from cmarkov.ctmc.covariates import covariate_columns
+        from cmarkov.ctmc.covariates import read_table
         from cmarkov.ctmc.history import find_states
         from cmarkov.ctmc.paths import fit_paths
 
-        events = read_events(
-            table, id=id, time=time, state=state, extra=covariate_columns(covariates)
-        )
+        events, covariates = read_table(table, covariates, id=id, time=time, state=state)
         found = find_states(events, states, allowed, [])
         estimates = fit_paths(events, found, allowed, covariates, until, unit)
         return cls._fitted(estimates, found, unit if events.is_dated else None)
@@ -142,7 +141,8 @@ class CTMC:
             censored: labels that stand for one of several states: ``{"alive": [1, 2, 3]}``.
             covariates: columns that multiply the rates, from their row to the id's next. A list
                 acts on every jump; a mapping gives each column its jumps, in the form of
-                ``allowed``. Numbers act log-linearly, and text is compared level by level.
+                ``allowed``. Numbers act log-linearly; text and categorical columns are compared
+                level by level.
             states: the states in the order wanted; by default sorted.
             unit: what 1 means when the times are dates, such as "hour" or "year".
             max_iter: the most iterations in each run of the optimiser.
@@ -151,13 +151,11 @@ class CTMC:
         Returns:
             The chain, at the mean of each covariate. See `estimates`, `at` and `summary`.
         """
-        from cmarkov.chain.events import read_events
-        from cmarkov.ctmc.covariates import covariate_columns
+        from cmarkov.ctmc.covariates import read_table
         from cmarkov.ctmc.panel import fit_panel
 
-        extra = covariate_columns(covariates)
-        events = read_events(
-            table, id=id, time=time, state=state, extra=extra, allow_missing_states=True
+        events, covariates = read_table(
+            table, covariates, id=id, time=time, state=state, allow_missing_states=True
         )
         found, estimates = fit_panel(
             events,
@@ -175,7 +173,7 @@ class CTMC:
     @classmethod
     def _fitted(cls, estimates: Estimates, states: States, unit: Any) -> Self:
         chain = cls.from_rates(estimates._rate_matrix(), states.to_state())
-        chain.estimates, chain.time_unit = estimates, None if unit is None else str(unit)
+        chain.estimates, chain.time_unit = estimates, None if unit is None else unit_name(unit)
         return chain
 
     @property
@@ -219,13 +217,13 @@ class CTMC:
         """The distribution at time ``t``: (n,), or (len(t), n) for times in any order."""
         if (found := solve_small(self._generator, self._states, start, t)) is not None:
             return found
-        times = as_times(t)
+        times = as_times(t, unit=self.time_unit)
         solution = self._uniformizer.solve(self._states.distribution(start), times.ravel())
         return solution.distributions.reshape(*times.shape, self.n_states)
 
     def transition_matrix(self, t: ArrayLike, n_jobs: int | None = None) -> FloatArray:
         """P(t) = exp(Qt), always dense: (n, n), or (len(t), n, n) for times in any order."""
-        times, n = as_times(t), self.n_states
+        times, n = as_times(t, unit=self.time_unit), self.n_states
         return self._uniformizer.matrices(times.ravel(), n_jobs).reshape(*times.shape, n, n)
 
     def occupancy(self, start: Any, t: ArrayLike | None = None) -> FloatArray:
@@ -236,7 +234,7 @@ class CTMC:
         distribution = self._states.distribution(start)
         if t is None:
             return total_occupancy(self._generator, distribution)
-        times = as_times(t)
+        times = as_times(t, unit=self.time_unit)
         occupancies = self._uniformizer.solve(distribution, times.ravel(), True).occupancies
         assert occupancies is not None
         return occupancies.reshape(*times.shape, self.n_states)
@@ -266,7 +264,9 @@ class CTMC:
 
     def first_passage(self, start: Any, targets: Any) -> FirstPassage:
         """The distribution of the time to one of ``targets``: mean, quantiles, survival curve."""
-        stopped = StoppedChain(self._generator, self._states.mask(targets, "target"))
+        stopped = StoppedChain(
+            self._generator, self._states.mask(targets, "target"), self.time_unit
+        )
         return FirstPassage(stopped, self._states.distribution(start))
 
     def jump_chain(self) -> "MarkovChain":
@@ -294,7 +294,7 @@ class CTMC:
         """
         from cmarkov.ctmc.paths import draw_starts, simulate
 
-        horizon = as_times(duration, "duration")
+        horizon = as_times(duration, "duration", self.time_unit)
         if horizon.ndim:
             raise ValueError(f"duration must be one number, not shape {horizon.shape}")
         n_paths = whole_number(n_paths, "n_paths", 1)

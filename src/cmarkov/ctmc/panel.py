@@ -8,7 +8,7 @@ import numpy as np
 from cmarkov._typing import BoolArray, FloatArray
 from cmarkov.chain.events import Events
 from cmarkov.chain.labels import MISSING, States, plain_labels
-from cmarkov.ctmc.covariates import read_design
+from cmarkov.ctmc.covariates import Covariate, read_design
 from cmarkov.ctmc.estimates import Estimates
 from cmarkov.ctmc.history import History, find_states, read_codes, read_history
 from cmarkov.ctmc.intervals import check_fit_states
@@ -24,7 +24,7 @@ def fit_panel(
     allowed: Any,
     exact: Any,
     censored: Mapping[Any, Any] | None,
-    covariates: Any,
+    covariates: list[Covariate],
     unit: Any,
     max_iter: int,
     n_jobs: int | None,
@@ -33,6 +33,8 @@ def fit_panel(
         raise ValueError("censored must map each label to the states it may mean: {99: [1, 2]}")
     vague = plain_labels(censored or {})
     states = find_states(events, states, allowed, vague)
+    if clash := [label for label in vague if label in states]:
+        raise ValueError(f"{clash[0]!r} is both a state and a label in censored; use another label")
     n = len(states)
     check_fit_states(n)
     codes = read_codes(events, states, vague)

@@ -18,7 +18,7 @@ _LOG_LONGEST_TIME = 709.0
 class StoppedChain:
     """A chain that stops at its targets. It serves any number of starting distributions."""
 
-    def __init__(self, generator: Matrix, targets: BoolArray) -> None:
+    def __init__(self, generator: Matrix, targets: BoolArray, unit: str | None = None) -> None:
         if not targets.any():
             raise ValueError("targets must name at least one state")
         stopped = generator.copy()
@@ -27,7 +27,7 @@ class StoppedChain:
             stopped.eliminate_zeros()
         else:
             stopped[targets] = 0
-        self.targets = targets
+        self.targets, self.unit = targets, unit
         self.uniformizer = Uniformizer(stopped)
         inside = targets.astype(np.float64)
         # Each is summed from its own states, never taken from 1, so both tails stay accurate.
@@ -77,15 +77,15 @@ class FirstPassage:
 
     def cdf(self, t: ArrayLike) -> Any:
         """The probability of having reached a target by time ``t``."""
-        return np.minimum(self._evaluate(as_times(t))[0], 1.0)
+        return np.minimum(self._evaluate(as_times(t, unit=self._chain.unit))[0], 1.0)
 
     def survival(self, t: ArrayLike) -> Any:
         """The probability of not having reached a target by time ``t``."""
-        return np.minimum(self._evaluate(as_times(t))[1], 1.0)
+        return np.minimum(self._evaluate(as_times(t, unit=self._chain.unit))[1], 1.0)
 
     def pdf(self, t: ArrayLike) -> Any:
         """The probability density at time ``t``."""
-        return self._evaluate(as_times(t))[2]
+        return self._evaluate(as_times(t, unit=self._chain.unit))[2]
 
     def quantile(self, p: ArrayLike) -> Any:
         """The earliest time at which `cdf` reaches ``p``; inf if it never does."""

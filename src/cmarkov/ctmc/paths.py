@@ -12,7 +12,7 @@ from cmarkov.chain.graph import Matrix
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 from cmarkov.chain.times import as_duration, read_times
-from cmarkov.ctmc.covariates import Design, covariate_columns, read_design
+from cmarkov.ctmc.covariates import Covariate, Design, read_design
 from cmarkov.ctmc.estimates import Estimates
 from cmarkov.ctmc.generator import compressed_rows, exit_rates
 from cmarkov.ctmc.history import History, read_codes, read_history
@@ -63,7 +63,7 @@ def _check_progress(generator: Matrix, rows: int, share_done: float) -> None:
 
 
 def fit_paths(
-    events: Events, states: States, allowed: Any, covariates: Any, until: Any, unit: Any
+    events: Events, states: States, allowed: Any, covariates: list[Covariate], until: Any, unit: Any
 ) -> Estimates:
     n = len(states)
     codes = read_codes(events, states, [])
@@ -88,7 +88,7 @@ def fit_paths(
     jumps = np.zeros(transitions.size)
     jumps[np.searchsorted(transitions.keys, seen)] = counts
     exposure = np.bincount(history.before, history.gaps, n).astype(np.float64)
-    if covariate_columns(covariates):
+    if covariates:
         return _fit_with_covariates(history, transitions, covariates, jumps, exposure)
 
     at_risk = exposure[transitions.sources]
@@ -142,7 +142,7 @@ def _followed_until(history: History, codes: IntArray, until: Any, unit: Any) ->
 def _fit_with_covariates(
     history: History,
     transitions: Transitions,
-    covariates: Any,
+    covariates: list[Covariate],
     jumps: FloatArray,
     exposure: FloatArray,
 ) -> Estimates:

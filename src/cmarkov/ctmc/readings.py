@@ -106,7 +106,11 @@ def read_readings(
             "the row before; sort each sequence by time, and give lengths if there are several"
         )
     waits = np.zeros(len(table))
-    waits[:-1] = np.where(is_last[:-1], 0, time_between(stamps[:-1], stamps[1:], unit))
+    with np.errstate(over="ignore"):
+        waits[:-1] = np.where(is_last[:-1], 0, time_between(stamps[:-1], stamps[1:], unit))
+    if np.isinf(waits).any():
+        row = int(waits.argmax()) + 1
+        raise ValueError(f"{_place(bounds, row)} comes after a wait too long for a float")
     entered = np.where(timed, sure, NOT_ENTERED)
     timeline = Timeline(bounds, waits, np.zeros(len(table), np.int64), entered)
     return Readings(table, live_place[sure], timeline, stamps.dtype.kind in "Mm")

@@ -94,7 +94,7 @@ class TimedStream:
 
     def remaining_life(self, *, targets: Any = None, elapsed: float = 0.0) -> FirstPassage:
         """The time left after the last reading; see `HiddenCTMC.remaining_life`."""
-        wait = as_times(elapsed, "elapsed")
+        wait = as_times(elapsed, "elapsed", self._model.chain.time_unit)
         if wait.ndim:
             raise ValueError(f"elapsed must be one number, not shape {wait.shape}")
         now = self._model.after_waiting(self.probabilities[None], wait)
@@ -120,7 +120,10 @@ class TimedStream:
             )
         if stamp < self.time:
             raise ValueError(f"the time {time} is earlier than the last reading's, {self.time}")
-        return stamp, float((stamp - self.time) / self._unit if is_dated else stamp - self.time)
+        wait = float((stamp - self.time) / self._unit if is_dated else stamp - self.time)
+        if wait == math.inf:
+            raise ValueError(f"the time {time} comes after a wait too long for a float")
+        return stamp, wait
 
     def _read(self, x: Any, known: Any) -> tuple[Any, int | None]:
         """The reading as the filter takes it, and the state that is certain; either may be None."""
@@ -135,8 +138,11 @@ class TimedStream:
             return None, seen
         if x is None or isinstance(x, float | int):
             return x, state
-        if type(x) is not np.ndarray:
-            x = _in_column_order(x, self._model.columns)
+        if type(x) is not np.ndarray or x.dtype == object:
+            cells = np.asarray(_in_column_order(x, self._model.columns), object).ravel()
+            if len(cells) == 1 and not np.ndim(x) and is_missing(x):
+                return None, state
+            x = [np.nan if is_missing(cell) else cell for cell in cells]
         row = as_doubles(x, "the reading").ravel()
         self._model.check_width(len(row))
         return row, state

@@ -86,7 +86,11 @@ def read_transitions(allowed: Any, states: States, name: str = "allowed") -> Tra
             for target in states.indices(as_list(targets), f"state in {name}").tolist()
         ]
         return Transitions.from_keys(n, np.unique(np.array(keys, np.int64)))
-    mask = as_square(in_state_order(allowed, states), name)
+    try:
+        mask = as_square(in_state_order(allowed, states), name)
+    except ValueError as error:
+        hint = "give a mask over the states, or a mapping of each to its successors"
+        raise ValueError(f"{error}; {hint}") from None
     if mask.shape[0] != n:
         raise ValueError(
             f"{name} has shape {mask.shape}, but there are {n:,} states: {preview(states.labels)}. "

@@ -24,12 +24,13 @@ def plot_transient(
     chain: CTMC, start: Any, until: float, *, top: int = 8, ax: "Axes | None" = None
 ) -> "Axes":
     """The probability of each state from time 0 to ``until``, for the ``top`` that rise highest."""
-    times = _grid(until, min(_POINTS, max(10**8 // chain.n_states, 2)))
+    times = _grid(until, chain.time_unit, min(_POINTS, max(10**8 // chain.n_states, 2)))
     shares = chain.transient(start, times)
     shown = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[: whole_number(top, "top", 1)])
     ax, labels = axes_or_new(ax), chain.states
     _legend(ax, ax.plot(times, shares[:, shown]), [labels[state] for state in shown])
-    ax.set(xlabel=_time_label("time", chain), ylabel="probability", xlim=(0, until), ylim=(0, None))
+    ax.set(xlabel=_time_label("time", chain.time_unit), ylabel="probability")
+    ax.set(xlim=(0, times[-1]), ylim=(0, None))
     return ax
 
 
@@ -42,12 +43,14 @@ def plot_survival(
     """
     if until is None:
         until = float(passage.quantile(0.99 * passage.probability)) or 1.0
-    times, ax = _grid(until, _POINTS), axes_or_new(ax)
+    unit = passage._chain.unit
+    times, ax = _grid(until, unit, _POINTS), axes_or_new(ax)
     (line,) = ax.plot(times, passage.survival(times))
-    if 0 < (median := passage.median) <= until:
+    if 0 < (median := passage.median) <= times[-1]:
         ax.plot([0, median, median], [0.5, 0.5, 0], ":", color=line.get_color())
         ax.annotate(f"median {median:.4g}", (median, 0.5), (6, 4), textcoords="offset points")
-    ax.set(xlabel="time", ylabel="probability of lasting longer", xlim=(0, until), ylim=(0, 1.02))
+    ax.set(xlabel=_time_label("time", unit), ylabel="probability of lasting longer")
+    ax.set(xlim=(0, times[-1]), ylim=(0, 1.02))
     return ax
 
 
@@ -74,12 +77,12 @@ def plot_stages(
         shares = np.concatenate([shares, shares[-1:]]) if len(rows) else np.zeros((1, len(live)))
         ax.axvline(stamps[-1], color="black", linestyle="--")
     areas = ax.stackplot(stamps, shares.T, alpha=0.45, linewidth=0)
-    ax.set(xlabel="time", ylabel="probability", ylim=(0, 1))
-    ax.margins(x=0.01)
+    ax.set(ylabel="probability", ylim=(0, 1))
     if model._structure.emission != "misclassification":
         right = ax.twinx()
         right.plot(stamps[rows], as_table(X)[rows, 0], ".", color="black", markersize=4)
         right.set_ylabel(literal((model._model.columns or ["reading"])[0]))
+    _label_times(ax, times)
     names = [literal(label) for label in model._structure.live_labels]
     ax.legend(areas, names, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False)
     return ax
@@ -111,13 +114,13 @@ def plot_remaining_life(
     band = f"{100 * level:g}% interval"
     ax.fill_between(stamps, low, high, color=line.get_color(), alpha=0.2, linewidth=0, label=band)
     ax.legend(frameon=False)
-    ax.set(xlabel="time", ylabel=_time_label("remaining life", model.chain), ylim=(0, None))
-    ax.margins(x=0.01)
+    ax.set(ylabel=_time_label("remaining life", model.chain.time_unit), ylim=(0, None))
+    _label_times(ax, times)
     return ax
 
 
-def _grid(until: float, points: int) -> FloatArray:
-    end = as_times(until, "until")
+def _grid(until: float, unit: str | None, points: int) -> FloatArray:
+    end = as_times(until, "until", unit)
     if end.ndim or end == 0:
         raise ValueError(f"until must be one positive number, not {until!r}")
     return np.linspace(0, float(end), points)
@@ -129,8 +132,19 @@ def _stamps(times: Any) -> Any:
     return stamps / np.timedelta64(1, "D") if stamps.dtype.kind == "m" else stamps
 
 
-def _time_label(name: str, chain: CTMC) -> str:
-    return f"{name} ({literal(chain.time_unit)})" if chain.time_unit else name
+def _label_times(ax: "Axes", times: Any) -> None:
+    from matplotlib.dates import ConciseDateFormatter
+
+    kind = read_times(column_values(times).ravel()[:1], "times").dtype.kind
+    ax.set_xlabel(_time_label("time", "day" if kind == "m" else None))
+    ax.margins(x=0.01)
+    if kind == "M":  # whole dates run into each other
+        formatter: Any = ConciseDateFormatter
+        ax.xaxis.set_major_formatter(formatter(ax.xaxis.get_major_locator()))
+
+
+def _time_label(name: str, unit: str | None) -> str:
+    return f"{name} ({literal(unit)})" if unit else name
 
 
 def _legend(ax: "Axes", lines: Any, labels: list[Any]) -> None:
