@@ -12,10 +12,11 @@ import subprocess
 import sys
 
 import numpy as np
+from hmmlearn import base as their_base
 from hmmlearn import hmm as their_hmm
 from hmmlearn import vhmm as their_vhmm
 
-from cmarkov import hmm, vhmm
+from cmarkov import base, hmm, vhmm
 
 ITERATIONS = 5
 
@@ -31,6 +32,9 @@ FAMILIES = {
     "variational categorical": ("VariationalCategoricalHMM", {}, 16),
     "variational Gaussian": ("VariationalGaussianHMM", {"covariance_type": "full"}, 4),
 }
+WIDE = "Gaussian diag, 200 features"
+NARROW = list(FAMILIES)
+FAMILIES[WIDE] = ("GaussianHMM", {"covariance_type": "diag"}, 200)
 
 
 def ours(family, n_states, **options):
@@ -119,6 +123,45 @@ def whole_fit(name, family, n_states, n_rows):
     print_row(name, mine, peers, {"hmmlearn": 10}, "ms")
 
 
+def exponential_model(base_class):
+    class ExponentialHMM(base_class):
+        def _init(self, X, lengths=None):
+            self.startprob_, self.transmat_ = np.full(3, 1 / 3), 0.7 * np.eye(3) + 0.1
+            self.rates_ = np.array([0.5, 1.0, 3.0])
+
+        def _compute_log_likelihood(self, X):
+            return np.log(self.rates_) - X * self.rates_
+
+        def _initialize_sufficient_statistics(self):
+            return {**super()._initialize_sufficient_statistics(), "rows": 0.0, "time": 0.0}
+
+        def _accumulate_sufficient_statistics(self, stats, X, lattice, posteriors, *lattices):
+            super()._accumulate_sufficient_statistics(stats, X, lattice, posteriors, *lattices)
+            stats["rows"] += posteriors.sum(axis=0)
+            stats["time"] += X[:, 0] @ posteriors
+
+        def _do_mstep(self, stats):
+            super()._do_mstep(stats)
+            self.rates_ = stats["rows"] / stats["time"]
+
+    return ExponentialHMM
+
+
+def subclass(name):
+    """Most of the time goes to the hooks, which are the same Python in both libraries."""
+    X, rates = np.random.default_rng(0).exponential(size=(10_000, 1)), {}
+
+    def run(make, mode):
+        parent = their_base.BaseHMM if make is theirs else base.BaseHMM
+        model = exponential_model(parent)(3, n_iter=2, implementation=mode)
+        rates[make] = model.fit(X, [20] * 500).rates_
+
+    mine = best_time(lambda: run(ours, "scaling"), 0.1) * 1e3
+    peers = both_modes(run, 1e-3)
+    np.testing.assert_allclose(*rates.values())
+    print_row(name, mine, peers, unit="ms")
+
+
 def sample(name, family, n_states, n_rows):
     model = fitted(family, n_states, data(family, n_states, 2000))
     peer = with_parameters(theirs(family, n_states), model)
@@ -158,12 +201,12 @@ def imports():
 
 def main():
     logging.disable(logging.WARNING)
-    others = list(FAMILIES)[3:]
-    plain = [family for family in FAMILIES if "variational" not in family]
+    others = NARROW[3:]
+    plain = [family for family in NARROW if "variational" not in family]
     rows = [
         *(("EM step", em, family, 4, 20_000) for family in others),
         *(("EM step", em, family, 12, 3_000) for family in others),
-        *(("whole fit", whole_fit, family, 4, 20_000) for family in FAMILIES),
+        *(("whole fit", whole_fit, family, 4, 20_000) for family in NARROW),
         *(("whole fit", whole_fit, family, 3, 1_000) for family in FAMILIES),
         *(("sample", sample, family, 4, 2_000) for family in plain),
         *(("one predict", one_predict, family, 4, 20) for family in plain),
@@ -173,6 +216,8 @@ def main():
         name = f"{work}, {family}, {n_states} states, {n_rows:,} rows"
         if selected(name):
             measure(name, family, n_states, n_rows)
+    if selected(name := "subclass with hooks, scaled lattices, 500 sequences of 20"):
+        subclass(name)
     if selected("import cmarkov.hmm"):
         imports()
 

@@ -7,9 +7,10 @@
 
 enum { CM_KMEANS_BLOCK = 32 };
 
-/* Finite points, one feature after another. The stride is a multiple of CM_KMEANS_BLOCK. */
+/* Finite points, by feature and again by point. The stride of the columns is a multiple of
+ * CM_KMEANS_BLOCK. The kernels read only the columns. */
 typedef struct {
-    const double *columns;
+    const double *columns, *rows;
     ptrdiff_t n_points, n_features, stride;
 } cm_points;
 

@@ -17,9 +17,8 @@ static double sum_of_lesser(const double *a, const double *b, ptrdiff_t n) {
 }
 
 static void copy_point(const cm_points *points, ptrdiff_t index, double *out) {
-    for (ptrdiff_t d = 0; d < points->n_features; d++) {
-        out[d] = points->columns[d * points->stride + index];
-    }
+    memcpy(out, points->rows + index * points->n_features,
+           (size_t)points->n_features * sizeof *out);
 }
 
 static ptrdiff_t first_above(const double *ascending, ptrdiff_t n, double value) {
@@ -68,8 +67,9 @@ double cm_kmeans_step(const cm_kmeans_kernels *kernels, const cm_points *points,
     for (ptrdiff_t i = 0; i < points->n_points; i++) {
         ptrdiff_t label = (ptrdiff_t)labels[i];
         double *sum = sums + label * n_features;
+        const double *row = points->rows + i * n_features;
         counts[label] += 1;
-        for (ptrdiff_t d = 0; d < n_features; d++) sum[d] += points->columns[d * stride + i];
+        for (ptrdiff_t d = 0; d < n_features; d++) sum[d] += row[d];
     }
     for (ptrdiff_t c = 0; c < n_centers; c++) {
         if (counts[c] == 0) continue;

@@ -52,7 +52,7 @@ def nearest(const double[:, :] rows, const double[::1] origin, const double[::1]
     cdef double *columns = &memory[(-<size_t>&memory[0] & 63) // sizeof(double)]
     cdef double *labels = columns + width * stride
     cdef double *distances = labels + stride
-    cdef cm_points points = cm_points(columns, stride, width, stride)
+    cdef cm_points points = cm_points(columns, NULL, stride, width, stride)
     with nogil:
         while first < rows.shape[0]:
             count = min(stride, rows.shape[0] - first)

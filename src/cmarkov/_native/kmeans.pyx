@@ -12,9 +12,10 @@ import numpy as np
 
 
 cdef class Points:
-    """A copy of (n_points, n_features) finite values, laid out for the kernels."""
+    """(n_points, n_features) finite values, laid out for the kernels."""
 
     cdef double[:, ::1] columns
+    cdef const double[:, ::1] rows
     cdef cm_points points
     cdef const cm_kmeans_kernels *kernels
 
@@ -22,10 +23,12 @@ cdef class Points:
         n_points, n_features = rows.shape
         if n_points == 0 or n_features == 0:
             raise ValueError("there are no points to cluster")
-        columns = np.zeros((n_features, n_points + -n_points % CM_KMEANS_BLOCK))
+        # An odd number of blocks keeps the columns from competing for the same cache sets.
+        stride = ((n_points + CM_KMEANS_BLOCK - 1) // CM_KMEANS_BLOCK | 1) * CM_KMEANS_BLOCK
+        columns = np.zeros((n_features, stride))
         columns[:, :n_points] = rows.T
-        self.columns = columns
-        self.points = cm_points(&self.columns[0, 0], n_points, n_features, self.columns.shape[1])
+        self.columns, self.rows = columns, np.ascontiguousarray(rows, np.float64)
+        self.points = cm_points(&self.columns[0, 0], &self.rows[0, 0], n_points, n_features, stride)
         self.kernels = (<const cm_kernels *>_kernel_tables()).kmeans
 
     def seed(self, const double[:, ::1] uniforms):

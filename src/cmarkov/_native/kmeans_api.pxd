@@ -5,6 +5,7 @@ cdef extern from "kmeans.h" nogil:
         CM_KMEANS_BLOCK
     ctypedef struct cm_points:
         const double *columns
+        const double *rows
         Py_ssize_t n_points, n_features, stride
     ctypedef struct cm_kmeans_kernels:
         void nearest(const cm_points *, const double *, Py_ssize_t, double *, double *) nogil

@@ -185,7 +185,8 @@ def short_lattices(startprob, transmat, endprob, log_emissions, bint filtered):
     posteriors, forward, backward, counts = empty(shape), empty(shape), empty(shape), empty((n, n))
     running = empty(n_rows) if filtered else None
     cdef Doubles start = doubles(startprob), moves = doubles(transmat)
-    cdef Doubles logs = doubles(log_emissions), end = None if endprob is None else doubles(endprob, n)
+    cdef Doubles logs = doubles(log_emissions)
+    cdef Doubles end = None if endprob is None else doubles(endprob, n)
     cdef cm_problem problem
     cdef cm_results results
     cdef int64_t[2] bounds = [0, n_rows]

@@ -107,7 +107,7 @@ class BaseHMM(_AbstractHMM):
 
     def _improve_start(self, X: Array, lengths: IntArray | None, fresh: str) -> None:
         hooks = ("_init", "_do_estep", "_compute_log_likelihood", "_compute_likelihood")
-        if not any(is_overridden(getattr(self, name)) for name in hooks):
+        if set("mel") & set(fresh) and not any(is_overridden(getattr(self, n)) for n in hooks):
             starts.improve(self, X, lengths, fresh)
 
     def _bounded(self, emissions: Any) -> Any:

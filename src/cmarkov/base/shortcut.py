@@ -42,7 +42,8 @@ class Iteration:
 
     def __init__(self, model: "BaseHMM", X: Array, lengths: IntArray | None) -> None:
         self.model, self.X, self.lengths = model, X, lengths
-        self.emissions: Any = model._emissions()
+        emissions: Any = model._emissions()
+        self.emissions = emissions
         self.prior, self.least = model._emission_prior(), model._least_variances()
         startprob, transmat, endprob = model._training_chain()
         first = engine.Model(startprob, transmat, self.emissions.density(), endprob)

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -29,12 +29,11 @@ Listener: TypeAlias = Callable[[float], None]
 _WORTH_THREADS = 20_000
 
 
-class Unlabeled(NamedTuple):
+class Unlabeled:
     """The `EStep` of a plain fit."""
 
-    X: Array
-    lengths: IntArray | None
-    weights: FloatArray | None
+    def __init__(self, X: Array, lengths: IntArray | None, weights: FloatArray | None) -> None:
+        self.X, self.lengths, self.weights = X, lengths, weights
 
     def __call__(self, model: "_AbstractHMM") -> Expectations:
         return model._expect(self.X, self.lengths, None, self.weights)

@@ -77,14 +77,20 @@ def kmeans(
     the result is ``steps`` from random k-means++ seeds, and varies, which is what restarts need.
     """
     origin = column_means(rows)
-    points = Points((rows - origin) / scale)
+    standard = rows - origin
+    standard /= scale
+    points = Points(standard)
     if thorough:
         n_runs = min(most_runs, max(3, _RESTART_BUDGET // (rows.size * n_clusters)))
         uniforms = random.random((n_runs, n_clusters, 2 + int(math.log(n_clusters))))
+        # Wide rows tell clusters apart so well that a part of them will do to compare the runs.
+        enough = max(256, 50 * n_clusters, 2**16 // rows.shape[1])
+        wide = rows.shape[1] > 32 and len(rows) > 2 * enough
+        trial = Points(standard[scattered(len(rows), enough)]) if wide else points
         best, centers, agreeing = math.inf, np.empty(0), 0
         for draws in uniforms:
-            candidate = points.seed(draws)
-            inertia, _ = points.refine(candidate, 20, 1e-3)
+            candidate = trial.seed(draws)
+            inertia, _ = trial.refine(candidate, 20, 1e-3)
             agreeing = 1 if inertia < 0.995 * best else agreeing + (inertia <= 1.005 * best)
             if inertia < best * (1 - 1e-9):
                 best, centers = inertia, candidate

@@ -7,7 +7,7 @@ import numpy as np
 from cmarkov._native.sample import DIAGONAL, NORMAL
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions import covariances
-from cmarkov.emissions.clustering import completed, kmeans
+from cmarkov.emissions.clustering import column_means, completed, kmeans
 from cmarkov.emissions.covariances import Floor
 from cmarkov.emissions.family import Emissions
 from cmarkov.emissions.moments import NO_EVIDENCE, Moments
@@ -240,16 +240,18 @@ def starting_covars(
 ) -> FloatArray:
     """One covariance for all components: the data's, or given centers and labels, the clusters'."""
     n_features = rows.shape[1]
-    deviations = rows - (
-        rows.mean(axis=0) if clusters is None else clusters[0].take(clusters[1], 0)
-    )
-    deviations /= max(len(rows) - 1, 1) ** 0.5
+    if clusters is None:
+        deviations = rows - column_means(rows)
+    else:
+        deviations = clusters[0].take(clusters[1], 0)
+        deviations -= rows
+    freedom = max(len(rows) - 1, 1)
     # From below what the default prior makes of a few rows, the first iteration would descend.
     least = max(MIN_COVAR, 2 * COVARS_PRIOR * components[0] / len(rows))
-    variances = np.einsum("ij,ij->j", deviations, deviations) + least * scale.unit
+    variances = np.einsum("ij,ij->j", deviations, deviations) / freedom + least * scale.unit
     spread = variances
     if covariances.has_matrices(covariance_type):
-        spread = deviations.T @ deviations
+        spread = deviations.T @ deviations / freedom
         np.fill_diagonal(spread, variances)
     if clusters is not None:
         # Let neighbours overlap a little, so that the transitions have a say in the first step.
