@@ -34,6 +34,9 @@ def lasting(transmat: FloatArray, duration: float) -> FloatArray:
 
 def is_left_to_right(transmat: Any) -> bool:
     """Whether no transition leads to an earlier state, and some lead to a later one."""
+    if not is_sparse(transmat):
+        backward = any(row[:state].any() for state, row in enumerate(transmat))
+        return not backward and bool((transmat.diagonal() < 1).any())
     sources, targets = transmat.nonzero()
     return bool((sources <= targets).all() and (sources < targets).any())
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cmarkov._checks import as_integers
 from cmarkov._native.symbols import count_pairs, count_repeats, symbol_sums, window_sums
 from cmarkov._typing import Array, FloatArray, IntArray, Random
 from cmarkov.emissions import dirichlet
@@ -75,7 +76,7 @@ def _integers(symbols: Array) -> IntArray:
     """Missing symbols become -1."""
     if symbols.dtype.kind == "f":
         symbols = np.where(symbols == symbols, symbols, -1)
-    return np.ascontiguousarray(symbols, np.int64)
+    return as_integers(symbols, "X") if symbols.dtype.kind == "i" else symbols.astype(np.int64)
 
 
 def excerpt(n_rows: int) -> slice | IntArray:
@@ -133,7 +134,8 @@ def _clustered(
     n_symbols, shares = len(frequencies), frequencies / frequencies.sum()
     points = _contrasts(windows, shares, min(n_states - 1, _MOST_CONTRASTS), random)
     _, labels = kmeans(points, n_states, random, thorough=thorough, most_runs=n_states)
-    counts = symbol_sums(windows, np.eye(n_states)[labels], n_symbols).T
+    cells = (labels[:, None] * (n_symbols + 1) + 1 + windows).ravel()  # -1 is missing
+    counts = np.bincount(cells, None, n_states * (n_symbols + 1)).reshape(n_states, -1)[:, 1:]
     # No symbol may start at zero, which EM could never leave, and no two states may be the same.
     pull = 0.1 * windows.size / n_states + 3 * n_symbols
     return np.asarray(counts + pull * shares * (1 + 0.2 * random.random(counts.shape)))
