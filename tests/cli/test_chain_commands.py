@@ -136,3 +136,14 @@ def test_alofi_rain(run, data_dir):
 def test_fits_of_msm(run, data_dir, name, options, deviance):
     fit = run.json("ctmc", data_dir / "ctmc" / f"{name}.csv", *options.split())
     assert -2 * fit["log_likelihood"] == pytest.approx(deviance, abs=1e-3)
+
+
+def test_a_spreadsheets_day_numbers(run, write):
+    write("t,s\n45304,a\n45306,b\n45311,a\n45312,b\n")
+    write("t,s\n13/01/2024,a\n15/01/2024,b\n20/01/2024,a\n21/01/2024,b\n", "dated.csv")
+    command = "ctmc --paths --time t --state s"
+    dated = run.json(command, "dated.csv")
+    assert run.json(command, "t.csv") == dated | {"time_unit": None}
+    assert run.json(command, "t.csv", "--dates", "serial") == dated
+    assert "like 2024-01-31" in run.error(command, "dated.csv", "--until", "01/02/2024")
+    assert "write 'A' as 'a'" in run.error(command, "dated.csv", "--allow", "A:b", "b:a")

@@ -250,3 +250,25 @@ def test_a_missing_duckdb_is_named(run, write, monkeypatch):
 def test_earthquakes(run, data_dir, states, expected):
     fit = run.json("fit -f poisson -n", states, data_dir / "hmm" / "earthquakes.csv", "-c", "count")
     assert fit["log_likelihood"] == pytest.approx(expected, abs=2e-3)
+
+
+def test_the_model_remembers_missing_codes(run, write):
+    run("fit -n 1 -o m --missing -999", write("x\n1\n-999\n3\n"), "-c", "x")
+    assert run.json("score m t.csv")["n_missing"] == 1
+
+
+def test_an_output_is_what_its_name_says(run, write):
+    run("fit -n 1 -o m", write("x\n1\n3\n"), "-c", "x")
+    write("kept", "old.csv")
+    assert "would hold a model" in run.error("fit t.csv -n 1 -o old.csv -c x")
+    assert "would hold a table" in run.error("decode m t.csv -o states.xlsx")
+    assert "cannot share" in run.error("score m t.csv --json -o -")
+    assert Path("old.csv").read_text() == "kept"
+
+
+@pytest.mark.parametrize(("saved", "option"), [("utf-8-sig", "utf-8"), ("cp1252", "cp1252")])
+def test_excel_can_open_the_accents_again(run, write, saved, option):
+    write("é,x\nà,1\nü,3\n".encode(saved))
+    run(f"fit t.csv -n 1 -o m --encoding {option} -c x")
+    run(f"decode m t.csv -o out.csv --encoding {option}")
+    assert Path("out.csv").read_bytes() == "é,x,state\nà,1,0\nü,3,0\n".encode("utf-8-sig")

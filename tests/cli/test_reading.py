@@ -48,6 +48,7 @@ SAVED = {
 @contextmanager
 def opened(path, names, **given):
     defaults = {"decimal": None, "dates": None, "spelling": None, "encoding": "utf-8"}
+    defaults["all_rows"] = False
     options = {**defaults, "file": str(path), "missing": [], "notes": [], "jobs": 2, **given}
     with open_table(argparse.Namespace(**options), names) as table:
         yield table
@@ -88,6 +89,7 @@ def test_ways_of_saving(name, write, tmp_path):
         (["1.234", "2"], {"decimal": "comma"}, [1234, 2]),
         (["1,234", "2"], {"decimal": "comma"}, [1.234, 2]),
         (["1,234", "2"], {"decimal": "point"}, [1234, 2]),
+        (["-999,00", "-999", "2,5"], {"missing": ["-999"]}, [np.nan, np.nan, 2.5]),
         (["", "NA", " nan ", "-999", "4"], {"missing": ["-999"]}, [np.nan] * 4 + [4]),
     ],
 )
@@ -133,6 +135,17 @@ JANUARY = ["2024-01-02", "2024-01-13"]
         (["2 Jan 2024", "Saturday, January 13th, 2024"], {}, JANUARY),
         (["02-Jan-24", "13-Jan-24"], {}, JANUARY),
         (["20240102", "20240113"], {}, JANUARY),
+        (
+            ["2 Sept 2024", "May 3, 24", "2024-Dec-1"],
+            {},
+            ["2024-09-02", "2024-05-03", "2024-12-01"],
+        ),
+        (["2012024", "13012024"], {}, JANUARY),
+        (["202312", "202401"], {}, ["2023-12", "2024-01"]),
+        (["12.2023", "01.2024"], {}, ["2023-12", "2024-01"]),
+        (["2023.9", "2023.10"], {}, ["2023-09", "2023-10"]),
+        (["202401022350", "20240103001005"], {}, ["2024-01-02T23:50", "2024-01-03T00:10:05"]),
+        (["45293", "45304.5"], {"dates": "serial"}, ["2024-01-02T00", "2024-01-13T12"]),
         (["2024-01", "Feb 2024"], {}, ["2024-01-01", "2024-02-01"]),
         (["01/02/2024"], {"dates": "dmy"}, ["2024-02-01"]),
         (["01/02/2024"], {"dates": "mdy"}, ["2024-01-02"]),
@@ -159,6 +172,20 @@ def test_dates(column, cells, options, expected):
     assert_array_equal(column(read_times, cells, **options), np.array(expected, "M8[ns]"))
 
 
+@pytest.mark.parametrize(
+    ("times", "options"),
+    [
+        ([2023.1, 2023.5, 2024], {}),
+        ([2023.08, 2023.17, 2023.25], {}),
+        (list(range(200001, 200100)), {}),
+        ([45293, 45304], {}),
+        ([202312, 202401], {"dates": "none"}),
+    ],
+)
+def test_times_that_are_plain_numbers(column, times, options):
+    assert column(read_times, times, **options).tolist() == times
+
+
 def test_nanoseconds_as_integers_are_exact(column):
     ticks = [1_700_000_000_000_000_001, 1_700_000_000_000_000_002]
     assert column(read_times, ticks).tolist() == ticks
@@ -170,6 +197,9 @@ def test_nanoseconds_as_integers_are_exact(column):
         (["01/01/2024", "01/02/2024"], r"line 3.* may mean 2024-02-01 or 2024-01-02; .*--dates"),
         (["13/01/2024", "14/01/2024", "01/15/2024"], r"line 4.*in another order"),
         (["2024-01-02", "2024-02-30"], r"line 3.*'2024-02-30' is not a date"),
+        (["20240130", "20240230"], r"line 3.*'20240230' is not a date"),
+        (["20240130", "20240131", "20241301"], r"line 4.*'20241301' is not a date"),
+        (["01022024", "02022024"], r"line 2.* may mean"),
         (["2024-01-02", ""], r"line 3.*the empty cell is not a date"),
         (["2024-01-02", "45293"], r"line 3.*is not a date"),
         (["1", "2024-01-02"], r"line 3.*every time must be a number"),
@@ -189,6 +219,8 @@ def test_doubtful_dates(column, cells, message):
     ("cells", "options", "expected"),
     [
         (["10", "9", "9.0", "1e+05", "NA", ""], {}, [10, 9, 9, 100000, None, None]),
+        (["7", "7.0", "x", "x\u200b"], {}, ["7", "7", "x", "x"]),
+        (["1.0", "99.0"], {"missing": ["99"]}, [1, None]),
         (["0", "1"], {}, [0, 1]),
         (["01", "1", "1.10", "1.1"], {}, ["01", "1", "1.10", "1.1"]),
         (["12345678901234567890", "12345678901234567891"], {}, None),
@@ -207,6 +239,7 @@ def test_labels(column, cells, options, expected):
     ("cells", "message"),
     [
         (["up", "up", "Up"], r"line 4.*'Up' may be another spelling of 'up'"),
+        (["a b", "a b", "a  b"], r"line 4.*may be another spelling of 'a b'"),
         (["a", "#REF!"], r"line 3.*spreadsheet's error"),
         (["1", "1.23457E+11"], r"line 3.*lost digits"),
     ],
@@ -236,7 +269,10 @@ def test_doubtful_labels(column, cells, message):
         ('Title\nn,x\n"a\nb",2\n\nc,oops\n', "line 6, column 'x': 'oops' is not a number"),
         ('x\n1\n\n""\n  \noops\n', "line 6, column 'x': 'oops' is not a number"),
         ("n,x\n1,2\nn,x\n2,3\n", "line 3: the header is repeated"),
-        ("n,x\na,2\nb,3\nTotal,5\n,\n", "line 4: the row 'Total' looks like a summary"),
+        ("n,x\na,2\nb,3\nTotal,5\n,\n", "line 4: the row 'Total 5' looks like a summary"),
+        ("n,x\n1,2\nN,X\n2,3\n", "line 3: the header is repeated"),
+        ("n,x\n1,2\n\ufeffn,x\n2,3\n", "line 3: the header is repeated"),
+        ("n\tx\na\t987\nb\t12.500\n", "line 3, column 'x': '12.500' may mean 12.5 or 12500"),
         ("n,x\nkg,\n1,2\n2,3\n3,4\n", "line 2: 'kg' looks like a unit"),
         ("n,x\n(s),\n1,2\n2,3\n3,4\n", "line 2: '(s)' looks like a unit"),
         ("n,x\n1,2\né,3\n".encode("cp1252"), "line 3: the text is not utf-8; give its encoding"),

@@ -63,7 +63,15 @@ def _command(subparsers: Subparsers, name: str, module: str, purpose: str) -> An
     group = parser.add_argument_group("reading the file")
     group.add_argument("--encoding", default="utf-8", help="cp1252, utf-16, ... (default: utf-8)")
     group.add_argument("--decimal", choices=("point", "comma"), help="if the numbers leave doubt")
-    group.add_argument("--dates", choices=("dmy", "mdy", "ymd"), help="if the dates leave doubt")
+    group.add_argument(
+        "--dates",
+        choices=("dmy", "mdy", "ymd", "serial", "none"),
+        help="their order, if in doubt; serial for a spreadsheet's day numbers; none for numbers "
+        "that only look like dates",
+    )
+    group.add_argument(
+        "--all-rows", action="store_true", help="rows that look like totals or units are data"
+    )
     group.add_argument(
         "--missing", action="append", default=[], metavar="TEXT", help="also means a missing value"
     )

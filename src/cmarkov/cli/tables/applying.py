@@ -72,13 +72,12 @@ def _load(options: argparse.Namespace) -> tuple[Any, list[str]]:
     for name in REMEMBERED:
         given = getattr(options, name)
         setattr(options, name, (saved.get(name) if given is None else given) or None)
+    options.missing = options.missing or (saved.get("missing") or "").splitlines()
     return model, columns
 
 
 def decode(options: argparse.Namespace) -> None:
     path = options.output or (None if options.json else "-")
-    if options.json and path == "-":
-        raise ValueError("--json and --output - cannot share standard output")
     with _opened(options, whole=path is not None) as (model, data, results):
         sequences, log_prob, shares = data.sequences, None, None
         if options.method == "filter":

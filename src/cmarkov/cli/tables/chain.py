@@ -8,7 +8,6 @@ import numpy as np
 
 from cmarkov._typing import Array
 from cmarkov.chain import MarkovChain, TransitionCounts, select_order
-from cmarkov.chain.events import Events
 from cmarkov.chain.labels import MISSING, preview
 from cmarkov.chain.sequences import first_positions
 from cmarkov.cli.tables.labels import label_finder, read_labels
@@ -93,18 +92,16 @@ def reach_table(model: Any, texts: list[str], unit: str) -> tuple[dict[str, Any]
 
 def _sessions(sequences: Sequences, max_gap: str | None) -> Array:
     """The lengths of the sequences, once each long pause has cut one in two."""
-    if max_gap is None or sequences.times is None:
+    if max_gap is None or (events := sequences.events) is None:
         return sequences.lengths
-    offsets, rows = np.r_[0, sequences.lengths.cumsum()], sequences.rows
-    events = Events(sequences.ids, offsets, [], rows, sequences.times, rows, {})
     try:
         starts = events.follows_gap(max_gap if sequences.is_dated else float(max_gap))
     except ValueError:
         need = "dates, so it must be like '30 min'" if sequences.is_dated else "plain numbers"
         need += "" if sequences.is_dated else ", so it must be a positive number"
         raise ValueError(f"--max-gap {max_gap}: the times are {need}") from None
-    starts[offsets[:-1]] = True
-    return np.diff(np.flatnonzero(starts), append=len(rows))
+    starts[events.offsets[:-1]] = True
+    return np.diff(np.flatnonzero(starts), append=len(starts))
 
 
 def _answers(model: MarkovChain, options: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:

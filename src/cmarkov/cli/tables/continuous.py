@@ -1,6 +1,7 @@
 """The command ``ctmc``."""
 
 import argparse
+import re
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,10 @@ def ctmc(options: argparse.Namespace) -> None:
         if options.unit is not None and not sequences.is_dated:
             raise ValueError(
                 f"--unit needs dates, but column {options.time!r} holds plain numbers; the rates "
-                "are in their unit"
+                "are in their unit. For a spreadsheet's day numbers, give --dates serial"
             )
+        if options.until and sequences.is_dated and not re.match(r"\d{4}-?\d\d-?\d", options.until):
+            raise ValueError(f"--until {options.until}: write the date like 2024-01-31")
         found = Labels([], np.full(table.n_rows, MISSING))
         if options.state is not None:
             found = read_labels(table, table.column(options.state), kind != "paths")
@@ -86,13 +89,20 @@ def _check_options(options: argparse.Namespace) -> str:
     return kind
 
 
-def _links(items: list[str], flag: str, states: list[Any]) -> dict[Any, list[Any]]:
+def _links(
+    items: list[str], flag: str, states: list[Any], spelling: str | None
+) -> dict[Any, list[Any]]:
     """Options like ``1:2,4`` as a mapping. A label that is new is added to ``states``."""
 
     def label(text: str) -> Any:
         text = text.strip()
         if (at := label_finder(states)(text)) is not None:
             return states[at]
+        if (at := label_finder(states, merge=True)(text)) is not None:
+            if spelling == "merge":
+                return states[at]
+            if spelling is None:
+                raise ValueError(f"{flag}: write {text!r} as {states[at]!r}, or give --spelling")
         number = whole_number(text) if all(type(state) is int for state in states) else None
         states.append(text if number is None else number)
         return states[-1]
@@ -113,8 +123,8 @@ def _links(items: list[str], flag: str, states: list[Any]) -> dict[Any, list[Any
 
 def _fit_observed(sequences: Sequences, found: Labels, options: argparse.Namespace) -> CTMC:
     table, states = sequences.table, list(found.labels)
-    allowed = _links(options.allow, "--allow", states) or None
-    censored = _links(options.censored, "--censored", states) or None
+    allowed = _links(options.allow, "--allow", states, options.spelling) or None
+    censored = _links(options.censored, "--censored", states, options.spelling) or None
     if unseen := [state for state in states[len(found.labels) :] if state not in (censored or ())]:
         table.note(f"no row has the state {unseen[0]!r}, which the options name")
     # Numbers as keys cannot clash with the names of covariates.
@@ -143,7 +153,7 @@ def _fit_hidden(
     sequences: Sequences, found: Labels, options: argparse.Namespace, results: Results
 ) -> HiddenCTMC:
     states = list(found.labels)
-    allowed = _links(options.allow, "--allow", states)
+    allowed = _links(options.allow, "--allow", states, options.spelling)
     exact = [state_named(text, states, "--exact") for text in options.exact]
     # The fit takes its first guesses from the order in which the states are passed through.
     order = list(dict.fromkeys([*allowed, *(to for each in allowed.values() for to in each)]))

@@ -31,13 +31,14 @@ class Database:
         except ImportError as error:
             raise ImportError("reading tables needs DuckDB: pip install duckdb") from error
         self._folder, self._failure = folder, duckdb.Error
+        self.n_threads = thread_count(n_jobs)
         self.connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
                 "temp_directory": self.path("spill"),
-                "threads": thread_count(n_jobs),
+                "threads": self.n_threads,
             }
         )
         self.run("SET enable_progress_bar = false")

@@ -1,5 +1,6 @@
 """CSV and TSV files. DuckDB parses a copy of the rows, in UTF-8 with one kind of line end."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterator, Sequence
@@ -9,8 +10,10 @@ from typing import IO
 import numpy as np
 
 from cmarkov.cli.tables.database import QueryError, quote
-from cmarkov.cli.tables.header import LOOKS_NUMERIC, SEPARATORS, Header, find_header, fold
-from cmarkov.cli.tables.table import DECIMAL_COMMA, MISSING_NUMBERS, Table
+from cmarkov.cli.tables.header import SEPARATORS, find_header
+from cmarkov.cli.tables.numbers import may_group_with_points
+from cmarkov.cli.tables.strays import SUMMARY_ADVICE, summaries, unit_in
+from cmarkov.cli.tables.table import Table
 from cmarkov.segment.textfile import read_blocks
 
 MAX_LINE_BYTES = 2_000_000
@@ -18,10 +21,6 @@ _HEAD_SIZE, _SNIFFED_LINES = 1 << 20, 200
 _SPACES = " \t\xa0"
 _UNUSED = "\x1f"
 _BLANK, _SHORT, _LONG, _HEADER = 1, 2, 3, 4
-_DECIMAL_COMMA = re.compile(DECIMAL_COMMA)
-_TOTAL = re.compile(
-    r"((grand|sub) ?)?(totals?|sum|average|mean)( général)?:?|summe|gesamt|totale|totaal|合计|总计"
-)
 
 
 class DelimitedTable(Table):
@@ -32,6 +31,9 @@ class DelimitedTable(Table):
             head += block
             if len(head) >= _HEAD_SIZE:
                 break
+        self.needs_mark = (
+            head.startswith("\ufeff") or codecs.lookup(self.options.encoding).name != "utf-8"
+        )
         head = head.lstrip("\ufeff")
         if "\0" in head:
             line = head.count("\n", 0, head.index("\0")) + 1
@@ -45,9 +47,7 @@ class DelimitedTable(Table):
         columns = self._chosen(wanted, whole)
         # With no separator in the header, a comma below it belongs to the value.
         self._delimiter = header.separator if len(header.cells) > 1 else _UNUSED
-        self.doubts_point = self._delimiter == ";" or any(
-            _DECIMAL_COMMA.fullmatch(cell) for row in header.below for cell in row
-        )
+        self.doubts_point = self._delimiter == ";" or may_group_with_points(header.below)
         if "".join(head.split("\n", header.first_line - 1)[:-1]).strip(SEPARATORS):
             self.note(f"the header is on line {header.first_line}; the lines above it are skipped")
         self._copy(chain(["".join(head.split("\n", header.last_line)[header.last_line :])], blocks))
@@ -55,8 +55,8 @@ class DelimitedTable(Table):
         self._check_quotes()
         self._check_rows()
         self._count_rows()
-        self._check_units(header, list(map(self.column, wanted)))
-        self._check_total()
+        if not self.options.all_rows:
+            self._check_strays(list(map(self.column, wanted)))
 
     def places(self, rows: Sequence[int]) -> list[str]:
         lines, last = dict.fromkeys(rows, 0), max(rows)
@@ -112,12 +112,18 @@ class DelimitedTable(Table):
             n_cells, nulls = len(self._header.cells) + 1, f"nullstr={quote(_UNUSED)}"
             cells = [f"c{at}" for at in range(n_cells)]
             everything, beyond = (f"concat({', '.join(part)})" for part in (cells, cells[width:]))
-            repeats = (f"c{at} = {quote(cell)}" for at, cell in enumerate(self._header.cells))
+            # Files joined end to end keep their byte order marks. The quick test comes first.
+            repeats = (
+                f"lower(trim(c{at}, chr(65279) || ' \"')) = lower({quote(name)})"
+                for at, name in enumerate(self.names)
+            )
+            sizes = [len(cell.encode()) for cell in self._header.cells]
+            sized = " AND ".join(f"strlen(c{at}) = {sizes[at]}" for at in range(1, len(sizes))[:3])
             fault = (
                 f"WHEN c0 < '!' AND {self._is_blank(everything)} THEN {_BLANK} "
                 f"WHEN c{width - 1} IS NULL THEN {_SHORT} "
                 f"WHEN c{width} IS NOT NULL AND NOT {self._is_blank(beyond)} THEN {_LONG} "
-                f"WHEN {' AND '.join(repeats)} THEN {_HEADER}"
+                f"WHEN {sized} THEN CASE WHEN {' AND '.join(repeats)} THEN {_HEADER} ELSE 0 END"
             )
         schema = ", ".join(f"c{at}: 'VARCHAR'" for at in range(n_cells))
         query = (
@@ -193,35 +199,29 @@ class DelimitedTable(Table):
                 f"{found:,} rows"
             )
 
-    def _check_units(self, header: Header, used: list[int]) -> None:
-        """A first row without figures is one of units if it has text above a column of numbers."""
-        rows = [row for row in header.below if any(map(str.strip, row))]
-        if len(self.names) < 2 or len(rows) < 4 or any(map(LOOKS_NUMERIC.match, rows[0])):
-            return
-        absent = {*MISSING_NUMBERS, *map(fold, self.options.missing)}
-        for at, (first, *rest) in enumerate(zip(*rows, strict=False)):
-            # In a column that is read, text among numbers is a label or has its own error.
-            is_unit = first.startswith(("(", "[")) if at in used else fold(first) not in absent
-            if is_unit and all(map(LOOKS_NUMERIC.fullmatch, rest)):
-                raise ValueError(
-                    f"{self.name}, {self.places([0])[0]}: {first!r:.40} looks like a unit, not "
-                    "data; delete this row"
-                )
-
-    def _check_total(self) -> None:
-        """A last row of totals would pass for data whenever its label is in an unused column."""
-        line = self._tail.rstrip(f"\n{SEPARATORS}{_SPACES}").rpartition("\n")[2]
-        cells = next(csv.reader([line], delimiter=self._delimiter, skipinitialspace=True), [])
-        label, *figures = [cell for cell in cells if fold(cell) not in MISSING_NUMBERS] or [""]
-        if not (figures and _TOTAL.fullmatch(fold(label))):
-            return
-        at = cells.index(label)
-        found = [line for line, row in self._records() if row[at : at + 1] == [label]]
-        if len(found) == 1 and any(map(LOOKS_NUMERIC.fullmatch, figures)):
+    def _check_strays(self, used: list[int]) -> None:
+        lines = self._tail.rstrip(f"\n{SEPARATORS}{_SPACES}").count("\n") + 1
+        last = self._tail.split("\n")[:lines][-_SNIFFED_LINES:]
+        # The tail may start inside quotes, so each line is read alone.
+        cells = (
+            csv.reader([line], delimiter=self._delimiter, skipinitialspace=True) for line in last
+        )
+        head, tail = (
+            [row for row in rows if any(map(str.strip, row))]
+            for rows in (self._header.below, chain.from_iterable(cells))
+        )
+        if (unit := unit_in(head, used, self.options.missing)) is not None:
             raise ValueError(
-                f"{self.name}, line {found[0]}: the row {label!r} looks like a summary of the "
-                "others, not data; delete it"
+                f"{self.name}, {self.places([0])[0]}: {unit!r:.40} looks like a unit, not data; "
+                + SUMMARY_ADVICE
             )
+        for summary in summaries(head, tail, used):
+            for line in (line for line, row in self._records() if row == summary):
+                shown = " ".join(" ".join(summary).split())
+                raise ValueError(
+                    f"{self.name}, line {line}: the row {f'{shown:.40}'!r} looks like a summary "
+                    f"or a footnote; {SUMMARY_ADVICE}"
+                )
 
     def _records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """The first line and the cells of each row. This is slow, so clean files avoid it."""

@@ -46,6 +46,7 @@ def fit(options: argparse.Namespace) -> None:
         model = selection.model
         model.feature_names_in_ = np.array(options.columns, object)
         model.table_options_ = {name: getattr(options, name) for name in REMEMBERED}
+        model.table_options_["missing"] = "\n".join(options.missing) or None
         if vocabulary is not None:
             model.vocabulary_ = vocabulary
         results.save(model)

@@ -16,6 +16,8 @@ from cmarkov.cli.tables.table import MISSING_NUMBERS, Table
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))[.,]0{1,2}|-?[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}")
+_EMPTY_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)[.,]00?")
+_INVISIBLE = {0xA0: " ", **dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])}
 _ROUNDED = re.compile(r"[0-9][.,][0-9]{1,5}E\+(1[1-9]|[2-9][0-9])")
 _SHEET_ERROR = re.compile(r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|N/A|#{4,})")
 
@@ -49,7 +51,8 @@ def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels
     """Text as it is, but for spaces round it; integers if all are, and none has a leading zero."""
     raw, codes = distinct_texts(table, f"c{column}")
     absent = {"", *map(tidy, table.options.missing)}
-    texts = ["" if text in absent else text for text in map(tidy, raw)]
+    texts = _without_empty_fractions(list(map(tidy, raw)), absent)
+    texts = ["" if text in absent else text for text in texts]
     texts = _one_spelling(table, column, texts, codes)
     words = [text for text in texts if text and not _INTEGER.fullmatch(text)]
     # Among numbers, NA is a missing value. Among words, it may be Namibia.
@@ -78,6 +81,8 @@ def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels
     values: list[Any] = [None if text in absent else text for text in texts]
     if None not in whole.values():
         values = [text and (whole[text] if text in whole else int(text)) for text in values]
+    if len(table.names) == 1 and texts.count(name := table.names[0]):
+        table.note(f"{name!r} is read as a label too; delete those rows if they repeat the header")
     labels, renumbered = encode_labels(values)
     found = Labels(labels, renumbered[codes])
     if not allow_missing and renumbered.min() == MISSING:
@@ -85,16 +90,25 @@ def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels
     return found
 
 
+def _without_empty_fractions(texts: list[str], absent: set[str]) -> list[str]:
+    """7.0 as 7, where that is a label too or means a missing value."""
+    if not (padded := list(filter(_EMPTY_FRACTION.fullmatch, texts))):
+        return texts
+    known = {*texts, *absent}
+    short = {text: re.split("[.,]", text)[0] for text in padded if text not in absent}
+    return [short[text] if short.get(text) in known else text for text in texts]
+
+
 def tidy(text: str) -> str:
     """Without the differences that cannot be seen: outer spaces, and how accents are encoded."""
     if text.isascii():
         return text.strip()
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+    return unicodedata.normalize("NFC", text).translate(_INVISIBLE).strip()
 
 
 def plainest(text: str) -> str:
     """What the spellings Up, UP, ｕｐ and up. have in common."""
-    return (text.lower() if text.isascii() else fold(text)).rstrip(".") or text
+    return (text.lower() if text.isascii() and "  " not in text else fold(text)).rstrip(".") or text
 
 
 def _one_spelling(table: Table, column: int, texts: list[str], codes: Array) -> list[str]:

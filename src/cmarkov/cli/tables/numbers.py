@@ -1,16 +1,20 @@
 """Reads a column of numbers, with a decimal point or comma and any separator of thousands."""
 
 import re
+from itertools import zip_longest
 
 import numpy as np
 
 from cmarkov._typing import BoolArray, FloatArray
 from cmarkov.cli.tables.database import quote
-from cmarkov.cli.tables.table import DECIMAL_COMMA, MISSING_NUMBERS, Table
+from cmarkov.cli.tables.table import MISSING_NUMBERS, Table
 
 NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|BOOLEAN|DECIMAL\(.*\)")
 _GROUPERS = " '’\xa0\u202f\u2009"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
+#: A number in which the comma cannot be a separator of thousands.
+_DECIMAL_COMMA = re.compile(r"\s*[+-]?[\d.]+,(\d\d?|\d{4,})\s*")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})?")
 _ADVICE = "say which with --decimal point or --decimal comma"
 
 
@@ -19,19 +23,33 @@ def read_numbers(table: Table, column: int, advice: str = "") -> FloatArray:
     cell, kind = f"c{column}", table.types[column]
     if NUMERIC_TYPE.fullmatch(kind):
         values = _fetch(table, f"{cell}::DOUBLE", "'nan'")
-        if codes := [code for code in table.options.missing if _is_float(code)]:
-            values[np.isin(values, list(map(float, codes)))] = np.nan
     elif kind == "VARCHAR":
         values = _parse(table, column, advice)
     else:
         raise ValueError(f"{table.name}: column {table.names[column]!r} holds {kind}, not numbers")
+    for code in filter(_is_float, table.options.missing):  # -999 may be written -999.0
+        values[values == float(code.replace(",", "."))] = np.nan
     if (infinite := np.isinf(values)).any():
         table.refuse(column, int(infinite.argmax()), "is not a finite number")
     return values
 
 
+def may_group_with_points(rows: list[list[str]]) -> bool:
+    """Whether some rows hint that 1.234 is over a thousand."""
+    for column in zip_longest(*rows, fillvalue=""):
+        cells = [cell for cell in map(str.strip, column) if cell not in ("", "0")]
+        if any(map(_DECIMAL_COMMA.fullmatch, cells)):
+            return True
+        # No format for fractions writes both 987 and 12.500, or never needs fewer digits.
+        pointed = [cell for cell in cells if "." in cell]
+        is_padded = len(pointed) >= 20 or any(cell.endswith("0") for cell in pointed)
+        if is_padded and len(pointed) < len(cells) and all(map(_THOUSANDS.fullmatch, cells)):
+            return True
+    return False
+
+
 def _is_float(text: str) -> bool:
-    return re.fullmatch(r"[+-]?\d+(\.\d*)?", text) is not None
+    return re.fullmatch(r"[+-]?\d+([.,]\d{0,2}|\.\d*)?", text) is not None
 
 
 def _fetch(table: Table, *attempts: str) -> FloatArray:
@@ -90,7 +108,7 @@ def _refuse_text(table: Table, column: int, wrong: BoolArray, how: str, advice: 
 
 
 def _shows_decimal_comma(table: Table, cell: str) -> bool:
-    shows = f"contains({cell}, ',') AND regexp_full_match({cell}, {quote(DECIMAL_COMMA)})"
+    shows = f"contains({cell}, ',') AND regexp_full_match({cell}, {quote(_DECIMAL_COMMA.pattern)})"
     return bool(table.database.rows(f"SELECT 1 FROM cells WHERE {shows} LIMIT 1"))
 
 

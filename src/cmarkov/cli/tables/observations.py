@@ -12,6 +12,7 @@ from cmarkov.cli.tables.labels import Labels, label_finder, read_labels
 from cmarkov.cli.tables.numbers import read_numbers
 from cmarkov.cli.tables.output import counted
 from cmarkov.cli.tables.sequences import Sequences
+from cmarkov.cli.tables.strays import SUMMARY_ADVICE, sum_among
 from cmarkov.cli.tables.table import Table
 from cmarkov.training import Vocabulary
 
@@ -46,6 +47,8 @@ def read_values(table: Table, names: Sequence[str], are_counts: bool) -> dict[in
     advice = "for symbols give --family categorical" * (table.options.command == "fit")
     for column in map(table.column, names):
         values = found[column] = read_numbers(table, column, advice)
+        if not table.options.all_rows and (row := sum_among(values)) is not None:
+            table.refuse(column, row, f"is the sum of the other rows; {SUMMARY_ADVICE}")
         if are_counts and (wrong := (values < 0) | (values % 1 > 0) | (values > 2**53)).any():
             table.refuse(column, int(wrong.argmax()), "is not a count: a whole number from 0")
     return found

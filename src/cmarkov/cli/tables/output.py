@@ -24,6 +24,8 @@ from cmarkov.chain.graph import is_sparse
 from cmarkov.cli.streams import open_output
 
 PLOT_FORMATS = ("png", "svg", "pdf")
+_TABLE_FORMATS = ("csv", "tsv", "parquet")
+_OTHER_FORMATS = ("xlsx", "xls", "ods", "json", "html", "gz", *PLOT_FORMATS)
 _NO_GLYPH = "Matplotlib's font lacks some letters of the plot; set font.family in matplotlibrc"
 _OUTPUT_OPTIONS = ("output", "plot", "remaining_life")
 
@@ -153,6 +155,8 @@ def _check_paths(options: argparse.Namespace) -> None:
     for name in _OUTPUT_OPTIONS:
         path, flag = getattr(options, name, None), f"--{name.replace('_', '-')}"
         if path == "-" and name == "output" and options.command in ("decode", "score"):
+            if options.json:
+                raise ValueError("--json and --output - cannot share standard output")
             continue
         if path in ("-", ""):
             raise ValueError(f"{flag} needs the name of a file")
@@ -167,6 +171,15 @@ def _check_paths(options: argparse.Namespace) -> None:
                 f"{flag} {path} would overwrite {taken[identity]}; choose another name"
             )
         taken[identity] = f"the file of {flag}"
+    is_table = options.command in ("decode", "score")
+    _check_format("--output", getattr(options, "output", None), is_table)
+    _check_format("--remaining-life", getattr(options, "remaining_life", None), is_table=True)
+
+
+def _check_format(flag: str, path: str | None, is_table: bool) -> None:
+    if _extension(path or "") in _OTHER_FORMATS + _TABLE_FORMATS * (not is_table):
+        kind, ends = ("table", ".csv, .tsv or .parquet") if is_table else ("model", ".cmarkov")
+        raise ValueError(f"{flag} {path} would hold a {kind}: end its name in {ends}")
 
 
 def _identity(path: str) -> object:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._typing import Array
-from cmarkov.chain.events import read_events
+from cmarkov.chain.events import Events, read_events
 from cmarkov.cli.tables.labels import read_labels
 from cmarkov.cli.tables.table import Table
 from cmarkov.cli.tables.times import read_times
@@ -25,6 +25,7 @@ class Sequences:
         lengths: the rows of each.
         rows: each sorted row's position in the table.
         times: each sorted row's time, or None.
+        events: the library's view of the order, if there is an id or a time.
     """
 
     def __init__(self, table: Table) -> None:
@@ -32,6 +33,7 @@ class Sequences:
         self.ids: list[Any] = [None]
         self.lengths, self.rows = np.array([table.n_rows]), np.arange(table.n_rows)
         self.times: Array | None = None
+        self.events: Events | None = None
         columns: dict[str, Array] = {}
         if id is not None:
             self.ids, columns["id"] = read_labels(table, table.column(id), allow_missing=False)
@@ -39,7 +41,7 @@ class Sequences:
             columns["time"] = read_times(table, table.column(time))
         if not columns:
             return
-        events = read_events(
+        self.events = events = read_events(
             {**columns, "state": np.zeros(table.n_rows, np.int8)},
             id=id and "id",
             time=time and "time",
@@ -54,7 +56,7 @@ class Sequences:
 
     @property
     def is_dated(self) -> bool:
-        return self.times is not None and self.times.dtype.kind in "Mm"
+        return self.events is not None and self.events.is_dated
 
     def owners(self) -> Array:
         """Each sorted row's sequence."""

@@ -12,9 +12,6 @@ from cmarkov.cli.tables.header import find_column
 #: What R, pandas, databases and spreadsheets write for a missing number, in lower case.
 MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null")
 
-#: A number in which the comma cannot be a separator of thousands.
-DECIMAL_COMMA = r"\s*[+-]?[\d.]+,(\d\d?|\d{4,})\s*"
-
 
 class Table:
     """Column ``i`` is ``c{i}`` of the SQL table ``cells``. Rows count from 0, without blank ones.
@@ -25,6 +22,7 @@ class Table:
         separator: what parts the cells of a text file.
         decimal: the decimal mark, once it is known.
         doubts_point: whether the file hints that a point might separate thousands.
+        needs_mark: whether results need a byte order mark, without which Excel garbles UTF-8.
     """
 
     names: list[str]
@@ -32,6 +30,7 @@ class Table:
     n_rows: int
     separator = ","
     doubts_point = False
+    needs_mark = False
 
     def __init__(self, database: Database, name: str, options: argparse.Namespace) -> None:
         self.database, self.name, self.options = database, name, options
@@ -46,6 +45,8 @@ class Table:
 
     def each(self, expression: str) -> Any:
         """An array of the value of an SQL expression in each row, masked where it is null."""
+        if self.database.n_threads == 1:
+            return self.database.arrays(f"SELECT {expression} FROM cells")[0]
         rows, values = self.database.arrays(f"SELECT rowid, {expression} FROM cells")
         # With several threads, some releases of DuckDB deliver the rows out of order.
         return values if (rows[1:] > rows[:-1]).all() else values[rows.argsort(kind="stable")]

@@ -1,6 +1,5 @@
 """Reads a column of times: numbers, or dates in the one spelling that fits every row."""
 
-import datetime
 import re
 import unicodedata
 from collections.abc import Callable
@@ -14,14 +13,26 @@ from cmarkov.cli.tables.numbers import NUMERIC_TYPE, read_numbers
 from cmarkov.cli.tables.table import Table
 
 ORDERS = ("ymd", "dmy", "mdy")
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
-)
-_MONTHS = {
-    name[:size]: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for size in (3, 4, len(name))
+#: Formats for strptime, once each separator is a space. Those under "" leave no doubt.
+_FORMATS = {
+    "": "%Y %m %d,%Y%m%d,%Y %b %d,%b %d %Y,%b %d %y,%d %b %Y,%Y %m,%Y%m,%m %Y,%b %Y,%Y %b",
+    "ymd": "%y %m %d,%y %b %d",
+    "dmy": "%d %m %Y,%d %m %y,%d%m%Y,%d %b %y",
+    "mdy": "%m %d %Y,%m %d %y,%m%d%Y,%d %b %y",
 }
+_SHAPES = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]+"}
+_YEAR, _MONTH, _MONTH_DAY = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_STAMP = re.compile(rf"{_YEAR}{_MONTH}{_MONTH_DAY}[012]\d[0-5]\d([0-5]\d)?")
+#: Dates that are numbers too, whose order or gaps would be wrong if they were read as such.
+_DISGUISED = (
+    _STAMP,
+    re.compile(rf"{_YEAR}{_MONTH}{_MONTH_DAY}?(\.0)?"),
+    re.compile(rf"[0-3]?\d{_MONTH_DAY}{_YEAR}"),
+    re.compile(rf"(0?[1-9]|1[0-2])\.{_YEAR}"),
+    re.compile(rf"{_YEAR}\.(0?[1-9]|1[0-2])"),
+)
+_TENTHS = re.compile(r"\d{4}(\.\d)?")
+_SAMPLE = 2000
 _NUMBER = re.compile(r"[+−-]?[\d.,'’\s]+(e[+-]?\d+)?", re.IGNORECASE)
 _DOTTED_DATE = re.compile(r"\d\d?\. ?\d\d?\. ?(\d\d|\d{4})\.?|\d{4}\.\d\d?\.\d\d?")
 _ISO_DAY = r"[12]\d\d\d-\d\d-\d\d"
@@ -32,7 +43,6 @@ _CLOCK = re.compile(
     r"(z|utc|gmt|(?:utc|gmt)?([+-])([01]\d):?([0-5]\d)?)?",
     re.ASCII,
 )
-_EPOCH = datetime.date(1970, 1, 1).toordinal()
 _UNREAD = -(2**63)
 _DAY = 86_400 * 10**9
 
@@ -47,10 +57,31 @@ def read_times(table: Table, column: int) -> Array:
     if NUMERIC_TYPE.fullmatch(kind) or (
         _NUMBER.fullmatch(first) and not _DOTTED_DATE.fullmatch(first)
     ):
+        if text := _disguised_dates(table, cell):
+            return _spelled_times(table, column, text)
         return _numeric_times(table, column)
+    if table.options.dates in ("serial", "none"):
+        table.refuse(column, 0, f"is not a number, which --dates {table.options.dates} needs")
     if kind == "VARCHAR" and (stamps := _iso_times(table, cell, first)) is not None:
         return stamps
-    return _spelled_times(table, column)
+    return _spelled_times(table, column, f"{cell}::VARCHAR")
+
+
+def _disguised_dates(table: Table, cell: str) -> str | None:
+    """SQL for the text of dates like 202401 or 12.2023, if most of the column is in such a form."""
+    text = f"trim({cell}::VARCHAR)"
+    query = f"SELECT coalesce({text}, '') FROM cells ORDER BY rowid LIMIT {_SAMPLE}"
+    sample = [row[0] for row in table.database.rows(query)]
+    if table.options.dates in ("serial", "none") or all(map(_TENTHS.fullmatch, sample)):
+        return None
+    for form in _DISGUISED:
+        if 2 * len(list(filter(form.fullmatch, sample))) > len(sample):
+            table.note("the times are read as dates; give --dates none if they are plain numbers")
+            if form is not _STAMP:
+                return rf"regexp_replace({text}, '\.0$', '')"
+            minutes = f"{text}[:8] || ' ' || {text}[9:10] || ':' || {text}[11:12]"
+            return f"({minutes} || rtrim(':' || {text}[13:], ':'))"
+    return None
 
 
 def _typed_times(table: Table, column: int, kind: str) -> Array:
@@ -66,17 +97,17 @@ def _numeric_times(table: Table, column: int) -> Array:
     values = read_numbers(table, column, "every time must be a number, like the first")
     if (missing := np.isnan(values)).any():
         table.refuse(column, int(missing.argmax()), "is not a time")
+    if table.options.dates == "serial":
+        if (wrong := (values < 61) | (values >= 2_958_466)).any():
+            table.refuse(column, int(wrong.argmax()), "is not a spreadsheet's date")
+        since = np.rint(values * 86_400_000).astype("m8[ms]")
+        return np.asarray(np.datetime64("1899-12-30") + since)
     if (values % 1).any() or np.abs(values).max() >= 2.0**63:
         return values
     whole = values.astype(np.int64)
     if np.abs(whole).max() >= 2**53:  # floats would round nanoseconds since 1970
         exact = table.each(f"try_cast(c{column} AS BIGINT)")
         return values if np.ma.is_masked(exact) else np.asarray(exact)
-    if whole.min() >= 1900_01_01 and whole.max() <= 2099_12_31:
-        distinct, codes = np.unique(whole, return_inverse=True)
-        days = [_day(day // 10_000, day // 100 % 100, day % 100) for day in distinct.tolist()]
-        if _UNREAD not in days:
-            return np.array(days, "M8[D]")[codes].astype("M8[us]")
     return whole
 
 
@@ -99,9 +130,8 @@ def _iso_times(table: Table, cell: str, first: str) -> Array | None:
     return None
 
 
-def _spelled_times(table: Table, column: int) -> Array:
+def _spelled_times(table: Table, column: int, text: str) -> Array:
     """Dates and clock times repeat, so each distinct one is read once."""
-    text = f"c{column}::VARCHAR"
     colon = f"strpos({text}, ':')"
     cut = f"CASE WHEN {colon} > 0 THEN greatest({colon} - 3, 0) ELSE length({text}) END"
     dates, date_codes = distinct_texts(table, f"left({text}, {cut})")
@@ -125,11 +155,14 @@ def _spelled_times(table: Table, column: int) -> Array:
 
 def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray:
     """Days since 1970 of each distinct date."""
-    fields = [_fields(date) for date in dates]
+    spaced = list(map(_spaced, dates))
     # Spreadsheets write 02-Jan-24 with the day first.
-    usual = ["dmy"] if any(field in _MONTHS for field in fields[codes[0]]) else ORDERS
+    usual = ["dmy"] if re.search("[a-z]", spaced[codes[0]]) else ORDERS
     orders = [table.options.dates] if table.options.dates else usual
-    readings = [np.array([_read_date(each, order) for each in fields]) for order in orders]
+    readings = table.database.arrays(
+        f"SELECT {', '.join(map(_reading, orders))} FROM (SELECT unnest(string_split("
+        f"{quote(','.join(spaced))}, ',')) AS date)"
+    )
 
     def refuse(wrong: Array, problem: Callable[[int], str]) -> None:
         if wrong.any():
@@ -145,7 +178,7 @@ def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray
         )
         best = min(readings, key=lambda days: np.count_nonzero((days == _UNREAD)[codes]))
         refuse(best == _UNREAD, lambda _: "has its day and month in another order than other rows")
-    days = fitting[0]
+    days: IntArray = fitting[0]
     for other in fitting[1:]:
         refuse(
             days != other,
@@ -155,48 +188,30 @@ def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray
             ),
         )
     if np.ptp(days) > 50 * 365:
-        is_short = np.array(
-            [all(len(field) != 4 or field.isalpha() for field in f) for f in fields]
-        )
+        is_short = np.array([not re.search(r"\d{4}", date) for date in spaced])
         refuse(is_short, lambda _: "leaves its century in doubt; write years with four digits")
     return days
 
 
-def _fields(date: str) -> list[str]:
+def _spaced(date: str) -> str:
+    """The day, month and year alone, with a space for each separator."""
     text = _WEEKDAY.sub("", unicodedata.normalize("NFKC", date).strip().lower())
-    text = re.sub(r"(?<=\d)(st|nd|rd|th|t$)|[年月日]", " ", text)
-    if re.fullmatch(r"(19|20)\d{6} ?", text):
-        return [text[:4], text[4:6], text[6:8]]
-    return re.findall(r"\d+|[^\d\s/.,-]+", text)
+    text = re.sub(r"(?<=\d)(st|nd|rd|th|t$)|[年月日]|(?<=sep)t\b", " ", text)
+    text = " ".join(re.findall(r"\d+|[^\d\s/.,-]+", text))
+    return text.zfill(8) if len(text) == 7 and text.isdecimal() else text
 
 
-def _read_date(fields: list[str], order: str) -> int:
-    """A year of four digits that comes first, or a month's name, overrides the order."""
-    if not all((field.isdecimal() and len(field) <= 4) or field in _MONTHS for field in fields):
-        return _UNREAD
-    is_year = [field.isdecimal() and len(field) == 4 for field in fields]
-    if len(fields) == 2 and any(is_year):  # a month stands for its first day
-        fields, order = [*(fields if is_year[0] else fields[::-1]), "1"], "ymd"
-    elif len(fields) != 3:
-        return _UNREAD
-    elif is_year[0]:
-        order = "ymd"
-    elif fields[0] in _MONTHS:
-        order = "mdy"
-    elif fields[1] in _MONTHS and (order == "mdy" or is_year[2]):
-        order = "dmy"
-    year, month, day = (fields[order.index(letter)] for letter in "ymd")
-    if not (year.isdecimal() and day.isdecimal() and len(year) in (2, 4) and len(day) <= 2):
-        return _UNREAD
-    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
-    return _day(century + int(year), _MONTHS.get(month) or int(month), int(day))
-
-
-def _day(year: int, month: int, day: int) -> int:
-    try:
-        return datetime.date(year, month, day).toordinal() - _EPOCH
-    except ValueError:
-        return _UNREAD
+def _reading(order: str) -> str:
+    """SQL for the day of ``date``. Unguarded, strptime would take 24 for a year of four digits."""
+    attempts = []
+    for form in f"{_FORMATS['']},{_FORMATS[order]}".split(","):
+        shape = re.sub("%.", lambda field: _SHAPES[field[0]], form)
+        shape = shape if " " in form else shape.replace("?", "")
+        attempts.append(
+            f"CASE WHEN regexp_full_match(date, '{shape}') "
+            f"THEN try_strptime(date, ['{form}', '{form.replace('%b', '%B')}']) END"
+        )
+    return f"coalesce(coalesce({', '.join(attempts)})::DATE - DATE '1970-01-01', {_UNREAD})"
 
 
 def _clock(text: str) -> tuple[int, bool]:

@@ -77,6 +77,7 @@ def write_table(
     else:
         separator = _separator(table, extension)
         header = io.StringIO()
+        header.write("\ufeff" * (table.needs_mark and path != "-"))
         csv.writer(header, delimiter=separator, lineterminator="\n").writerow(map(_name, names))
         settings = (
             f"FORMAT csv, DELIMITER {quote(separator)}, HEADER false, "
