@@ -33,7 +33,7 @@ typedef struct {
     const double *values, *emissions;
     double *lattice;
     double *in, *next; /* row * emission for each stream: this step's and the next one's */
-    ptrdiff_t at[STREAMS];
+    ptrdiff_t *at;     /* an array here would hide the constants above from clang */
     vec floor, lowest;
 } cursor;
 
@@ -123,6 +123,7 @@ CM_INLINE void advance_as(semiring ring, int count, int dense, ptrdiff_t n_state
     const tiles *matrix = &w->matrix[sweep->direction];
     ptrdiff_t padded = pad_to_lanes(n_states), step = step_of(sweep->direction);
     unsigned phase = sweep->phase;
+    ptrdiff_t at[STREAMS];
     cursor c = {ring,
                 count,
                 n_states,
@@ -132,7 +133,7 @@ CM_INLINE void advance_as(semiring ring, int count, int dense, ptrdiff_t n_state
                 w->lattice[sweep->direction],
                 w->scratch,
                 w->scratch + STREAMS * padded,
-                {0},
+                at,
                 v_set(sweep->floor),
                 v_set(sweep->lowest)};
     CM_UNROLL
