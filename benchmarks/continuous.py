@@ -173,9 +173,27 @@ def without_peers():
             harness.print_row(name, 1e9 * harness.best_time(call) / rows, {})
 
 
+def many_states(n, size=12_000):
+    if not harness.selected(name := f"panel fit, {n} states, {size:,} distinct waits"):
+        return
+    random, chain = np.random.default_rng(0), CTMC.from_rates(birth_death(n))
+    waits = random.uniform(0.1, 3, (n, size // n))
+    reached = np.array([chain.transient(state, waits[state]) for state in range(n)])
+    after = (reached.cumsum(axis=2) < random.random((*waits.shape, 1))).sum(axis=2)
+    table = {
+        "id": np.arange(size).repeat(2),
+        "time": np.c_[np.zeros(size), waits.ravel()].ravel(),
+        "state": np.c_[np.arange(n).repeat(size // n), after.ravel()].ravel(),
+    }
+    options = {"id": "id", "time": "time", "state": "state", "allowed": chain.generator}
+    cost = harness.best_time(lambda: CTMC.from_panel(table, **options, n_jobs=1))
+    harness.print_row(name, 1e3 * cost, {}, None, "ms")
+
+
 if __name__ == "__main__":
     harness.print_header("Continuous time")
     transient()
     matrices()
     published_fits()
     without_peers()
+    many_states(40)

@@ -12,6 +12,8 @@
 
 /* The most that (largest exit rate) x (time) may be in uniformize, which takes as many steps. */
 #define CM_CTMC_MAX_STEPS 1e10
+/* The same in panel_carry, whose first Poisson weight must not underflow. */
+#define CM_CTMC_LONGEST_CARRY 600.0
 
 /* Pairs of consecutive observations. The kernel trusts every index to be in range. */
 typedef struct {
@@ -64,6 +66,15 @@ typedef struct cm_ctmc_kernels {
      * left out, with an entry of -1. Returns CM_OK or CM_BAD_ARGUMENT. */
     int (*panel_entries)(const cm_ctmc_panel *panel, const double *rates, double longest,
                          double *workspace, double *entries, double *gradient);
+
+    /* For a panel with one pair an origin, each beginning at a row of `starts` (n_origins x n) that
+     * sums to at most 1. If `gradient` is NULL, `vectors` receives start P(t), with densities at
+     * the exact states. Otherwise each of its rows, end, becomes P(t) end, and the derivative of
+     * start P(t) end is added to `gradient`. A series stops at a weight below its tolerance.
+     * Returns CM_OK, or CM_BAD_ARGUMENT, also if a pair exceeds `longest`. */
+    int (*panel_carry)(const cm_ctmc_panel *panel, const double *rates, double longest,
+                       const double *starts, const double *tolerances, double *workspace,
+                       double *vectors, double *gradient);
 } cm_ctmc_kernels;
 
 #endif

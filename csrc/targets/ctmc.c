@@ -6,5 +6,5 @@
 
 const cm_ctmc_kernels CM_TARGETED(cm_ctmc) = {
     uniformize_workspace, uniformize,      matrices_workspace, transition_matrices,
-    transition_gradient,  panel_workspace, panel_entries,
+    transition_gradient,  panel_workspace, panel_entries,      panel_carry,
 };

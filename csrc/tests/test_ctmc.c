@@ -109,6 +109,19 @@ static void check_panel(const cm_ctmc_kernels *kernels) {
     for (int i = 1; i < JUMPS; i++) gradient[0] += gradient[i];
     expect(close_to(gradient[0], slope), "panel gradient", N);
     free(workspace);
+
+    double starts[JUMPS * N] = {0}, tolerances[JUMPS] = {0}, out[JUMPS * N];
+    for (int i = 0; i < JUMPS * N; i++) starts[i] = i % N == 0;
+    panel.bounds = indptr;
+    workspace = doubles(kernels->panel_workspace(N, JUMPS, N));
+    kernels->panel_carry(&panel, rates, N, starts, tolerances, workspace, out, NULL);
+    for (int i = 0; i < JUMPS * N; i++)
+        expect(close_to(out[i], poisson(i % N - is_exact[i % N], waits[i / N])), "carry", N);
+    for (int i = 0; i < JUMPS * N; i++) out[i] = i % N == 3;
+    kernels->panel_carry(&panel, rates, N, starts, tolerances, workspace, out, gradient);
+    for (int w = 0; w < JUMPS; w++)
+        expect(close_to(out[w * N], poisson(3, waits[w])), "carry back", N);
+    free(workspace);
 }
 
 static int always(void) { return 1; }

@@ -7,7 +7,8 @@ from scipy import linalg, stats
 
 from cmarkov import CTMC
 from cmarkov._native import ctmc as native
-from cmarkov.ctmc import pairs
+from cmarkov.ctmc import pairs, runs
+from cmarkov.ctmc.censoring import CensoredLikelihood
 from cmarkov.ctmc.history import History
 from cmarkov.ctmc.transitions import Transitions
 
@@ -88,3 +89,36 @@ def test_many_states_and_waits_are_fitted_without_a_matrix_for_each_wait(monkeyp
     found = fit.estimates.rates()
     assert fit.estimates.converged
     assert ((found.lower < rates) & (rates < found.upper))[rates > 0].mean() > 0.88
+
+
+@pytest.mark.parametrize(
+    ("n", "scale", "carried"), [(3, 1, True), (14, 9, True), (25, 0.01, True), (5, 1e4, False)]
+)
+def test_censored_runs_by_vectors_equal_those_by_matrices(n, scale, carried, monkeypatch):
+    monkeypatch.setattr(runs, "_CHUNK_NANOSECONDS", 1)
+    random = np.random.default_rng(n)
+    mask = np.eye(n, k=1) + np.eye(n, k=-1)
+    mask[-1] = 0
+    transitions = Transitions.from_keys(n, np.flatnonzero(mask))
+    is_exact = np.arange(n) == n - 1
+    meanings = np.vstack([np.eye(n, dtype=bool), ~is_exact, np.arange(n) < 2])
+    sequences = [
+        [random.choice([0, 1, n]), *random.integers(n, n + 2, length), random.integers(n + 2)]
+        for length in random.integers(0, 5, 30)
+    ]
+    codes = np.concatenate(sequences)
+    starts = np.delete(np.arange(len(codes)), np.cumsum([len(own) for own in sequences]) - 1)
+    waits, pattern = 10 ** random.uniform(-3, 1, len(starts)), random.integers(4, size=len(starts))
+    history = History(None, None, starts, starts + 1, codes[starts], codes[starts + 1], waits)
+    rates = scale * random.uniform(0.1, 2, (5, transitions.size))
+    rates[:, -1] /= scale
+
+    def build(cost):
+        monkeypatch.setattr(runs, "_MATRIX_NANOSECONDS", cost)
+        return CensoredLikelihood(history, pattern, transitions, is_exact, meanings, 2)
+
+    vectors, matrices = build(1e9), build(0)
+    assert (vectors._runs.evaluate(rates) is not None) == carried
+    assert matrices._runs.evaluate(rates) is None
+    assert vectors(rates)[0] == pytest.approx(matrices(rates)[0], rel=1e-12)
+    assert_allclose(vectors(rates)[1], matrices(rates)[1], rtol=1e-9, atol=1e-11)

@@ -19,6 +19,7 @@ typedef struct {
     double *jumps, *by_jump, *stay;    /* R and the derivative by it, a vector for each entry */
     double *powers, *by_power;
     double *weights, *reciprocals;
+    double *vectors; /* of panel_carry */
     double rates[W];
 } lanes;
 
@@ -29,7 +30,7 @@ static int64_t most_powers(double mean) { return (int64_t)(mean + 40 * sqrt(mean
 static int64_t power_vectors(int64_t n) { return n | 1; }
 
 static int64_t panel_workspace(int64_t n, int64_t n_jumps, double longest) {
-    return 8 * (2 * n_jumps + n + 1) + most_powers(longest) * (2 * 8 * power_vectors(n) + 2);
+    return 8 * (2 * n_jumps + 2 * n + 1) + most_powers(longest) * (2 * 8 * power_vectors(n) + 2);
 }
 
 /* Writes R and R^0 for `count` origins. Returns 0 if a rate is invalid. */
@@ -144,18 +145,34 @@ static void step_back(lanes *l) {
     }
 }
 
-static int panel_entries(const cm_ctmc_panel *p, const double *rates, double longest,
-                         double *workspace, double *entries, double *gradient) {
-    if (p->n < 1 || !(longest >= 0 && longest <= CM_CTMC_MAX_STEPS)) return CM_BAD_ARGUMENT;
+static lanes lay_out_lanes(const cm_ctmc_panel *p, double longest, double *workspace) {
     int64_t n_jumps = p->indptr[p->n];
     lanes l = {.panel = p, .stride = power_vectors(p->n) * W, .capacity = most_powers(longest)};
     l.jumps = aligned(workspace);
     l.by_jump = l.jumps + n_jumps * W;
     l.stay = l.by_jump + n_jumps * W;
-    l.powers = l.stay + p->n * W;
+    l.vectors = l.stay + p->n * W;
+    l.powers = l.vectors + p->n * W;
     l.by_power = l.powers + l.capacity * l.stride;
     l.weights = l.by_power + l.capacity * l.stride;
     l.reciprocals = l.weights + l.capacity;
+    return l;
+}
+
+static void add_gradient(int64_t first, int count, lanes *l, double *gradient) {
+    int64_t n_jumps = l->panel->indptr[l->panel->n];
+    step_back(l);
+    for (int lane = 0; lane < count; lane++) {
+        double *own = gradient + l->panel->patterns[first + lane] * n_jumps;
+        double scale = 1 / l->rates[lane];
+        for (int64_t e = 0; e < n_jumps; e++) own[e] += l->by_jump[e * W + lane] * scale;
+    }
+}
+
+static int panel_entries(const cm_ctmc_panel *p, const double *rates, double longest,
+                         double *workspace, double *entries, double *gradient) {
+    if (p->n < 1 || !(longest >= 0 && longest <= CM_CTMC_MAX_STEPS)) return CM_BAD_ARGUMENT;
+    lanes l = lay_out_lanes(p, longest, workspace);
     for (int64_t first = 0; first < p->n_origins; first += W) {
         int count = p->n_origins - first < W ? (int)(p->n_origins - first) : W;
         if (!load_origins(first, count, rates, &l)) return CM_BAD_ARGUMENT;
@@ -170,12 +187,62 @@ static int panel_entries(const cm_ctmc_panel *p, const double *rates, double lon
                 entries[w] = timed ? rate * entry : entry;
             }
         }
-        step_back(&l);
+        add_gradient(first, count, &l, gradient);
         restore_subnormals(float_mode);
-        for (int lane = 0; lane < count; lane++) {
-            double *own = gradient + p->patterns[first + lane] * n_jumps, scale = 1 / l.rates[lane];
-            for (int64_t e = 0; e < n_jumps; e++) own[e] += l.by_jump[e * W + lane] * scale;
+    }
+    return CM_OK;
+}
+
+/* Adds up the series in l->vectors or, backwards, spreads those ends over by_power. */
+static void sum_vectors(vec mean, vec weight, vec tolerance, int backwards, lanes *l) {
+    const int64_t n = l->panel->n;
+    const uint8_t *is_exact = l->panel->is_exact;
+    double *vectors = l->vectors;
+    vec flow = v_zero();
+    for (ptrdiff_t k = 0;; k++) {
+        double *power = (backwards ? l->by_power : l->powers) + k * l->stride;
+        for (int64_t i = 0; i < n; i++) {
+            vec own = is_exact[i] ? flow : weight, kept = v_load(vectors + i * W);
+            if (backwards)
+                v_store(power + i * W, v_mul(own, kept));
+            else
+                v_store(vectors + i * W, v_fma(own, v_load(power + i * W), kept));
         }
+        if ((double)k > v_hmax(mean) && !m_bits(v_lt(tolerance, weight))) return;
+        if (l->known == l->capacity) return;
+        add_power(l);
+        flow = v_mul(weight, v_load(l->rates));
+        weight = v_mul(weight, v_mul(mean, v_set(l->reciprocals[k + 1])));
+    }
+}
+
+static int panel_carry(const cm_ctmc_panel *p, const double *rates, double longest,
+                       const double *starts, const double *tolerances, double *workspace,
+                       double *vectors, double *gradient) {
+    if (p->n < 1 || !(longest >= 0 && longest <= CM_CTMC_LONGEST_CARRY)) return CM_BAD_ARGUMENT;
+    lanes l = lay_out_lanes(p, longest, workspace);
+    for (int64_t first = 0, n = p->n; first < p->n_origins; first += W) {
+        int count = p->n_origins - first < W ? (int)(p->n_origins - first) : W;
+        if (!load_origins(first, count, rates, &l)) return CM_BAD_ARGUMENT;
+        double means[W], weights[W], enough[W];
+        for (int lane = 0; lane < W; lane++) {
+            int64_t origin = first + (lane < count ? lane : 0);
+            means[lane] = l.rates[lane] * p->waits[origin];
+            if (!(means[lane] >= 0 && means[lane] <= longest)) return CM_BAD_ARGUMENT;
+            weights[lane] = exp(-means[lane]);
+            enough[lane] = tolerances[origin] + NEGLIGIBLE_WEIGHT;
+            for (int64_t i = 0; i < n; i++) {
+                l.powers[i * W + lane] = starts[origin * n + i];
+                l.vectors[i * W + lane] = gradient ? vectors[origin * n + i] : 0;
+            }
+        }
+        unsigned float_mode = flush_subnormals();
+        sum_vectors(v_load(means), v_load(weights), v_load(enough), gradient != NULL, &l);
+        if (gradient) add_gradient(first, count, &l, gradient);
+        restore_subnormals(float_mode);
+        const double *found = gradient ? l.by_power : l.vectors;
+        for (int lane = 0; lane < count; lane++)
+            for (int64_t i = 0; i < n; i++) vectors[(first + lane) * n + i] = found[i * W + lane];
     }
     return CM_OK;
 }

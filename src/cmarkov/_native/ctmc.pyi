@@ -1,6 +1,7 @@
 from cmarkov._typing import Array, FloatArray, IntArray
 
 MAX_STEPS: float
+LONGEST_CARRY: float
 
 def uniformize(
     indptr: IntArray | None,
@@ -33,6 +34,7 @@ class Panel:
         indptr: IntArray,
         indices: IntArray,
         is_exact: Array,
+        n_patterns: int,
         patterns: IntArray,
         sources: IntArray,
         bounds: IntArray,
@@ -42,6 +44,15 @@ class Panel:
     ) -> None: ...
     def entries(
         self, rates: FloatArray, longest: float, entries: FloatArray, gradient: FloatArray
+    ) -> None: ...
+    def carry(
+        self,
+        rates: FloatArray,
+        longest: float,
+        starts: FloatArray,
+        tolerances: FloatArray,
+        vectors: FloatArray,
+        gradient: FloatArray | None,
     ) -> None: ...
 
 class Simulation:

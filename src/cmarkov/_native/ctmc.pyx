@@ -15,7 +15,7 @@ cdef extern from "Python.h":
     int PyErr_CheckSignals()
 
 cdef extern from "ctmc.h" nogil:
-    const double CM_CTMC_MAX_STEPS
+    const double CM_CTMC_MAX_STEPS, CM_CTMC_LONGEST_CARRY
     ctypedef struct cm_ctmc_panel:
         int64_t n, n_origins
         const int64_t *indptr
@@ -45,6 +45,9 @@ cdef extern from "ctmc.h" nogil:
         int panel_entries(
             const cm_ctmc_panel *panel, const double *rates, double longest, double *workspace,
             double *entries, double *gradient) nogil
+        int panel_carry(
+            const cm_ctmc_panel *panel, const double *rates, double longest, const double *starts,
+            const double *tolerances, double *workspace, double *vectors, double *gradient) nogil
 
 cdef extern from "dispatch.h" nogil:
     ctypedef struct cm_kernels:
@@ -63,6 +66,7 @@ cdef extern from "ctmc/paths.h" nogil:
         int64_t *states)
 
 MAX_STEPS = CM_CTMC_MAX_STEPS
+LONGEST_CARRY = CM_CTMC_LONGEST_CARRY
 
 
 cdef inline const cm_ctmc_kernels *kernels() noexcept nogil:
@@ -279,6 +283,7 @@ cdef class Panel:
         const int64_t[::1] indptr,
         const int64_t[::1] indices,
         const uint8_t[::1] is_exact,
+        int64_t n_patterns,
         const int64_t[::1] patterns,
         const int64_t[::1] sources,
         const int64_t[::1] bounds,
@@ -287,10 +292,9 @@ cdef class Panel:
         const double[::1] counts,
     ):
         cdef int64_t n = is_exact.shape[0], n_origins = sources.shape[0]
-        self.n_jumps, self.n_pairs = indices.shape[0], targets.shape[0]
+        self.n_patterns, self.n_jumps, self.n_pairs = n_patterns, indices.shape[0], targets.shape[0]
         require(0 < n_origins == patterns.shape[0])
         require(self.n_pairs == waits.shape[0] == counts.shape[0])
-        self.n_patterns = patterns[n_origins - 1] + 1
         require_bounds(indptr, n, self.n_jumps)
         require_bounds(bounds, n_origins, self.n_pairs)
         require_below(patterns, self.n_patterns)
@@ -319,6 +323,34 @@ cdef class Panel:
         with nogil:
             status = kernels().panel_entries(
                 &self.panel, &rates[0, 0], longest, workspace, &entries[0], &gradient[0, 0])
+        PyMem_Free(workspace)
+        check_status(status)
+
+    def carry(
+        self,
+        const double[:, ::1] rates,
+        double longest,
+        const double[:, ::1] starts,
+        const double[::1] tolerances,
+        double[:, ::1] vectors,
+        double[:, ::1] gradient,
+    ):
+        """Writes start P(t) for each pair; or, given a gradient to add to, P(t) vector."""
+        cdef int status
+        cdef double *by_rate = NULL
+        require(rates.shape[0] == self.n_patterns and rates.shape[1] == self.n_jumps)
+        require(self.n_pairs == self.panel.n_origins and 0 <= longest <= CM_CTMC_LONGEST_CARRY)
+        require(self.n_pairs == starts.shape[0] == tolerances.shape[0] == vectors.shape[0])
+        require(self.panel.n == starts.shape[1] == vectors.shape[1])
+        if gradient is not None:
+            require(gradient.shape[0] == self.n_patterns and gradient.shape[1] == self.n_jumps)
+            by_rate = &gradient[0, 0]
+        cdef double *workspace = allocate(
+            kernels().panel_workspace(self.panel.n, self.n_jumps, longest))
+        with nogil:
+            status = kernels().panel_carry(
+                &self.panel, &rates[0, 0], longest, &starts[0, 0], &tolerances[0], workspace,
+                &vectors[0, 0], by_rate)
         PyMem_Free(workspace)
         check_status(status)
 

@@ -1,9 +1,12 @@
 """Panel data in which some observations only narrow the state down to a set."""
 
+from functools import cached_property
+
 import numpy as np
 
 from cmarkov._typing import BoolArray, FloatArray, IntArray
 from cmarkov.ctmc.history import History
+from cmarkov.ctmc.runs import Runs
 from cmarkov.ctmc.steps import NOT_ENTERED, Batches, Expectation, Steps, Timeline
 from cmarkov.ctmc.transitions import Transitions
 from cmarkov.inference import ImpossibleSequenceError
@@ -40,9 +43,17 @@ class CensoredLikelihood:
         self._log_emissions = np.where(meanings[:, ~is_exact], 0.0, -np.inf)
         self._start = np.ones(np.count_nonzero(~is_exact))
         self._constant = -float(np.log(meanings.sum(axis=1))[codes[timeline.bounds[:-1]]].sum())
-        self._batches = Batches(transitions, is_exact, timeline, n_jobs)
+        self._batching = transitions, is_exact, timeline, n_jobs
+        self._runs = Runs(transitions, is_exact, timeline, meanings[codes], n_jobs)
+
+    @cached_property
+    def _batches(self) -> Batches:
+        return Batches(*self._batching)
 
     def _evaluate(self, rates: FloatArray) -> tuple[float, FloatArray]:
+        if (carried := self._runs.evaluate(rates)) is not None:
+            return self._constant + carried[0], carried[1]
+
         def expect(steps: Steps) -> Expectation:
             log_emissions = self._log_emissions.take(self._codes[steps.rows], axis=0)
             return steps.expect(rates, self._start, log_emissions)

@@ -18,7 +18,7 @@ from cmarkov.ctmc.intervals import Intervals, distinct_intervals, matrices_per_c
 from cmarkov.ctmc.transitions import Transitions
 
 # Below this, P(t) loses its relative accuracy.
-_LEAST_PROBABILITY = 1e-280
+LEAST_PROBABILITY = 1e-280
 # States x powers that all threads may hold together, at 128 bytes each; one may hold half.
 _MAX_POWER_ENTRIES = 2**23
 _CHUNK_NANOSECONDS = 1e6
@@ -52,12 +52,11 @@ class _SeriesChunk:
     ) -> None:
         patterns, before, after, waits, counts = pairs.only(own)
         self._own, self._patterns = own, slice(patterns[0], patterns[-1] + 1)
-        n, sources, targets = transitions
-        bounds = _run_bounds(patterns * n + before)
+        bounds = _run_bounds(patterns * transitions.n + before)
         self._panel = native.Panel(
-            np.searchsorted(sources, np.arange(n + 1)),
-            np.ascontiguousarray(targets),
+            *transitions.compressed(),
             is_exact.view(np.uint8),
+            patterns[-1] - patterns[0] + 1,
             patterns[bounds[:-1]] - patterns[0],
             before[bounds[:-1]],
             bounds,
@@ -101,7 +100,7 @@ class _MatrixChunk:
         reached, hazards = matrices.take(self._timed_cells), generators.take(self._timed_rates)
         entries[self._timed] = np.einsum("ij,ij->i", reached, hazards)
 
-        weights = self._counts / np.maximum(entries, _LEAST_PROBABILITY)
+        weights = self._counts / np.maximum(entries, LEAST_PROBABILITY)
         of_timed = weights[self._timed, None]
         by_matrix = matrices  # its memory is free again
         by_matrix.fill(0)
@@ -185,12 +184,12 @@ class PairLikelihood:
 
     def __call__(self, rates: FloatArray) -> tuple[float, FloatArray]:
         entries, by_rate = self._evaluate(rates)
-        return float(self._pairs.counts @ np.log(np.maximum(entries, _LEAST_PROBABILITY))), by_rate
+        return float(self._pairs.counts @ np.log(np.maximum(entries, LEAST_PROBABILITY))), by_rate
 
     def require_possible(self, rates: FloatArray) -> None:
         """Refuse a pair too improbable for the likelihood to have counted it rightly."""
         self._history.refuse(
-            (self._evaluate(rates)[0] <= _LEAST_PROBABILITY)[self._of_row],
+            (self._evaluate(rates)[0] <= LEAST_PROBABILITY)[self._of_row],
             "has a probability below 1e-280 at the rates of the other rows; check its time",
         )
 

@@ -36,6 +36,11 @@ class Transitions(NamedTuple):
     def size(self) -> int:
         return len(self.sources)
 
+    def compressed(self) -> tuple[IntArray, IntArray]:
+        """Where each source's jumps start, and their targets."""
+        starts = np.searchsorted(self.sources, np.arange(self.n + 1))
+        return starts, np.ascontiguousarray(self.targets)
+
     def generators(self, rates: FloatArray) -> FloatArray:
         """One dense generator for each row of rates. The kernels never read the diagonal."""
         generators = np.zeros((len(rates), self.n, self.n))
