@@ -172,6 +172,14 @@ def test_dates(column, cells, options, expected):
     assert_array_equal(column(read_times, cells, **options), np.array(expected, "M8[ns]"))
 
 
+def test_dates_that_many_rows_share(column):
+    cells = ["13.1.2024 9:05", "2.1.2024", "13.1.2024 11:30 PM"]
+    expected = np.array(["2024-01-13T09:05", "2024-01-02T00:00", "2024-01-13T23:30"] * 200, "M8[m]")
+    assert_array_equal(column(read_times, cells * 200), expected)
+    with pytest.raises(ValueError, match=r"line 602.*the empty cell is not a date"):
+        column(read_times, [*cells * 200, ""])
+
+
 @pytest.mark.parametrize(
     ("times", "options"),
     [
@@ -199,6 +207,7 @@ def test_nanoseconds_as_integers_are_exact(column):
         (["2024-01-02", "2024-02-30"], r"line 3.*'2024-02-30' is not a date"),
         (["20240130", "20240230"], r"line 3.*'20240230' is not a date"),
         (["20240130", "20240131", "20241301"], r"line 4.*'20241301' is not a date"),
+        (["13/01/2024", "14/01/0000"], r"line 3.*is not a date"),
         (["01022024", "02022024"], r"line 2.* may mean"),
         (["2024-01-02", ""], r"line 3.*the empty cell is not a date"),
         (["2024-01-02", "45293"], r"line 3.*is not a date"),

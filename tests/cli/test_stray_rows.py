@@ -53,3 +53,10 @@ def test_totals_elsewhere(run, write, content, line):
 )
 def test_rows_that_are_data(run, write, content):
     assert run.json("fit -n 1", write(content), "-c", "x")["n_rows"] == content.count("\n") - 1
+
+
+def test_labels_that_are_read_may_look_like_summaries(run, write):
+    write("user,t,s\nann,1,a\nann,2,b\nMax,1,a\n")
+    assert run.json("chain t.csv --id user --state s")["n_sequences"] == 2
+    write("s,price\nhome,1\nhome,2\nadd to cart,\n")
+    assert run.json("chain t.csv --state s")["n_rows"] == 3

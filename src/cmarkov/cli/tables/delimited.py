@@ -79,6 +79,7 @@ class DelimitedTable(Table):
             ) from None
 
     def _sniff(self, head: str) -> str:
+        """The separator alone: left to find the header, DuckDB skips ragged rows as titles."""
         with open(self.database.path("head.csv"), "w", encoding="utf-8", newline="") as sample:
             sample.write("\n".join(head[: 1 << 16].split("\n")[:_SNIFFED_LINES]))
         try:
@@ -120,6 +121,8 @@ class DelimitedTable(Table):
             sizes = [len(cell.encode()) for cell in self._header.cells]
             sized = " AND ".join(f"strlen(c{at}) = {sizes[at]}" for at in range(1, len(sizes))[:3])
             fault = (
+                f"WHEN c0 >= '!' AND c{width - 1} IS NOT NULL AND c{width} IS NULL "
+                f"AND strlen(c1) <> {sizes[1]} THEN 0 "  # nearly every row, settled at once
                 f"WHEN c0 < '!' AND {self._is_blank(everything)} THEN {_BLANK} "
                 f"WHEN c{width - 1} IS NULL THEN {_SHORT} "
                 f"WHEN c{width} IS NOT NULL AND NOT {self._is_blank(beyond)} THEN {_LONG} "
@@ -127,7 +130,7 @@ class DelimitedTable(Table):
             )
         schema = ", ".join(f"c{at}: 'VARCHAR'" for at in range(n_cells))
         query = (
-            f"CREATE TABLE cells AS SELECT {', '.join(f'c{at}' for at in columns)}, "
+            f"CREATE TEMP TABLE cells AS SELECT {', '.join(f'c{at}' for at in columns)}, "
             f"(CASE {fault} ELSE 0 END)::TINYINT AS fault "
             f"FROM read_csv({self.database.source('rows.csv')}, auto_detect=false, header=false, "
             f"skip=1, delim={quote(self._delimiter)}, quote='\"', escape='\"', new_line='\\n', "
@@ -212,7 +215,7 @@ class DelimitedTable(Table):
         )
         if (unit := unit_in(head, used, self.options.missing)) is not None:
             raise ValueError(
-                f"{self.name}, {self.places([0])[0]}: {unit!r:.40} looks like a unit, not data; "
+                f"{self.name}, {self.places([0])[0]}: {unit!r:.40} looks like a unit; "
                 + SUMMARY_ADVICE
             )
         for summary in summaries(head, tail, used):

@@ -11,9 +11,11 @@ import numpy as np
 
 from cmarkov._typing import Array, IntArray
 from cmarkov.chain.labels import MISSING, encode_labels
+from cmarkov.cli.tables.database import quote
 from cmarkov.cli.tables.header import LOOKS_NUMERIC, fold
 from cmarkov.cli.tables.table import MISSING_NUMBERS, Table
 
+_FEW_LABELS = 6  # up to here, comparing is quicker than hashing
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))[.,]0{1,2}|-?[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}")
 _EMPTY_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)[.,]00?")
@@ -44,7 +46,12 @@ def distinct_texts(table: Table, expression: str) -> tuple[list[str], Array]:
     database.run("DROP TYPE IF EXISTS label")
     database.run(f"CREATE TYPE label AS ENUM (SELECT DISTINCT {text} FROM cells)")
     texts = database.rows("SELECT enum_range(NULL::label)")[0][0]
-    return texts, table.each(f"enum_code({text}::label)")
+    # CASE would work out a longer expression again for each label.
+    if len(texts) > _FEW_LABELS or not expression.isidentifier() or "\0" in "".join(texts):
+        return texts, table.each(f"enum_code({text}::label)")
+    cases = " ".join(f"WHEN {quote(each)} THEN {at}::UTINYINT" for at, each in enumerate(texts))
+    null = texts.index("") if "" in texts else 0
+    return texts, table.each(f"CASE {expression}::VARCHAR {cases} ELSE {null}::UTINYINT END")
 
 
 def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels:
@@ -84,7 +91,7 @@ def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels
     if len(table.names) == 1 and texts.count(name := table.names[0]):
         table.note(f"{name!r} is read as a label too; delete those rows if they repeat the header")
     labels, renumbered = encode_labels(values)
-    found = Labels(labels, renumbered[codes])
+    found = Labels(labels, renumbered.take(codes))
     if not allow_missing and renumbered.min() == MISSING:
         table.refuse(column, found.first_row(MISSING), "is a missing value, but one is needed here")
     return found

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from cmarkov._typing import Array
-from cmarkov.chain.events import Events, read_events
+from cmarkov.chain.events import Events, _sort
+from cmarkov.chain.times import read_times as check_times
 from cmarkov.cli.tables.labels import read_labels
 from cmarkov.cli.tables.table import Table
 from cmarkov.cli.tables.times import read_times
@@ -25,34 +26,30 @@ class Sequences:
         lengths: the rows of each.
         rows: each sorted row's position in the table.
         times: each sorted row's time, or None.
-        events: the library's view of the order, if there is an id or a time.
+        events: the library's view of the order, if there is a time.
     """
 
     def __init__(self, table: Table) -> None:
         self.table, id, time = table, table.options.id, table.options.time
         self.ids: list[Any] = [None]
-        self.lengths, self.rows = np.array([table.n_rows]), np.arange(table.n_rows)
+        size = table.n_rows
+        owners = np.zeros(size, np.int64)
+        if id is not None:
+            self.ids, owners = read_labels(table, table.column(id), allow_missing=False)
+        self.lengths = np.bincount(owners)
         self.times: Array | None = None
         self.events: Events | None = None
-        columns: dict[str, Array] = {}
-        if id is not None:
-            self.ids, columns["id"] = read_labels(table, table.column(id), allow_missing=False)
-        if time is not None:
-            columns["time"] = read_times(table, table.column(time))
-        if not columns:
+        # The ids are numbered already, so read_events would do that work again.
+        if time is None:
+            self.rows = _sort(owners, np.zeros(size, np.int8), stable=True)
             return
-        self.events = events = read_events(
-            {**columns, "state": np.zeros(table.n_rows, np.int8)},
-            id=id and "id",
-            time=time and "time",
-            state="state",
-            ties="keep",
-        )
-        self.lengths, self.rows = events.lengths, events.rows
-        if time is not None:
-            self.times = events.stamps
-            if getattr(table.options, "ties", None) != "keep":
-                self._refuse_ties(events.stamps, hasattr(table.options, "ties"))
+        stamps = check_times(read_times(table, table.column(time)), time)
+        self.rows = rows = _sort(owners, stamps, stable=True)
+        self.times = stamps[rows]
+        offsets = np.r_[0, self.lengths.cumsum()]
+        self.events = Events(self.ids, offsets, [], rows, self.times, rows, {})
+        if getattr(table.options, "ties", None) != "keep":
+            self._refuse_ties(self.times, hasattr(table.options, "ties"))
 
     @property
     def is_dated(self) -> bool:

@@ -54,7 +54,7 @@ def _is_summary(rows: Rows, at: int, used: Sequence[int]) -> bool:
     twins = any(other[column] == row[column] for other in others)
     if twins and column in used:
         return False
-    if len(filled) == 1 and _SENTENCE.search(label):
+    if len(filled) == 1 and _SENTENCE.search(label) and (column not in used or ":" in label):
         usual = [other[column] for other in others if sum(map(bool, other)) > 1]
         return bool(usual) and not any(map(_SENTENCE.search, usual))
     has_hole = any(
@@ -66,6 +66,8 @@ def _is_summary(rows: Rows, at: int, used: Sequence[int]) -> bool:
     if _TOTAL.search(label):
         # A firm may be called Total, and then it has a run of rows.
         return sum(near[column:][:1] == [row[column]] for near in rows[max(at - 1, 0) : at + 2]) < 2
+    if column in used and not has_hole:  # a user called Max
+        return False
     return not twins and _STATISTIC.fullmatch(label) is not None
 
 

@@ -20,7 +20,7 @@ _FORMATS = {
     "dmy": "%d %m %Y,%d %m %y,%d%m%Y,%d %b %y",
     "mdy": "%m %d %Y,%m %d %y,%m%d%Y,%d %b %y",
 }
-_SHAPES = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]+"}
+_SHAPES = {"%Y": r"[1-9]\d{3}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]+"}
 _YEAR, _MONTH, _MONTH_DAY = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _STAMP = re.compile(rf"{_YEAR}{_MONTH}{_MONTH_DAY}[012]\d[0-5]\d([0-5]\d)?")
 #: Dates that are numbers too, whose order or gaps would be wrong if they were read as such.
@@ -132,10 +132,7 @@ def _iso_times(table: Table, cell: str, first: str) -> Array | None:
 
 def _spelled_times(table: Table, column: int, text: str) -> Array:
     """Dates and clock times repeat, so each distinct one is read once."""
-    colon = f"strpos({text}, ':')"
-    cut = f"CASE WHEN {colon} > 0 THEN greatest({colon} - 3, 0) ELSE length({text}) END"
-    dates, date_codes = distinct_texts(table, f"left({text}, {cut})")
-    clocks, clock_codes = distinct_texts(table, f"substr({text}, {cut} + 1)")
+    (dates, date_codes), (clocks, clock_codes) = _dates_and_clocks(table, text)
     days = _days(table, column, dates, date_codes)[date_codes]
     ticks, zoned = np.array([_clock(clock) for clock in clocks], np.int64).T
     if (ticks == _UNREAD).any():
@@ -151,6 +148,20 @@ def _spelled_times(table: Table, column: int, text: str) -> Array:
     if (ticks % 1000).any() and np.abs(days).max() < 2**63 // _DAY - 2:
         return np.asarray(days * _DAY + ticks[clock_codes]).view("M8[ns]")
     return np.asarray(days * (_DAY // 1000) + ticks[clock_codes] // 1000).view("M8[us]")
+
+
+def _dates_and_clocks(table: Table, text: str) -> list[tuple[list[str], Array]]:
+    """The distinct texts before and from the hour, and each row's position among them."""
+    colon = f"strpos({text}, ':')"
+    cut = f"CASE WHEN {colon} > 0 THEN greatest({colon} - 3, 0) ELSE length({text}) END"
+    n_distinct = table.database.rows(f"SELECT approx_count_distinct({text}) FROM cells")[0][0]
+    if n_distinct > table.n_rows // 50:
+        parts = f"left({text}, {cut})", f"substr({text}, {cut} + 1)"
+        return [distinct_texts(table, part) for part in parts]
+    # Many sequences share their times, and each is then cut once.
+    texts, codes = distinct_texts(table, text)
+    cuts = [(each, max(each.find(":") - 2, 0) if ":" in each else len(each)) for each in texts]
+    return [([each[:at] for each, at in cuts], codes), ([each[at:] for each, at in cuts], codes)]
 
 
 def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray:
