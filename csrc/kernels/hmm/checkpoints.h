@@ -34,7 +34,7 @@ static int guess_checkpoint(half *h, ptrdiff_t i, ptrdiff_t run_up, ptrdiff_t *n
     stream other = enter_segment(w, SCALED, direction, &part);
     other.remaining = run_up + REPAIR_STRIDE;
     unsigned mode = flush_subnormals();
-    *needed = repair(&again, other);
+    *needed = repair(&again, &other, 1);
     restore_subnormals(mode);
     return CM_OK;
 }

@@ -80,7 +80,7 @@ typedef struct {
     ptrdiff_t *missing;
     int has_precisions;
 
-    double *scratch, *per_state, *pair_rows, *checkpoints, *carry[2];
+    double *scratch, *per_state, *guessed, *pair_rows, *checkpoints, *carry[2];
     ptrdiff_t *cursors;
     int32_t *survivors;
     sums sums;

@@ -141,6 +141,7 @@ static void lay_out_worker(job *job, arena *a, worker *w) {
     w->per_row = take_doubles(a, rows);
     w->scratch = take_doubles(a, STREAMS * wide);
     w->per_state = take_doubles(a, wide);
+    w->guessed = take_doubles(a, STREAMS * job->padded);
     w->carry[0] = take_doubles(a, wide);
     w->carry[1] = take_doubles(a, wide);
     w->cursors = take(a, 3 * job->padded, sizeof(ptrdiff_t));

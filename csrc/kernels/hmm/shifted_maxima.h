@@ -72,10 +72,10 @@ static double offset_between(ptrdiff_t n_states, const double *row, const double
 }
 
 /* As `repair`, for rows that are right but for a constant. */
-static ptrdiff_t repair_maxima(sweep *sweep, stream part) {
+static ptrdiff_t repair_by_shift(sweep *sweep, stream part) {
     worker *w = sweep->worker;
     ptrdiff_t n_states = w->job->n_states, length = part.remaining;
-    double *guessed = w->per_state;
+    double *guessed = w->guessed;
     while (part.remaining) {
         double *end = w->lattice[FORWARD] + (part.row + REPAIR_STRIDE) * w->job->padded;
         copy_row(w->job, LOGS, end, guessed);
@@ -88,6 +88,12 @@ static ptrdiff_t repair_maxima(sweep *sweep, stream part) {
         break;
     }
     return length - part.remaining;
+}
+
+static ptrdiff_t repair_maxima(sweep *sweep, const stream *beginnings) {
+    ptrdiff_t repaired = 0;
+    for (int s = 1; s < STREAMS; s++) repaired += repair_by_shift(sweep, beginnings[s]);
+    return repaired;
 }
 
 /* A few plain steps show how fast the scores drift, and so how many rows will stay on their grid.
