@@ -37,9 +37,11 @@ def by_scipy(mask, rates, before, after, waits, pattern, exact):
     return total, gradient
 
 
-@pytest.mark.parametrize("longest", [4, 30, 1e4])
+@pytest.mark.parametrize(("longest", "to_share"), [(4, 1), (4, 4), (4, 99), (30, 99), (1e4, 99)])
 @pytest.mark.parametrize(("n", "groups"), [(2, 1), (4, 11), (13, 3)])
-def test_the_likelihood_and_its_gradient_match_scipy(n, groups, longest, monkeypatch):
+def test_the_likelihood_and_its_gradient_match_scipy(n, groups, longest, to_share, monkeypatch):
+    monkeypatch.setattr(pairs, "_STATES_TO_SHARE", 2)
+    monkeypatch.setattr(pairs, "_WAITS_TO_SHARE", to_share)
     monkeypatch.setattr(pairs, "_longest_series", lambda *_: longest)
     monkeypatch.setattr(pairs, "_CHUNK_NANOSECONDS", 1e3)
     random = np.random.default_rng(n)
@@ -60,8 +62,10 @@ def test_the_likelihood_and_its_gradient_match_scipy(n, groups, longest, monkeyp
 
 
 @pytest.mark.parametrize(("jumps", "wait"), [(20, 0.01), (150, 2.0), (0, 600.0), (3, 500.0)])
-def test_both_tails_of_the_series_keep_their_relative_accuracy(jumps, wait, monkeypatch):
-    monkeypatch.setattr(pairs, "_longest_series", lambda *_: 1e4)
+@pytest.mark.parametrize("longest", [1.5, 1e4])
+def test_both_tails_keep_their_relative_accuracy(jumps, wait, longest, monkeypatch):
+    monkeypatch.setattr(pairs, "_WAITS_TO_SHARE", 1)
+    monkeypatch.setattr(pairs, "_longest_series", lambda *_: longest)
     value, gradient = likelihood(np.eye(200, k=1), [0], [jumps], [wait])(np.ones((1, 199)))
     assert value == pytest.approx(stats.poisson.logpmf(jumps, wait), abs=1e-11)
     assert gradient.sum() == pytest.approx(jumps - wait, rel=1e-11)

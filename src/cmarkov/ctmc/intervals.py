@@ -7,6 +7,8 @@ from cmarkov._typing import FloatArray, IntArray
 from cmarkov.ctmc.transitions import Transitions
 
 MAX_FIT_STATES = 200
+LEAST_PROBABILITY = 1e-280  # below this, P(t) loses its relative accuracy
+TRUNCATION = 2.0**-53  # the share of a sum that its series may leave out
 
 
 def check_fit_states(n: int) -> None:

@@ -1,7 +1,7 @@
 """The likelihood of pairs of consecutive observations whose states are both known.
 
 A pair needs one entry of P(t), which a Poisson series gives cheaply. Only a wait that spans very
-many jumps is left to squaring, which forms the whole matrix.
+many jumps is left to squaring: of matrices that the waits share if they are many, or of its own.
 """
 
 from collections.abc import Iterator
@@ -14,14 +14,20 @@ from cmarkov._native import ctmc as native
 from cmarkov._threads import map_chunks, thread_count
 from cmarkov._typing import BoolArray, FloatArray, IntArray
 from cmarkov.ctmc.history import History
-from cmarkov.ctmc.intervals import Intervals, distinct_intervals, matrices_per_chunk
+from cmarkov.ctmc.intervals import (
+    LEAST_PROBABILITY,
+    Intervals,
+    distinct_intervals,
+    matrices_per_chunk,
+)
+from cmarkov.ctmc.stiff import stiff_entries
 from cmarkov.ctmc.transitions import Transitions
 
-# Below this, P(t) loses its relative accuracy.
-LEAST_PROBABILITY = 1e-280
 # States x powers that all threads may hold together, at 128 bytes each; one may hold half.
 _MAX_POWER_ENTRIES = 2**23
 _CHUNK_NANOSECONDS = 1e6
+_STATES_TO_SHARE, _WAITS_TO_SHARE = 8, 100
+_SHARED_ENTRIES = 2**20  # pairs x states of one chunk
 
 
 class _Pairs(NamedTuple):
@@ -112,6 +118,22 @@ class _MatrixChunk:
         return _Found(self._own, entries, self._intervals.patterns, gradients[:, sources, targets])
 
 
+class _StiffChunk(NamedTuple):
+    """Pairs of one pattern."""
+
+    pairs: _Pairs
+    own: IntArray
+    transitions: Transitions
+    is_exact: BoolArray
+
+    def evaluate(self, rates: FloatArray) -> _Found:
+        patterns, before, after, waits, counts = self.pairs.only(self.own)
+        entries, by_rate = stiff_entries(
+            self.transitions, self.is_exact, rates[patterns[:1]], before, after, waits, counts
+        )
+        return _Found(self.own, entries, patterns[:1], by_rate)
+
+
 class PairLikelihood:
     """Takes the rates of each covariate pattern, and gives the log-likelihood and its gradient."""
 
@@ -144,24 +166,29 @@ class PairLikelihood:
         )
         bounds = _run_bounds(pairs.patterns * n + pairs.before)
         per_power = 0.3 * (transitions.size + 2 * n)  # nanoseconds, for one origin
-        self._longest = _longest_series(n, per_power * (len(bounds) - 1), len(rows), len(patterns))
+        self._longest = _longest_series(n, per_power * (len(bounds) - 1), len(rows), patterns)
         cuts = _cut(bounds, 40 * per_power)
         self._series = [_SeriesChunk(pairs, slice(*own), transitions, is_exact) for own in cuts]
-        self._squared: tuple[IntArray, list[_MatrixChunk]] = np.empty(0, np.int64), []
+        self._squared: tuple[IntArray, list[_MatrixChunk | _StiffChunk]] = np.empty(0, np.int64), []
 
-    def _matrix_chunks(self, left: IntArray) -> list[_MatrixChunk]:
-        if not np.array_equal(left, self._squared[0]):
-            ranks = np.unique(self._interval[left], return_inverse=True)[1]
-            order = np.argsort(ranks, kind="stable")
-            bounds = _run_bounds(ranks[order] // matrices_per_chunk(self._transitions.n))
-            self._squared = (
-                left,
-                [
-                    _MatrixChunk(self._pairs, own, self._transitions, self._is_exact)
-                    for own in np.split(left[order], bounds[1:-1])
-                ],
-            )
-        return self._squared[1]
+    def _squaring_chunks(self, left: IntArray) -> list[_MatrixChunk | _StiffChunk]:
+        if np.array_equal(left, self._squared[0]):
+            return self._squared[1]
+        n, patterns = self._transitions.n, self._pairs.patterns[left]
+        _, examples, ranks = np.unique(self._interval[left], return_index=True, return_inverse=True)
+        shared = (np.bincount(patterns[examples]) >= _WAITS_TO_SHARE)[patterns]
+        shared &= n >= _STATES_TO_SHARE
+        model = self._transitions, self._is_exact
+        chunks: list[_MatrixChunk | _StiffChunk] = [
+            _StiffChunk(self._pairs, own, *model)
+            for group in _split(left[shared], patterns[shared])
+            for own in np.array_split(group, 1 + len(group) * n // _SHARED_ENTRIES)
+        ]
+        order = np.flatnonzero(~shared)[np.argsort(ranks[~shared], kind="stable")]
+        groups = _split(left[order], ranks[order] // matrices_per_chunk(n))
+        chunks += [_MatrixChunk(self._pairs, own, *model) for own in groups]
+        self._squared = left, chunks
+        return chunks
 
     def _evaluate(self, rates: FloatArray) -> tuple[FloatArray, FloatArray]:
         entries, by_rate = np.empty(len(self._interval)), np.zeros(rates.shape)
@@ -178,7 +205,7 @@ class PairLikelihood:
         threads = min(self._threads, int(room))
         collect(map_chunks(lambda chunk: chunk.evaluate(rates, longest), self._series, threads))
         if entries.min() < 0:
-            chunks = self._matrix_chunks(np.flatnonzero(entries < 0))
+            chunks = self._squaring_chunks(np.flatnonzero(entries < 0))
             collect(map_chunks(lambda chunk: chunk.evaluate(rates), chunks, self._threads))
         return entries, by_rate
 
@@ -199,11 +226,20 @@ def _run_bounds(keys: IntArray) -> IntArray:
     return np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
 
 
-def _longest_series(n: int, per_power: float, n_pairs: int, n_intervals: int) -> float:
+def _split(values: IntArray, keys: IntArray) -> list[IntArray]:
+    return np.split(values, _run_bounds(keys)[1:-1]) if len(values) else []
+
+
+def _longest_series(n: int, per_power: float, n_pairs: int, patterns: IntArray) -> float:
     """The mean number of jumps in a wait beyond which squaring is cheaper, or memory runs out."""
     means = np.geomspace(4, _MAX_POWER_ENTRIES / 2 / n, 32)
     series = per_power * means + 40 * n_pairs * np.sqrt(means)
-    squaring = n_intervals * (3 * np.log2(means) + 6) * (0.05 * n**3 + 15)
+    matrices, vectors = np.bincount(patterns), 0
+    if n >= _STATES_TO_SHARE and matrices.mean() >= _WAITS_TO_SHARE:
+        matrices, vectors = np.minimum(matrices, 30), n_pairs
+    squaring = (3 * np.log2(means) + 6) * (
+        matrices.sum() * (0.05 * n**3 + 15) + vectors * (0.03 * n * n + 4 * n)
+    )
     return float(means[series <= squaring].max(initial=4))
 
 

@@ -5,12 +5,11 @@ import numpy as np
 from cmarkov._native import ctmc as native
 from cmarkov._threads import map_chunks
 from cmarkov._typing import BoolArray, FloatArray, IntArray
-from cmarkov.ctmc.intervals import distinct_intervals
-from cmarkov.ctmc.pairs import LEAST_PROBABILITY
+from cmarkov.ctmc.intervals import LEAST_PROBABILITY, TRUNCATION, distinct_intervals
 from cmarkov.ctmc.steps import NOT_ENTERED, Timeline
+from cmarkov.ctmc.stiff import waits_panel
 from cmarkov.ctmc.transitions import Transitions
 
-_TRUNCATION = 2.0**-53
 _USUAL_LIKELIHOOD = 1e-8  # below it, a run is summed again with more terms
 _CHUNK_NANOSECONDS = 4e6
 _CALL_NANOSECONDS = 3e4
@@ -34,22 +33,11 @@ class _Chunk:
         self.patterns = np.unique(timeline.patterns[np.concatenate(rows)])
         self._first, self._allows = allows[firsts], [allows[own + 1] for own in rows]
         self._timed = timeline.entered[firsts + n_waits] != NOT_ENTERED
-        self._panels = []
-        for own in rows:
-            unused = np.zeros(len(own), np.int64)
-            self._panels.append(
-                native.Panel(
-                    *transitions.compressed(),
-                    is_exact.view(np.uint8),
-                    len(self.patterns),
-                    np.searchsorted(self.patterns, timeline.patterns[own]),
-                    unused,
-                    np.arange(len(own) + 1),
-                    unused,
-                    timeline.waits[own],
-                    np.ones(len(own)),
-                )
-            )
+        places = [np.searchsorted(self.patterns, timeline.patterns[own]) for own in rows]
+        self._panels = [
+            waits_panel(transitions, is_exact, len(self.patterns), patterns, timeline.waits[own])
+            for own, patterns in zip(rows, places, strict=True)
+        ]
 
     def _forward(
         self, rates: FloatArray, longest: float, tolerances: FloatArray
@@ -68,8 +56,8 @@ class _Chunk:
     def evaluate(self, rates: FloatArray, longest: float) -> tuple[float, FloatArray] | None:
         rates = rates[self.patterns]
         # What a series leaves out lowers a likelihood by its weight at most, times a rate if timed.
-        shares = _TRUNCATION / np.where(self._timed, max(rates.max(initial=0), 1e-290), 1)
-        tolerances = np.full(len(shares), _TRUNCATION * _USUAL_LIKELIHOOD)
+        shares = TRUNCATION / np.where(self._timed, max(rates.max(initial=0), 1e-290), 1)
+        tolerances = np.full(len(shares), TRUNCATION * _USUAL_LIKELIHOOD)
         forward, totals = self._forward(rates, longest, tolerances)
         if (shares * totals < tolerances).any():
             forward, totals = self._forward(rates, longest, np.minimum(shares * totals, tolerances))
