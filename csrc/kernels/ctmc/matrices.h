@@ -200,6 +200,7 @@ static int transition_gradient(int64_t n, const double *generator, int64_t n_tim
     ptrdiff_t stride = pad_to_lanes(n), size = s.size;
     double *p = s.scratch, *spare = p + size, *v = spare + size, *next_v = v + size;
     double *of_power = s.powers + (MAX_POWERS + 1) * size;
+    unsigned float_mode = flush_subnormals();
     memset(v, 0, (size_t)size * sizeof(double));
     memset(of_power, 0, (size_t)(s.terms * size) * sizeof(double));
     for (int64_t t = 0; t < n_times; t++) {
@@ -234,6 +235,7 @@ static int transition_gradient(int64_t n, const double *generator, int64_t n_tim
         multiply(n, step, of_power + (k + 1) * size, 1, of_power + k * size);
     for (int k = s.terms - 2; k >= 1; k--)
         multiply(n, of_power + (k + 1) * size, step, 1, of_power + k * size);
+    restore_subnormals(float_mode);
     const double *total = of_power + size;
     for (ptrdiff_t i = 0; i < n; i++)
         for (ptrdiff_t j = 0; j < n; j++)

@@ -25,6 +25,7 @@ from cmarkov.ctmc.transitions import Transitions
 
 # States x powers that all threads may hold together, at 128 bytes each; one may hold half.
 _MAX_POWER_ENTRIES = 2**23
+_CACHED_POWER_ENTRIES = 2**16
 _CHUNK_NANOSECONDS = 1e6
 _STATES_TO_SHARE, _WAITS_TO_SHARE = 8, 100
 _SHARED_ENTRIES = 2**20  # pairs x states of one chunk
@@ -233,7 +234,9 @@ def _split(values: IntArray, keys: IntArray) -> list[IntArray]:
 def _longest_series(n: int, per_power: float, n_pairs: int, patterns: IntArray) -> float:
     """The mean number of jumps in a wait beyond which squaring is cheaper, or memory runs out."""
     means = np.geomspace(4, _MAX_POWER_ENTRIES / 2 / n, 32)
-    series = per_power * means + 40 * n_pairs * np.sqrt(means)
+    series = per_power * means * np.where(
+        n * means > _CACHED_POWER_ENTRIES, 4, 1
+    ) + 40 * n_pairs * np.sqrt(means)
     matrices, vectors = np.bincount(patterns), 0
     if n >= _STATES_TO_SHARE and matrices.mean() >= _WAITS_TO_SHARE:
         matrices, vectors = np.minimum(matrices, 30), n_pairs

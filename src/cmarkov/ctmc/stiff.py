@@ -39,6 +39,15 @@ def waits_panel(
     )
 
 
+def _product(left: FloatArray, right: FloatArray) -> FloatArray:
+    """Scaled so that BLAS meets no subnormal product, which would make it ten times slower."""
+    shifts = [500 - math.frexp(part.max(initial=0))[1] for part in (left, right)]
+    left, right = np.ldexp(left, shifts[0]), np.ldexp(right, shifts[1])
+    left[left < 2.0**-510] = right[right < 2.0**-510] = 0
+    product: FloatArray = np.ldexp(left @ right, -sum(shifts))
+    return product
+
+
 def stiff_entries(
     transitions: Transitions,
     is_exact: BoolArray,
@@ -62,7 +71,7 @@ def stiff_entries(
         own = np.flatnonzero(rests >= piece)
         rests[own] -= piece
         taken.append((own, ends := backward[own]))
-        backward[own] = ends @ matrix.T
+        backward[own] = _product(ends, matrix.T)
 
     # Staying put through the rest bounds an entry from below.
     least = math.exp(-_JUMPS_IN_REST) * backward[rows, before]
@@ -78,8 +87,9 @@ def stiff_entries(
     panel.carry(rates, _JUMPS_IN_REST + 1, starts, tolerances, backward * weights, by_rate)
     forward *= weights
     for (own, ends), matrix, by_entry in zip(taken[::-1], matrices, by_matrix, strict=True):
-        np.matmul((reached := forward[own]).T, ends, out=by_entry)
-        forward[own] = reached @ matrix
+        reached = forward[own]
+        by_entry[...] = _product(reached.T, ends)
+        forward[own] = _product(reached, matrix)
     gradient, timed = shared.gradients(generators, by_matrix)[0], is_exact[after]
     np.add.at(gradient.T, after[timed], forward[timed])
     return entries, by_rate + gradient[sources, targets]
