@@ -74,6 +74,7 @@ def parameters(model):
         if name.endswith("_")
         and name not in ("monitor_", "converged_", "evidence_")
         and "subnorm" not in name
+        and "unseen" not in name
     }
 
 

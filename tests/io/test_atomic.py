@@ -90,9 +90,7 @@ def test_a_save_cut_short_leaves_the_old_model(handler, tmp_path):
 
 @posix
 def test_redirected_standard_output_keeps_what_it_held(old):
-    code = (
-        "import cmarkov._atomic as a\nwith a.atomic_write('/dev/stdout') as f: f.write(b'+')"
-    )
+    code = "import cmarkov._atomic as a\nwith a.atomic_write('/dev/stdout') as f: f.write(b'+')"
     with old.open("a") as log:
         subprocess.run([sys.executable, "-c", code], stdout=log, check=True)
         log.write("later")

@@ -175,6 +175,15 @@ def test_what_is_forbidden_stays_so(form, init_params, caplog):
     assert "overwritten" not in caplog.text
 
 
+@pytest.mark.parametrize("labelled", [False, True])
+def test_zeros_assigned_after_a_fit_are_forbidden(labelled):
+    X, model = [0, 0, 1, 1, 2, 2], hmm.CategoricalHMM(3, random_state=0)
+    model.fit_labeled(X, X, smoothing=0) if labelled else model.fit(X)
+    mask = np.array([[0.9, 0.1, 0], [0, 0.9, 0.1], [0, 0, 1]])
+    model.transmat_ = mask
+    assert_array_equal(model.fit_labeled(X, X).transmat_ > 0, mask > 0)
+
+
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_a_refit_tells_forbidden_from_unseen(form):
     model = left_to_right(form).fit_labeled([0, 1, 2], [0, 1, 2], smoothing=0)

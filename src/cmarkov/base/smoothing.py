@@ -82,3 +82,26 @@ def evidence(stats: Expectations) -> FloatArray:
         if moments.second is None:
             totals[:, 3] = moments.first.sum(axis=1)
     return totals
+
+
+def _outline(values: Any) -> FloatArray | None:
+    """For each state, enough of a dense parameter with zeros to notice that it was changed."""
+    if not isinstance(values, np.ndarray) or np.count_nonzero(values) == values.size:
+        return None
+    rows = values.reshape(len(values), -1)
+    return np.column_stack([rows.max(axis=1), np.count_nonzero(rows, axis=1)])
+
+
+def note_unseen(model: Any, names: tuple[str, ...] = ("startprob_", "transmat_")) -> None:
+    """Record that these parameters are a fit's, whose zeros only mean "not seen"."""
+    attributes = vars(model)
+    for name in names:
+        attributes.pop(f"_unseen_{name}", None)
+        if (outline := _outline(attributes.get(name))) is not None:
+            attributes[f"_unseen_{name}"] = outline
+
+
+def has_unseen(model: Any, name: str) -> bool:
+    """Whether the parameter has zeros, and is still as a fit left it."""
+    outline = _outline(vars(model).get(name))
+    return outline is not None and np.array_equal(outline, vars(model).get(f"_unseen_{name}", ()))

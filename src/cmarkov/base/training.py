@@ -123,6 +123,7 @@ def _note_evidence(model: "_AbstractHMM", stats: Expectations | None) -> None:
     """Keep how much data each state saw, for `partial_fit` to weigh a batch against."""
     if stats is not None and "start" in stats and "trans" in stats:
         model.evidence_ = smoothing.evidence(stats)
+    smoothing.note_unseen(model)
 
 
 def _keep_best_restart(

@@ -7,7 +7,7 @@ import numpy as np
 
 from cmarkov._checks import is_sparse
 from cmarkov._typing import FloatArray
-from cmarkov.base import VariationalBaseHMM
+from cmarkov.base import VariationalBaseHMM, smoothing
 from cmarkov.base.estimator import check_integer
 from cmarkov.emissions import Gaussian, GaussianMixture, Poisson
 from cmarkov.emissions.categorical import ProbabilityTable
@@ -82,8 +82,10 @@ def _set_probability(model: Any, name: str, row: int | None, column: int, value:
     if variational:
         model._set_dirichlet(name[:-1], edited)
         return
+    from_fit = smoothing.has_unseen(model, name)
     setattr(model, name, edited)
-    if name in ("startprob_", "transmat_") and "converged_" in vars(model):
+    if from_fit:
+        smoothing.note_unseen(model, (name,))
         # A later fit_labeled must not take this zero for something that was merely not seen.
         allowed = dict(getattr(model, "allowed_", {}))
         allowed[name] = np.array(allowed.get(name, np.ones(values.shape)))

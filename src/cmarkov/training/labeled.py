@@ -170,14 +170,14 @@ def _state_numbers(model: Any, states: Any, n_rows: int) -> IntArray:
 def _allowed(model: Any) -> dict[str, Any]:
     """For the start and the transitions, if some are forbidden or sparse, which are allowed."""
     # Without smoothing, a fit leaves zeros in dense arrays that only mean "not seen".
-    unsmoothed = "converged_" in vars(model) and not getattr(model, "smoothing_", 0)
+    unsmoothed = not getattr(model, "smoothing_", 0)
     found = {}
     for letter, name in _CHAIN.items():
         if getattr(model, name, None) is None:
             continue
         values = model._fitted(name)
         non_negative(name, values.tocsr().data if is_sparse(values) else values)
-        if unsmoothed and letter in model.init_params and not is_sparse(values):
+        if unsmoothed and letter in model.init_params and smoothing.has_unseen(model, name):
             values = dict(getattr(model, "allowed_", {})).get(name)
         if values is None or (not is_sparse(values) and np.all(values > 0)):
             continue
@@ -318,6 +318,7 @@ class _Fit:
         self.model._maximize(counts)
         self.model.monitor_._reset()
         self.model.converged_, self.model.evidence_ = True, smoothing.evidence(counts)
+        smoothing.note_unseen(self.model)
 
     def _seed(self, model: Any) -> None:
         self._initialize(model, self.data.table)

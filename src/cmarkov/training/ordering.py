@@ -19,6 +19,8 @@ _PER_STATE = (
     *(f"{name}_prior_" for name in _PRIORS),
     "endprob_",
     "evidence_",
+    "_unseen_startprob_",
+    "_unseen_transmat_",
 )
 _SHARED_IF_TIED = ("_covars_", "dof_", "scale_")
 

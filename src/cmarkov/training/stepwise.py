@@ -12,7 +12,7 @@ from cmarkov._checks import is_sparse
 from cmarkov._typing import IntArray
 from cmarkov.base.estimator import check_integer
 from cmarkov.base.expectations import Expectations
-from cmarkov.base.smoothing import evidence, support
+from cmarkov.base.smoothing import evidence, note_unseen, support
 from cmarkov.emissions import Categorical, Emissions, Moments, Poisson
 from cmarkov.emissions.categorical import ProbabilityTable, check_counts
 from cmarkov.training import attributes
@@ -69,6 +69,7 @@ def partial_fit(
         total = average * (n_rows / _size(average))
         model.converged_, model.evidence_ = False, evidence(total)
         model._maximize(_with_traces(model, total, emissions))
+        note_unseen(model)
         model.stepwise_ = {
             "n_batches": n_batches + 1,
             "log_likelihood": batch.log_prob,
