@@ -115,7 +115,7 @@ def read_events(
     ids, owners = ([None], np.zeros(size, np.int64)) if id is None else _encode(columns, id, False)
     given = np.arange(size) if time is None else column_values(columns[time])
     stamps = read_times(given, time)
-    rows = _sort(owners, stamps, stable=ties == "keep")
+    rows = sort_rows(owners, stamps, stable=ties == "keep")
     sizes = np.bincount(owners)
     events = Events(
         ids,
@@ -159,7 +159,7 @@ def column_values(column: Any) -> Array:
     return np.asarray(series.to_numpy())
 
 
-def _sort(owners: IntArray, stamps: Array, stable: bool) -> IntArray:
+def sort_rows(owners: IntArray, stamps: Array, stable: bool) -> IntArray:
     """The rows by owner, then time. Logs mostly arrive sorted by one of the two."""
     keys = stamps.view(np.int64) if stamps.dtype.kind in "Mm" else stamps
     rows = np.arange(owners.size)

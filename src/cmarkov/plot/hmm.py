@@ -65,6 +65,8 @@ def plot_states(
     _trace(ax, axis, table[:, column], are_symbols)
     if are_symbols and hasattr(model, "vocabulary_"):
         ax.set_yticks(*_ticks([literal(label) for label in model.vocabulary_], _MAX_TICKS // 2))
+    if are_symbols:
+        ax.set_ylim(-0.5, model.n_features - 0.5)
     default = "symbol" if are_symbols else f"feature {column}" if table.shape[1] > 1 else "value"
     ax.set_ylabel(literal(columns[column]) if columns else default)
     _key(ax, names, 1 - _TINT * (1 - colours))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._typing import Array
-from cmarkov.chain.events import Events, _sort
+from cmarkov.chain.events import Events, sort_rows
 from cmarkov.chain.times import read_times as check_times
 from cmarkov.cli.tables.labels import read_labels
 from cmarkov.cli.tables.table import Table
@@ -41,10 +41,10 @@ class Sequences:
         self.events: Events | None = None
         # The ids are numbered already, so read_events would do that work again.
         if time is None:
-            self.rows = _sort(owners, np.zeros(size, np.int8), stable=True)
+            self.rows = sort_rows(owners, np.zeros(size, np.int8), stable=True)
             return
         stamps = check_times(read_times(table, table.column(time)), time)
-        self.rows = rows = _sort(owners, stamps, stable=True)
+        self.rows = rows = sort_rows(owners, stamps, stable=True)
         self.times = stamps[rows]
         offsets = np.r_[0, self.lengths.cumsum()]
         self.events = Events(self.ids, offsets, [], rows, self.times, rows, {})
