@@ -181,6 +181,8 @@ def test_zeros_assigned_after_a_fit_are_forbidden(labelled):
     model.fit_labeled(X, X, smoothing=0) if labelled else model.fit(X)
     mask = np.array([[0.9, 0.1, 0], [0, 0.9, 0.1], [0, 0, 1]])
     model.transmat_ = mask
+    with pytest.raises(ValueError, match="-1"):
+        model.fit([0, -1])
     assert_array_equal(model.fit_labeled(X, X).transmat_ > 0, mask > 0)
 
 

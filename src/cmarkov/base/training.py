@@ -54,38 +54,20 @@ def train(
     """Start and run EM, ``n_init`` times, leaving the best result in the model."""
     with _progress_bar(model.n_iter * model.n_init, progress) as listener:
         if model.n_init == 1:
-            _start_and_run(model, start, estep, listener)
+            _run_em(model, start, estep, listener)
         else:
             _keep_best_restart(model, start, estep, n_rows, listener)
 
 
-def _start_and_run(
-    model: "_AbstractHMM", start: Start, estep: EStep, listener: Listener | None
-) -> None:
-    before = dict(vars(model))
+def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listener | None) -> None:
+    """Start the model, then alternate ``estep`` and its M-step.
+
+    After an error or Ctrl-C the model is as the last whole iteration left it, or as it came.
+    """
+    last_whole, used = dict(vars(model)), None
     try:
         start(model)
-    except BaseException:
-        _restore(model, before)
-        raise
-    run_em(model, estep, listener, before)
-
-
-def run_em(
-    model: "_AbstractHMM",
-    estep: EStep,
-    listener: Listener | None = None,
-    before: dict[str, Any] | None = None,
-) -> None:
-    """Alternate ``estep`` and the model's M-step, from its current parameters.
-
-    After an error or Ctrl-C the model is as the last whole iteration left it. If there was none,
-    it has the attributes in ``before``, by default those it came with.
-    """
-    last_whole = dict(vars(model)) if before is None else before
-    monitor, used = model.monitor_, None
-    try:
-        model.converged_ = False
+        monitor, model.converged_ = model.monitor_, False
         if model.n_iter == 0:
             monitor._reset()
         shortcut = None
@@ -121,7 +103,9 @@ def _iterate(model: "_AbstractHMM", estep: EStep) -> tuple[float, Expectations]:
 
 def _note_evidence(model: "_AbstractHMM", stats: Expectations | None) -> None:
     """Keep how much data each state saw, for `partial_fit` to weigh a batch against."""
-    if stats is not None and "start" in stats and "trans" in stats:
+    if stats is None:
+        return
+    if "start" in stats and "trans" in stats:
         model.evidence_ = smoothing.evidence(stats)
     smoothing.note_unseen(model)
 
@@ -149,7 +133,7 @@ def _keep_best_restart(
         twin.random_state, twin.n_jobs = seeds[index], max(1, threads // model.n_init)
         if index:
             twin._restart, twin.converged_ = index, False
-        _start_and_run(twin, start, estep, listen)
+        _run_em(twin, start, estep, listen)
         return twin._compute_lower_bound(estep(twin).log_prob), twin
 
     arguments = model.get_params(deep=False)
