@@ -153,18 +153,24 @@ def agrees(case: Case, operation: str, ours, theirs) -> bool:
 
 
 def time_beside_peers(
-    case: Case, operation: str, modes: tuple[str, ...] = ("log", "scaling"), budget: float = 0.3
+    case: Case, operation: str, budget: float = 0.3, every_mode: bool = True
 ) -> tuple[float, dict[str, float]]:
-    """cmarkov's time per step on one thread, and that of each peer that gets the same answer."""
+    """cmarkov's time per step on one thread, and that of each peer that gets the same answer.
+
+    Without `every_mode`, hmmlearn's far slower log mode is timed only where scaling fails.
+    """
     from hmmlearn import hmm as hmmlearn
 
     from cmarkov import hmm
 
     ours = estimator_calls(hmm, case, n_jobs=1)[operation]
     expected, times = ours(), {}
+    modes = ("log", "scaling") if every_mode else ("scaling", "log")
     peers = {f"hmmlearn {m}": estimator_calls(hmmlearn, case, implementation=m) for m in modes}
     peers |= {"deeptime": deeptime_calls(case), "dynamax": dynamax_calls(case)}
     for name, calls in peers.items():
+        if "hmmlearn scaling" in times and name == "hmmlearn log":
+            continue
         try:
             answer = calls[operation]()
         except (KeyError, ValueError, RuntimeError):

@@ -17,7 +17,7 @@ STATES = [2, 3, 4, 5, 6, 7, 9, 11, 13, 17, 20, 27, 33, 50, 100, 171, 300, 500]
 FEATURES = [1, 2, 3, 7, 13, 39, 200]
 KINDS = ["mixing", "sticky", "left-to-right", "converged"]
 OPERATIONS = ["score", "EM iteration", "Viterbi", "posteriors"]
-LARGEST_WORK = 4e7  # operations per pass, which bounds the time that the peers take
+LARGEST_WORK = 1.5e7  # operations per pass, which bounds the time that the peers take
 
 
 def draw_shape(random: np.random.Generator) -> tuple[str, hmm_peers.Case]:
@@ -51,11 +51,13 @@ def main(seed: int = 0, n_shapes: int = 30) -> None:
     random, cells = np.random.default_rng(seed), []
     for _ in range(n_shapes):
         name, case = draw_shape(random)
+        print(name, file=sys.stderr)
         for operation in OPERATIONS:
             if operation == "EM iteration" and not has_rows_to_fit(case):
                 continue
-            ours, peers = hmm_peers.time_beside_peers(case, operation, budget=0.02)
-            if "hmmlearn log" not in peers:  # it fails on a state that the data never visit
+            ours, peers = hmm_peers.time_beside_peers(case, operation, 0.02, every_mode=False)
+            # hmmlearn fails on a state that the data never visit.
+            if not any(peer.startswith("hmmlearn") for peer in peers):
                 continue
             fastest = min(peers, key=peers.get)
             hmmlearn = min(cost for peer, cost in peers.items() if peer.startswith("hmmlearn"))

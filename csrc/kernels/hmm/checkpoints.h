@@ -46,6 +46,8 @@ static int checkpoint_half(half *h) {
               run_up = 2 * REPAIR_STRIDE;
     for (ptrdiff_t i = 0, resume = 0; i < h->division.n_blocks / 2; i++) {
         int guessed = 0;
+        /* The block at the middle is smoothed first, and its lattice is kept for that. */
+        may_guess &= i + 1 < h->division.n_blocks / 2;
         while (may_guess && !guessed && i >= resume && run_up <= longest_run_up) {
             ptrdiff_t needed;
             TRY(guess_checkpoint(h, i, run_up, &needed));

@@ -105,6 +105,7 @@ typedef struct half {
     int (*task)(struct half *);
     const double *middle[2]; /* the lattice row reached: its lower bound and its upper bound */
     tally scale[2];
+    tally last_sweep; /* the segment scale of the block last swept */
     const struct half *other;
 } half;
 
@@ -153,6 +154,7 @@ static double extend_half(half *h, int bound, double floor, segment *part, doubl
     worker *w = h->worker;
     part->entry[h->direction] = h->middle[bound];
     double lowest = sweep_block(w, h->form, h->direction, floor, part, 1);
+    h->last_sweep = part->scale;
     tally_combine(&h->scale[bound], exit_scale(w, h->direction, part));
     copy_row(w->job, h->form, exit_row(w, h->form, h->direction, part), out);
     h->middle[bound] = out;

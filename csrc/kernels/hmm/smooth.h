@@ -42,7 +42,10 @@ static int smooth_half(half *h) {
         sweep_block(w, h->form, outward, smoothing_floor(outward), &part, 1);
         copy_row(w->job, h->form, exit_row(w, h->form, outward, &part), w->carry[0]);
         carried = w->carry[0];
-        sweep_block(w, h->form, inward, smoothing_floor(inward), &part, 1);
+        if (i + 1 == h->division.n_blocks / 2)
+            part.scale = h->last_sweep;
+        else
+            sweep_block(w, h->form, inward, smoothing_floor(inward), &part, 1);
         if (!confirms_checkpoint(h, i + 1, &part)) return WRONG_GUESS;
         tally_combine(&scale, exit_scale(w, inward, &part));
         combine_block(w, h->form, &part, 1);

@@ -90,17 +90,18 @@ def is_off_center(weights, first, squares, least_variances, double least_weight)
 
 cdef double digamma(double x) noexcept:
     """For positive x: the recurrence up to 12, then the asymptotic series."""
-    cdef double shift = 0, r
+    cdef double numerator = 0, denominator = 1, r
     if not x > 0:
         return -INFINITY
     while x < 12:
-        shift += 1 / x
+        numerator = numerator * x + denominator  # adds 1 / x without dividing
+        denominator *= x
         x += 1
     r = 1 / (x * x)
     r *= 1 / 12.0 - r * (
         1 / 120.0 - r * (1 / 252.0 - r * (1 / 240.0 - r * (1 / 132.0 - r * 691 / 32760.0)))
     )
-    return log(x) - 0.5 / x - r - shift
+    return log(x) - 0.5 / x - r - numerator / denominator
 
 
 cdef double total(const double *values, Py_ssize_t n) noexcept:
@@ -125,21 +126,23 @@ def expected_log(concentration):
     return result
 
 
-cdef inline double gamma_divergence(double q, double p) noexcept:
-    return lgamma(p) - lgamma(q) + (q - p) * digamma(q)
+cdef inline double gamma_divergence(double q, double p, double log_gamma_p) noexcept:
+    return log_gamma_p - lgamma(q) + (q - p) * digamma(q)
 
 
 def kl_dirichlet(q, p):
     """Between Dirichlet distributions with these concentrations, summed over rows."""
     cdef Doubles ours = doubles(q), theirs = doubles(p, ours.size)
     cdef Py_ssize_t width = ours.width, first = 0, i
-    cdef double result = 0
+    cdef double result = 0, prior = 1, log_gamma = 0, prior_sum
     while first < ours.size:
         for i in range(first, first + width):
-            result += gamma_divergence(ours.values[i], theirs.values[i])
-        result -= gamma_divergence(
-            total(ours.values + first, width), total(theirs.values + first, width)
-        )
+            if theirs.values[i] != prior:  # most priors repeat one value
+                prior = theirs.values[i]
+                log_gamma = lgamma(prior)
+            result += gamma_divergence(ours.values[i], prior, log_gamma)
+        prior_sum = total(theirs.values + first, width)
+        result -= gamma_divergence(total(ours.values + first, width), prior_sum, lgamma(prior_sum))
         first += width
     return result
 
