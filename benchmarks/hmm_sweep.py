@@ -13,6 +13,8 @@ import hmm_peers
 import numpy as np
 from hmm_cases import make_case
 
+from cmarkov import hmm
+
 STATES = [2, 3, 4, 5, 6, 7, 9, 11, 13, 17, 20, 27, 33, 50, 100, 171, 300, 500]
 FEATURES = [1, 2, 3, 7, 13, 39, 200]
 KINDS = ["mixing", "sticky", "left-to-right", "converged"]
@@ -43,7 +45,8 @@ def has_rows_to_fit(case: hmm_peers.Case) -> bool:
     """Without a few rows for each variance, hmmlearn's fit is NaN or its regularisation alone."""
     n_states, width = case.emissions.shape
     needed = {None: 3, "diag": 20, "full": 20 * width}[case.covariance]
-    return len(case.X) >= n_states * needed
+    visits = hmm_peers.estimator(hmm, case).predict_proba(case.X, case.lengths).sum(axis=0)
+    return len(case.X) >= n_states * needed and (case.covariance is None or visits.min() >= 1)
 
 
 def main(seed: int = 0, n_shapes: int = 30) -> None:

@@ -208,7 +208,9 @@ static const cm_hmm_kernels *better_kernels(const cm_problem *p) {
     extern const cm_hmm_kernels CM_HALF_WIDTH(cm_hmm);
     double features =
         p->density.family <= CM_TABLE ? 0 : (double)p->density.width * (double)p->density.n_mix;
-    if (p->chain.n_states <= W / 2 && features <= 8 && p->task != CM_STREAM)
+    int looks_up_sums = p->density.family == CM_TABLE && p->task != CM_VITERBI;
+    if (p->chain.n_states <= (looks_up_sums ? 3 * W / 2 : W / 2) && features <= 8 &&
+        p->task != CM_STREAM)
         return &CM_HALF_WIDTH(cm_hmm);
 #endif
     (void)p;
