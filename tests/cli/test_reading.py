@@ -348,8 +348,9 @@ def test_other_encodings(run, write):
 def test_a_file_name_is_only_a_name(run, name, extension):
     os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
     for stem, values in ((name, [1.0, 3.0]), ("a1", [10.0, 30.0])):
-        with open(f"{stem}.{extension}", "wb") as file:
-            getattr(pd.DataFrame({"x": values}), f"to_{extension}")(file, index=False)
+        # pandas would take some of these names for URLs.
+        getattr(pd.DataFrame({"x": values}), f"to_{extension}")("draft", index=False)
+        os.rename("draft", f"{stem}.{extension}")
     assert run.json("fit -n 1", f"{name}.{extension}", "-c", "x")["means"] == [[pytest.approx(2)]]
 
 
