@@ -24,12 +24,8 @@ def atomic_write(
     except FileNotFoundError:
         old = None
     stream = None if old is None else _standard_stream(old)
-    if stream is not None:
-        with open(stream, mode, closefd=False, **options) as file:
-            yield file
-        return
-    if old is not None and not stat.S_ISREG(old.st_mode):
-        with open(path, mode, **options) as file:
+    if stream is not None or (old is not None and not stat.S_ISREG(old.st_mode)):
+        with open(stream or path, mode, closefd=stream is None, **options) as file:
             yield file
         return
     if old is not None and not os.access(path, os.W_OK):

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._loaded import is_instance
-from cmarkov._loaded import is_sparse as is_sparse
+from cmarkov._loaded import is_instance, is_sparse
 from cmarkov._native.hmm import DATA_TYPES, all_distributions
 from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray, Seed
 

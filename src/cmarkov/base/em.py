@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import shortcut, smoothing, starts, transitions
 from cmarkov.base.abstract import _AbstractHMM

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from cmarkov import _hmmc, inference
-from cmarkov._checks import as_doubles, as_integers, check_distributions, is_sparse
+from cmarkov._checks import as_doubles, as_integers, check_distributions
+from cmarkov._loaded import is_sparse
 from cmarkov._native.small import scale_lattices, short_lattices
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Seed
 from cmarkov._utils import split_X_lengths as split

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cmarkov._checks import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov._native.symbols import count_pairs
 from cmarkov._typing import Array, FloatArray, IntArray, Random
 from cmarkov.base import smoothing, transitions

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import SUM_TOLERANCE, check_distributions, is_sparse
+from cmarkov._checks import SUM_TOLERANCE, check_distributions
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import FloatArray, IntArray, Random
 from cmarkov.emissions import dirichlet
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov import _hmmc
-from cmarkov._checks import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov._native.small import expected_log as expected_log
 from cmarkov._native.small import kl_dirichlet
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed

@@ -16,10 +16,11 @@ from typing import Any
 
 import numpy as np
 
+from cmarkov._loaded import is_sparse
 from cmarkov._native.chain import split_rows
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.chain.counts import TransitionCounts, locate
-from cmarkov.chain.graph import Matrix, entry_rows, is_sparse
+from cmarkov.chain.graph import Matrix, entry_rows
 from cmarkov.chain.labels import MISSING
 from cmarkov.chain.limits import check_result_size
 

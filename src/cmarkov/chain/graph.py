@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cmarkov._checks import is_sparse as is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov._native.chain import find_periods, surely_connected
 from cmarkov._typing import Array, BoolArray, IntArray
 

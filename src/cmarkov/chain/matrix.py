@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
+from cmarkov._loaded import is_sparse
 from cmarkov._native.chain import is_stochastic
-from cmarkov.chain.graph import Matrix, entry_rows, is_sparse, row_sums
+from cmarkov.chain.graph import Matrix, entry_rows, row_sums
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import Array, FloatArray, Seed
 from cmarkov.chain import graph, powers, score, solvers
 from cmarkov.chain.contexts import Contexts
@@ -409,7 +410,7 @@ class MarkovChain:
 
     @property
     def _is_sparse(self) -> bool:
-        return self._estimate.sparse if self._estimate else graph.is_sparse(self._matrix)
+        return self._estimate.sparse if self._estimate else is_sparse(self._matrix)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._from_state, (self._to_state(),)

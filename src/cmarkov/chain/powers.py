@@ -6,8 +6,9 @@ from functools import reduce
 
 import numpy as np
 
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import FloatArray
-from cmarkov.chain.graph import Matrix, is_sparse
+from cmarkov.chain.graph import Matrix
 from cmarkov.chain.limits import check_result_size
 from cmarkov.chain.solvers import stationary_distributions
 

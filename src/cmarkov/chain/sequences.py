@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import as_lengths, is_sparse
+from cmarkov._checks import as_lengths
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import IntArray
 from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels
 

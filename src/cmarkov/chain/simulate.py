@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from cmarkov._loaded import is_sparse
 from cmarkov._native.chain import Walker
 from cmarkov._typing import Array, FloatArray, IntArray, Random, Seed
-from cmarkov.chain.graph import Matrix, is_sparse
+from cmarkov.chain.graph import Matrix
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size, whole_number
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cmarkov.chain.graph import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov.chain.labels import preview
 
 if TYPE_CHECKING:

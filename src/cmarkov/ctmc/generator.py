@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._loaded import is_instance
+from cmarkov._loaded import is_instance, is_sparse
 from cmarkov._native import ctmc as native
 from cmarkov._typing import FloatArray, IntArray
-from cmarkov.chain.graph import Matrix, is_sparse, off_diagonal, row_sums
+from cmarkov.chain.graph import Matrix, off_diagonal, row_sums
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 from cmarkov.chain.matrix import read_only

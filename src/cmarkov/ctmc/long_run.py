@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import Array, BoolArray, FloatArray
-from cmarkov.chain.graph import Matrix, communicating_classes, is_sparse, off_diagonal
+from cmarkov.chain.graph import Matrix, communicating_classes, off_diagonal
 from cmarkov.chain.solvers import stationary_distribution, stationary_distributions
 
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cmarkov._checks import as_generator
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import Array, ArrayLike, FloatArray, Seed
 from cmarkov.chain import solvers
-from cmarkov.chain.graph import Matrix, entry_rows, is_sparse, off_diagonal
+from cmarkov.chain.graph import Matrix, entry_rows, off_diagonal
 from cmarkov.chain.labels import States, preview
 from cmarkov.chain.limits import whole_number
 from cmarkov.ctmc.estimates import Estimates

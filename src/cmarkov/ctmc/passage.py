@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import ArrayLike, BoolArray, FloatArray
-from cmarkov.chain.graph import Matrix, entry_rows, is_sparse
+from cmarkov.chain.graph import Matrix, entry_rows
 from cmarkov.chain.solvers import hitting_probabilities, hitting_times
 from cmarkov.ctmc.generator import as_times
 from cmarkov.ctmc.transient import Uniformizer

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
+from cmarkov._loaded import is_sparse
 from cmarkov._native import ctmc as native
 from cmarkov._threads import map_chunks
 from cmarkov._typing import FloatArray, IntArray
-from cmarkov.chain.graph import Matrix, is_sparse, reachable
+from cmarkov.chain.graph import Matrix, reachable
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 from cmarkov.ctmc.generator import as_dense, compressed_rows, exit_rates

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmarkov._checks import as_doubles
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import BoolArray, FloatArray, IntArray
-from cmarkov.chain.graph import Matrix, is_sparse
+from cmarkov.chain.graph import Matrix
 from cmarkov.chain.labels import States, plain_labels, preview
 from cmarkov.ctmc.generator import as_square, compressed_rows, in_state_order
 

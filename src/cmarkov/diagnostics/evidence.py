@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import as_lengths, is_sparse
+from cmarkov._checks import as_lengths
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray
 from cmarkov.emissions.categorical import check_counts
 from cmarkov.inference import densities, engine

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cmarkov._checks import as_doubles, is_sparse, require, require_weights
+from cmarkov._checks import as_doubles, require, require_weights
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import Array, IntArray
 from cmarkov.inference import densities
 

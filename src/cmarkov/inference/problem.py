@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import as_bounds, as_doubles, as_integers, as_table, is_sparse
+from cmarkov._checks import as_bounds, as_doubles, as_integers, as_table
+from cmarkov._loaded import is_sparse
 from cmarkov._native.hmm import InvalidValue, Problem
 from cmarkov._threads import map_chunks, thread_count
 from cmarkov._typing import ArrayLike, FloatArray

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cmarkov._checks import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain import MarkovChain
 from cmarkov.chain.graph import Matrix, off_diagonal

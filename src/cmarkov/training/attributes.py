@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.base.hooks import is_overridden

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import is_sparse, require
+from cmarkov._checks import require
+from cmarkov._loaded import is_sparse
 from cmarkov._native import labeled
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.base.expectations import Expectations

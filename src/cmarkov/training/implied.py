@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import FloatArray
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.base.expectations import Expectations

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import FloatArray
 from cmarkov.base import VariationalBaseHMM, smoothing
 from cmarkov.base.estimator import check_integer

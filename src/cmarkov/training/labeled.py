@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import as_integers, as_lengths, is_sparse
+from cmarkov._checks import as_integers, as_lengths
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import Array, IntArray
 from cmarkov.base import VariationalBaseHMM, smoothing, training, transitions
 from cmarkov.base.estimator import check_integer

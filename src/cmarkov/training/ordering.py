@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov._native.forecast import mix
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.base.forecast import family_moments

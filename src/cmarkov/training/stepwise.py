@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import IntArray
 from cmarkov.base.estimator import check_integer
 from cmarkov.base.expectations import Expectations

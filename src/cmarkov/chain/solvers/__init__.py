@@ -9,15 +9,9 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from cmarkov._loaded import is_sparse
 from cmarkov._typing import BoolArray, FloatArray, IntArray
-from cmarkov.chain.graph import (
-    Matrix,
-    communicating_classes,
-    edges_of,
-    is_sparse,
-    off_diagonal,
-    reachable,
-)
+from cmarkov.chain.graph import Matrix, communicating_classes, edges_of, off_diagonal, reachable
 from cmarkov.chain.limits import check_result_size
 from cmarkov.chain.solvers import dense, mixing
 from cmarkov.chain.solvers.routes import accumulate, balance, is_filled

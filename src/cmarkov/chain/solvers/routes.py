@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from cmarkov._loaded import is_sparse
 from cmarkov._native.elimination import Peeling
 from cmarkov._typing import FloatArray, IntArray
-from cmarkov.chain.graph import Matrix, edges_of, entry_rows, is_sparse, row_sums
+from cmarkov.chain.graph import Matrix, edges_of, entry_rows, row_sums
 from cmarkov.chain.solvers import dense, frontal, iterative
 
 DENSE_STATES = 400

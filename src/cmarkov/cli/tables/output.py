@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._atomic import atomic_write
-from cmarkov.chain.graph import is_sparse
+from cmarkov._loaded import is_sparse
 from cmarkov.cli.streams import open_output
 
 PLOT_FORMATS = ("png", "svg", "pdf")
