@@ -6,13 +6,14 @@ re-estimated transition matrix, the best path, or posteriors.
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import harness
 import numpy as np
 
 EM_ITERATIONS = 3
+ITERATIONS = {"EM iteration": EM_ITERATIONS, "default fit": 10}
 Calls = dict[str, Callable[[], object]]
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
@@ -20,7 +21,11 @@ logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
 @dataclass
 class Case:
-    """A model and its data. `covariance` is None for symbols."""
+    """A model and its data. `covariance` is None for symbols.
+
+    No peer takes missing values. So where there is `X_with_gaps`, cmarkov is checked on `X` and
+    timed on that, against the peers' times on `X`.
+    """
 
     startprob: np.ndarray
     transmat: np.ndarray
@@ -28,6 +33,7 @@ class Case:
     X: np.ndarray
     lengths: np.ndarray | None = None
     covariance: str | None = None
+    X_with_gaps: np.ndarray | None = None
 
     @cached_property
     def covars(self) -> np.ndarray:
@@ -46,23 +52,34 @@ def assign(model, case: Case):
     return model
 
 
+def unfitted(module, case: Case, **options):
+    n_states, width = case.emissions.shape
+    if case.covariance is None:
+        return module.CategoricalHMM(n_states, n_features=width, tol=-np.inf, **options)
+    return module.GaussianHMM(n_states, case.covariance, tol=-np.inf, **options)
+
+
 def estimator(module, case: Case, **options):
     """A model of hmmlearn or cmarkov, holding the case's parameters."""
-    n_states, width = case.emissions.shape
-    options |= {"n_iter": EM_ITERATIONS, "tol": -np.inf, "init_params": ""}
-    if case.covariance is None:
-        return assign(module.CategoricalHMM(n_states, n_features=width, **options), case)
-    model = module.GaussianHMM(n_states, case.covariance, covars_prior=1e-2, **options)
-    return assign(model, case)
+    if case.covariance:
+        options["covars_prior"] = 1e-2
+    return assign(unfitted(module, case, n_iter=EM_ITERATIONS, init_params="", **options), case)
 
 
 def estimator_calls(module, case: Case, **options) -> Calls:
     model, X, lengths = estimator(module, case, **options), case.X, case.lengths
+
+    def default_fit() -> None:
+        """Each library chooses its own start, so there is nothing to compare."""
+        n_iter = ITERATIONS["default fit"]
+        unfitted(module, case, n_iter=n_iter, random_state=0, **options).fit(X, lengths)
+
     return {
         "score": lambda: model.score(X, lengths),
         "EM iteration": lambda: estimator(module, case, **options).fit(X, lengths).transmat_,
         "Viterbi": lambda: model.predict(X, lengths),
         "posteriors": lambda: model.predict_proba(X, lengths),
+        "default fit": default_fit,
     }
 
 
@@ -139,8 +156,7 @@ def dynamax_calls(case: Case) -> Calls:
 
 def per_step(case: Case, operation: str, call: Callable[[], object], budget: float = 0.3) -> float:
     """Nanoseconds per row of the data, and per iteration."""
-    repeats = EM_ITERATIONS if operation == "EM iteration" else 1
-    return 1e9 * harness.best_time(call, budget) / len(case.X) / repeats
+    return 1e9 * harness.best_time(call, budget) / len(case.X) / ITERATIONS.get(operation, 1)
 
 
 def agrees(case: Case, operation: str, ours, theirs) -> bool:
@@ -181,4 +197,6 @@ def time_beside_peers(
             times[name] = per_step(case, operation, calls[operation], budget)
         elif name == "hmmlearn log":
             raise AssertionError(f"cmarkov and hmmlearn disagree on {operation}")
+    if case.X_with_gaps is not None:
+        ours = estimator_calls(hmm, replace(case, X=case.X_with_gaps), n_jobs=1)[operation]
     return per_step(case, operation, ours, budget), times

@@ -1,7 +1,8 @@
 """Looks for slow corners: shapes drawn at random, ranked by the margin over the fastest peer.
 
-Usage: python benchmarks/hmm_sweep.py [seed [number of shapes]]
+Usage: python benchmarks/hmm_sweep.py [seed [number of shapes [steps]]]
 A new seed gives shapes that nothing was tuned to. Set CMARKOV_ISA=avx2 to sweep that table.
+`steps` fixes the length, and keeps to models small enough for it.
 """
 
 import harness  # noqa: F401  # isort: skip
@@ -16,29 +17,37 @@ from hmm_cases import make_case
 from cmarkov import hmm
 
 STATES = [2, 3, 4, 5, 6, 7, 9, 11, 13, 17, 20, 27, 33, 50, 100, 171, 300, 500]
+COVARIANCES = [None, None, "diag", "full"]
+SYMBOLS = [2, 5, 26, 1000]
 FEATURES = [1, 2, 3, 7, 13, 39, 200]
 KINDS = ["mixing", "sticky", "left-to-right", "converged"]
-OPERATIONS = ["score", "EM iteration", "Viterbi", "posteriors"]
+OPERATIONS = ["score", "EM iteration", "Viterbi", "posteriors", "default fit"]
 LARGEST_WORK = 1.5e7  # operations per pass, which bounds the time that the peers take
 
 
-def draw_shape(random: np.random.Generator) -> tuple[str, hmm_peers.Case]:
-    n_states, kind = int(random.choice(STATES)), str(random.choice(KINDS))
-    covariance = random.choice([None, None, "diag", "full"])
-    width = int(random.choice([2, 5, 26, 1000] if covariance is None else FEATURES))
+def draw_shape(random: np.random.Generator, steps: int = 0) -> tuple[str, hmm_peers.Case]:
+    while True:
+        n_states, covariance = int(random.choice(STATES)), random.choice(COVARIANCES)
+        width = int(random.choice(SYMBOLS if covariance is None else FEATURES))
+        per_state = {None: 1, "diag": 5 * width, "full": width * (width + 5)}[covariance]
+        per_row = 100 + n_states * (n_states + per_state)
+        if per_row <= (LARGEST_WORK / 20 if not steps else max(LARGEST_WORK / steps, 140)):
+            break
+    kind = str(random.choice(KINDS))
     dtype = random.choice([np.int64, np.int16] if covariance is None else [np.float64, np.float32])
-    per_state = {None: 1, "diag": 5 * width, "full": width * (width + 5)}[covariance]
-    most = LARGEST_WORK / (100 + n_states * (n_states + per_state))
-    if most < 20:
-        return draw_shape(random)
-    n_rows = max(int(most / random.choice([1, 1, 10, 100])), 20)
+    # Two thirds of the lengths spread evenly over the orders of magnitude, from one step on.
+    n_rows = steps or int((LARGEST_WORK / per_row) ** min(random.uniform(0, 1.5), 1))
     lengths, layout = n_rows, f"{n_rows:,} steps"
-    if n_rows > 300 and random.random() < 0.4:
+    if n_rows > 300 and not steps and random.random() < 0.4:
         lengths = random.geometric(1 / 50, n_rows // 50)
         layout = f"{len(lengths):,} ragged sequences"
+    case = make_case(n_states, lengths, kind, width, covariance, dtype)
+    if random.random() < 0.15:
+        gaps = random.random(case.X.shape) < 0.05
+        gaps[0] = False
+        case.X_with_gaps, layout = np.where(gaps, np.nan, case.X), f"{layout}, 5% missing"
     emits = f"{width} symbols" if covariance is None else f"{width} {covariance} features"
-    name = f"{n_states} states, {kind}, {emits}, {np.dtype(dtype)}, {layout}"
-    return name, make_case(n_states, lengths, kind, width, covariance, dtype)
+    return f"{n_states} states, {kind}, {emits}, {np.dtype(dtype)}, {layout}", case
 
 
 def has_rows_to_fit(case: hmm_peers.Case) -> bool:
@@ -49,14 +58,14 @@ def has_rows_to_fit(case: hmm_peers.Case) -> bool:
     return len(case.X) >= n_states * needed and (case.covariance is None or visits.min() >= 1)
 
 
-def main(seed: int = 0, n_shapes: int = 30) -> None:
+def main(seed: int = 0, n_shapes: int = 30, steps: int = 0) -> None:
     logging.disable(logging.WARNING)
     random, cells = np.random.default_rng(seed), []
     for _ in range(n_shapes):
-        name, case = draw_shape(random)
+        name, case = draw_shape(random, steps)
         print(name, file=sys.stderr)
         for operation in OPERATIONS:
-            if operation == "EM iteration" and not has_rows_to_fit(case):
+            if operation in hmm_peers.ITERATIONS and not has_rows_to_fit(case):
                 continue
             ours, peers = hmm_peers.time_beside_peers(case, operation, 0.02, every_mode=False)
             # hmmlearn fails on a state that the data never visit.
