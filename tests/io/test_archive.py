@@ -121,6 +121,18 @@ def test_nested_models(path):
     assert round_trip({"a": [Box(3)]}, path)["a"][0].content == 3
 
 
+def test_a_class_may_take_views_of_its_integers(path):
+    class Light(Box):
+        _takes_views = True
+
+    rows = np.arange(-3, 3, dtype=np.int16).reshape(2, 3)
+    write_model(path, Light([Box(rows), rows, np.zeros(0, np.uint64), rows / 2, rows[:0]]))
+    inner, *arrays = read_model(path, {"Box": Box, "Light": Light}.get).content
+    assert type(inner.content) is np.ndarray
+    assert list(map(type, arrays)) == [memoryview, memoryview, np.ndarray, np.ndarray]
+    assert [array.tolist() for array in arrays] == [rows.tolist(), [], (rows / 2).tolist(), []]
+
+
 def test_unsupported_values_leave_the_old_file(path):
     write_model(path, Box(1))
     loop = []

@@ -9,13 +9,9 @@ import zlib
 from collections.abc import Callable
 from typing import IO, Any
 
-import numpy as np
-
 from cmarkov import __version__
-from cmarkov._archive.decode import Decoder
-from cmarkov._archive.encode import Encoder
+from cmarkov._archive.decode import Decoder, plain_memory
 from cmarkov._atomic import atomic_write
-from cmarkov._typing import Array
 
 FORMAT_VERSION = 1
 MANIFEST = "cmarkov.json"
@@ -44,6 +40,8 @@ def write_model(
     compress: bool = False,
 ) -> None:
     """Write ``model._to_state()`` atomically. ``name_of`` names the class of each model met."""
+    from cmarkov._archive.encode import Encoder  # reading may need no NumPy
+
     encoder = Encoder(name_of)
     try:
         root = encoder.model(model)
@@ -51,13 +49,13 @@ def write_model(
         raise ValueError("cannot save a model that contains itself") from None
     manifest = {"version": FORMAT_VERSION, "written_by": f"cmarkov {__version__}", "root": root}
     text = json.dumps(manifest, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    members = {MANIFEST: np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)}
-    members.update((f"arrays/{index}", raw) for index, raw in enumerate(encoder.arrays))
+    members = {MANIFEST: memoryview(text.encode("utf-8", "surrogatepass"))}
+    members.update((f"arrays/{index}", raw.data) for index, raw in enumerate(encoder.arrays))
     with atomic_write(path) as file:
         if compress:
             packed = io.BytesIO()
             _write_zip(packed, members, zipfile.ZIP_DEFLATED)
-            if sum(raw.size for raw in members.values()) <= _size_limit(packed.tell()):
+            if sum(len(raw) for raw in members.values()) <= _size_limit(packed.tell()):
                 file.write(packed.getbuffer())
                 return
         _write_zip(file, members, zipfile.ZIP_STORED)
@@ -80,14 +78,14 @@ def _size_limit(file_size: int) -> int:
     return max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * file_size)
 
 
-def _write_zip(file: IO[bytes], members: dict[str, Array], method: int) -> None:
+def _write_zip(file: IO[bytes], members: dict[str, memoryview], method: int) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, raw in members.items():
             # ZipInfo's fixed date makes equal models give equal files.
             info = zipfile.ZipInfo(name)
-            info.compress_type, info.file_size, info.external_attr = method, raw.size, 0o644 << 16
+            info.compress_type, info.file_size, info.external_attr = method, len(raw), 0o644 << 16
             with archive.open(info, "w") as member:
-                member.write(raw.data)
+                member.write(raw)
 
 
 def _read_zip(file: IO[bytes], find_class: Callable[[str], Any]) -> Any:
@@ -104,13 +102,14 @@ def _read_zip(file: IO[bytes], find_class: Callable[[str], Any]) -> Any:
             raise ValueError(f"it is not a cmarkov model file (it has no {MANIFEST})")
         _check_members(archive.infolist(), file_size)
 
-        def take(name: str) -> Array:
+        def take(name: str, allocate: Callable[[int], memoryview]) -> memoryview:
             # Each member is read once, so memory stays within the total checked above.
             if name not in unread:
                 raise ValueError(f"the file is corrupt: {name} is missing or is used twice")
-            return _read_member(archive, unread.pop(name))
+            info = unread.pop(name)
+            return _read_member(archive, info, allocate(info.file_size))
 
-        manifest = json.loads(take(MANIFEST).tobytes().decode("utf-8", "surrogatepass"))
+        manifest = json.loads(str(take(MANIFEST, plain_memory), "utf-8", "surrogatepass"))
         version = manifest["version"]
         if type(version) is not int or version < 1:
             raise ValueError(f"the file is corrupt: its format version is {version!r:.40}")
@@ -119,7 +118,7 @@ def _read_zip(file: IO[bytes], find_class: Callable[[str], Any]) -> Any:
                 f"it has the newer format version {version}, and cmarkov {__version__} reads up "
                 f"to {FORMAT_VERSION}; upgrade cmarkov"
             )
-        decoder = Decoder(lambda index: take(f"arrays/{index}"), find_class)
+        decoder = Decoder(lambda index, allocate: take(f"arrays/{index}", allocate), find_class)
         return decoder.model(manifest["root"]["model"])
 
 
@@ -134,14 +133,13 @@ def _check_members(members: list[zipfile.ZipInfo], file_size: int) -> None:
             raise ValueError(f"the file is truncated or corrupt: {info.filename} lies outside it")
 
 
-def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
-    """The member's bytes in aligned, writable memory. zipfile checks the CRC at the last one."""
-    raw = np.empty(info.file_size, np.uint8)
+def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo, raw: memoryview) -> memoryview:
+    """Fills `raw` with the member's bytes. zipfile checks the CRC at the last one."""
     with archive.open(info) as member:
-        for start in range(0, raw.size, _BLOCK):
+        for start in range(0, len(raw), _BLOCK):
             block = raw[start : start + _BLOCK]
-            content = member.read(block.size)
-            if len(content) != block.size:
+            content = member.read(len(block))
+            if len(content) != len(block):
                 raise ValueError(f"the file is truncated or corrupt: {info.filename} ends early")
-            block[:] = np.frombuffer(content, np.uint8)
+            block[:] = content
     return raw

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._archive.decode import BIT_GENERATORS, MAX_RANGE, is_portable
+from cmarkov._archive.decode import MAX_RANGE
+from cmarkov._archive.numpy_values import BIT_GENERATORS, is_portable
 from cmarkov._loaded import is_instance, is_sparse
 from cmarkov._typing import Array
 
