@@ -58,6 +58,14 @@ typedef struct cm_ctmc_kernels {
                                const double *times, const double *weights, double *workspace,
                                double *gradient);
 
+    int64_t (*logarithm_workspace)(int64_t n);
+
+    /* Writes ln exp(Q time) (n x n), which stays accurate far below 1e-280. Given log_weights, it
+     * writes instead what transition_gradient would for their exponentials.
+     * Returns CM_OK or CM_BAD_ARGUMENT. */
+    int (*log_transition_matrix)(int64_t n, const double *generator, double time,
+                                 const double *log_weights, double *workspace, double *out);
+
     int64_t (*panel_workspace)(int64_t n, int64_t n_jumps, double longest);
 
     /* Writes each pair's probability, or its density if the target is exact, and adds to `gradient`

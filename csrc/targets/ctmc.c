@@ -1,10 +1,12 @@
 #include "ctmc.h"
 
+#include "kernels/ctmc/logarithms.h"
 #include "kernels/ctmc/matrices.h"
 #include "kernels/ctmc/panel.h"
 #include "kernels/ctmc/uniformize.h"
 
 const cm_ctmc_kernels CM_TARGETED(cm_ctmc) = {
-    uniformize_workspace, uniformize,      matrices_workspace, transition_matrices,
-    transition_gradient,  panel_workspace, panel_entries,      panel_carry,
+    uniformize_workspace, uniformize,          matrices_workspace,    transition_matrices,
+    transition_gradient,  logarithm_workspace, log_transition_matrix, panel_workspace,
+    panel_entries,        panel_carry,
 };

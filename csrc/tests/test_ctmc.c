@@ -78,6 +78,13 @@ static void check_birth_chain(const cm_ctmc_kernels *kernels, int n, int stride)
     kernels->transition_gradient(n, generator, 3, times, matrices, workspace, gradient);
     expect(close_to(gradient[visited(1, n, stride)], slope), "gradient", n);
 
+    double *log_workspace = doubles(kernels->logarithm_workspace(n));
+    kernels->log_transition_matrix(n, generator, 2000, NULL, log_workspace, matrices);
+    for (int k = 0; k + 1 < n; k++)
+        expect(close_to(matrices[visited(k, n, stride)], k * log(2000) - 2000 - lgamma(k + 1.0)),
+               "logarithm", n);
+    free(log_workspace);
+
     generator[1] = -1;
     expect(kernels->transition_matrices(n, generator, 3, times, workspace, matrices) ==
                CM_BAD_ARGUMENT,

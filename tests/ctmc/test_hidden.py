@@ -315,7 +315,6 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
         (lambda: HiddenCTMC({1: 2, 2: 1}, exact=2), "must be absorbing"),
         (lambda: HiddenCTMC.from_parameters(WEAR, FAMILIES["diag"], "new"), "3 rows, but 4 states"),
         (lambda: truth().emission_estimates(), "not fitted"),
-        (lambda: truth().remaining_life(X, TIMES, elapsed=1e6), "below 1e-280"),
     ],
 )
 def test_bad_input(call, message):

@@ -144,12 +144,6 @@ static int scale_time(double time, series *s) {
     return squarings;
 }
 
-CM_INLINE void swap_pointers(double **a, double **b) {
-    double *kept = *a;
-    *a = *b;
-    *b = kept;
-}
-
 /* Leaves the series in *sum; the two buffers may change places. */
 static void sum_series(const series *s, double **sum, double **spare) {
     int first = (s->terms - 2) / s->block * s->block; /* the last block may use R^block too */

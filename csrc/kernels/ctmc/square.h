@@ -28,6 +28,12 @@
         call(n);                                                                                   \
     }
 
+CM_INLINE void swap_pointers(double **a, double **b) {
+    double *kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
 /* A tile's sums take three quarters of the registers. */
 #define TILE_ROWS (REGISTERS >= 32 ? 8 : 4)
 

@@ -41,6 +41,10 @@ cdef extern from "ctmc.h" nogil:
         int transition_gradient(
             int64_t n, const double *generator, int64_t n_times, const double *times,
             const double *weights, double *workspace, double *gradient) nogil
+        int64_t logarithm_workspace(int64_t n) nogil
+        int log_transition_matrix(
+            int64_t n, const double *generator, double time, const double *log_weights,
+            double *workspace, double *out) nogil
         int64_t panel_workspace(int64_t n, int64_t n_jumps, double longest) nogil
         int panel_entries(
             const cm_ctmc_panel *panel, const double *rates, double longest, double *workspace,
@@ -190,6 +194,28 @@ def transition_matrix(const double[:, ::1] generator, double time, double[:, ::1
     with nogil:
         status = kernels().transition_matrices(
             n, &generator[0, 0], 1, &time, workspace, &matrix[0, 0])
+    PyMem_Free(workspace)
+    check_status(status)
+
+
+def log_transition_matrix(
+    const double[:, ::1] generator,
+    double time,
+    const double[:, ::1] log_weights,
+    double[:, ::1] out,
+):
+    """ln exp(Q t); or, given log_weights, the derivative of sum(weights * exp(Q t)) by Q."""
+    cdef Py_ssize_t n = generator.shape[0]
+    cdef const double *weights = NULL
+    cdef int status
+    require(n == generator.shape[1] == out.shape[0] == out.shape[1])
+    if log_weights is not None:
+        require(n == log_weights.shape[0] == log_weights.shape[1])
+        weights = &log_weights[0, 0]
+    cdef double *workspace = allocate(kernels().logarithm_workspace(n))
+    with nogil:
+        status = kernels().log_transition_matrix(
+            n, &generator[0, 0], time, weights, workspace, &out[0, 0])
     PyMem_Free(workspace)
     check_status(status)
 

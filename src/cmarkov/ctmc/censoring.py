@@ -6,6 +6,7 @@ import numpy as np
 
 from cmarkov._typing import BoolArray, FloatArray, IntArray
 from cmarkov.ctmc.history import History
+from cmarkov.ctmc.live import LiveChain
 from cmarkov.ctmc.runs import Runs
 from cmarkov.ctmc.steps import NOT_ENTERED, Batches, Expectation, Steps, Timeline
 from cmarkov.ctmc.transitions import Transitions
@@ -43,7 +44,7 @@ class CensoredLikelihood:
         self._log_emissions = np.where(meanings[:, ~is_exact], 0.0, -np.inf)
         self._start = np.ones(np.count_nonzero(~is_exact))
         self._constant = -float(np.log(meanings.sum(axis=1))[codes[timeline.bounds[:-1]]].sum())
-        self._batching = transitions, is_exact, timeline, n_jobs
+        self._batching = LiveChain(transitions, is_exact), timeline, n_jobs
         self._runs = Runs(transitions, is_exact, timeline, meanings[codes], n_jobs)
 
     @cached_property
@@ -77,5 +78,5 @@ class CensoredLikelihood:
             pair = self._first_pairs[error.sequence] + error.step - 1
             self._history.refuse(
                 np.arange(len(self._history.gaps)) == pair,
-                "is impossible after this id's earlier rows, or has a probability below 1e-280",
+                "is impossible after this id's earlier rows",
             )

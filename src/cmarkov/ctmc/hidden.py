@@ -239,7 +239,7 @@ class HiddenCTMC:
         """The result of a method of `Steps` for each batch of sequences."""
         structure, (rates, start, emissions) = self._structure, self._model.values
         density = emissions.density()
-        batches = Batches(structure.transitions, structure.is_exact, readings.timeline, self.n_jobs)
+        batches = Batches(structure.live_chain, readings.timeline, self.n_jobs)
 
         def run(steps: Steps) -> Result:
             log_emissions = readings.log_emissions(density, steps.rows)

@@ -40,9 +40,7 @@ class _Sums(NamedTuple):
 class Likelihood:
     def __init__(self, structure: Structure, readings: Readings, n_jobs: int | None) -> None:
         self.structure, self.readings = structure, readings
-        self._batches = Batches(
-            structure.transitions, structure.is_exact, readings.timeline, n_jobs
-        )
+        self._batches = Batches(structure.live_chain, readings.timeline, n_jobs)
 
     def _run(self, task: Callable[..., Result], values: Values) -> Iterator[Result]:
         density = values.emissions.density()

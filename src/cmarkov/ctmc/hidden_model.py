@@ -10,6 +10,7 @@ from cmarkov._checks import check_distributions
 from cmarkov._typing import FloatArray
 from cmarkov.ctmc.generator import as_dense
 from cmarkov.ctmc.hidden_likelihood import Values
+from cmarkov.ctmc.intervals import LEAST_PROBABILITY
 from cmarkov.ctmc.model import CTMC
 from cmarkov.ctmc.passage import StoppedChain
 from cmarkov.ctmc.saved import saved_array, saved_value
@@ -95,10 +96,15 @@ class HiddenModel:
         later = (distributions[:, None] @ self.chain.transition_matrix(waits))[:, 0] * ~is_exact
         ended = distributions[:, is_exact].any(axis=1)
         later[ended] = distributions[ended]
-        totals = later.sum(axis=1, keepdims=True)
-        if totals.min() < 1e-280:
-            raise ValueError("lasting as long as elapsed has a probability below 1e-280")
-        return np.asarray(later / totals)
+        live, generator = self.structure.live_chain, as_dense(self.chain.generator)
+        for row in np.flatnonzero(later.sum(axis=1) < 1e20 * LEAST_PROBABILITY):
+            with np.errstate(divide="ignore"):
+                logs = np.log(distributions[row, live.states])
+            logs = live.log_carry(generator, logs, float(waits[row] if waits.ndim else waits))
+            if logs.max() == -np.inf:
+                raise ValueError("elapsed is so long that even the log of lasting it overflows")
+            later[row, live.states] = np.exp(logs - logs.max())
+        return np.asarray(later / later.sum(axis=1, keepdims=True))
 
     def parameters(self) -> dict[str, FloatArray]:
         """Everything but the rates, under the names of `errors`."""

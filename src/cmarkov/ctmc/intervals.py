@@ -39,22 +39,23 @@ class Intervals:
     """Waits, grouped by covariate pattern: P(t) for each, and the way back to the rates."""
 
     def __init__(self, transitions: Transitions, patterns: IntArray, times: FloatArray) -> None:
-        self._transitions, self._times = transitions, times
-        is_first = np.diff(patterns, prepend=-1) != 0
-        self._bounds = np.append(np.flatnonzero(is_first), len(times))
+        self._transitions, self.times = transitions, times
+        is_bound = np.ones(len(times) + 1, bool)
+        is_bound[1:-1] = patterns[1:] != patterns[:-1]
+        self._bounds, is_first = is_bound.nonzero()[0], is_bound[:-1]
         #: The patterns that occur, and the place among them of each interval's.
-        self.patterns, self.group = patterns[is_first], np.cumsum(is_first) - 1
+        self.patterns, self.group = patterns[is_first], is_first.cumsum() - 1
 
     def generators(self, rates: FloatArray) -> FloatArray:
         return self._transitions.generators(rates[self.patterns])
 
     def matrices(self, generators: FloatArray) -> FloatArray:
-        matrices = np.empty((len(self._times), *generators.shape[1:]))
-        native.transition_matrices(generators, self._bounds, self._times, matrices)
+        matrices = np.empty((len(self.times), *generators.shape[1:]))
+        native.transition_matrices(generators, self._bounds, self.times, matrices)
         return matrices
 
     def gradients(self, generators: FloatArray, by_matrix: FloatArray) -> FloatArray:
         """The derivative by each entry of each generator, from that by each entry of each P(t)."""
         gradients = np.empty_like(generators)
-        native.transition_gradient(generators, self._bounds, self._times, by_matrix, gradients)
+        native.transition_gradient(generators, self._bounds, self.times, by_matrix, gradients)
         return gradients

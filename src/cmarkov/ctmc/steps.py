@@ -12,16 +12,23 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from cmarkov._native.faint import reverse_steps
 from cmarkov._threads import map_chunks
-from cmarkov._typing import BoolArray, FloatArray, IntArray
+from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.limits import check_result_size
-from cmarkov.ctmc.intervals import Intervals, distinct_intervals, matrices_per_chunk
-from cmarkov.ctmc.transitions import Transitions
+from cmarkov.ctmc.intervals import (
+    LEAST_PROBABILITY,
+    Intervals,
+    distinct_intervals,
+    matrices_per_chunk,
+)
+from cmarkov.ctmc.live import LiveChain
 from cmarkov.inference import ImpossibleSequenceError, engine
 from cmarkov.inference.densities import given
 
 Result = TypeVar("Result")
 NOT_ENTERED = -1
+_ABOVE_FAINT = 1e5 * LEAST_PROBABILITY
 
 
 class Timeline(NamedTuple):
@@ -40,28 +47,30 @@ class Expectation(NamedTuple):
     by_rate: FloatArray  #: the derivative by the rates of the patterns that occur
 
 
+class _Weights(NamedTuple):
+    generators: FloatArray
+    matrices: FloatArray  #: a flat one for each interval
+    faint: list[int]  #: intervals with faint entries. If any, all the matrices are logarithms
+
+
 class Steps:
     """Some whole sequences. Methods take the log emissions of its `rows`, and overwrite them."""
 
-    def __init__(
-        self, transitions: Transitions, live: IntArray, timeline: Timeline, first: int, last: int
-    ) -> None:
-        self._transitions, self._live, self._first = transitions, live, first
+    def __init__(self, live: LiveChain, timeline: Timeline, first: int, last: int) -> None:
+        self._live, self._first = live, first
         bounds = timeline.bounds[first : last + 1]
         self.rows = rows = slice(int(bounds[0]), int(bounds[-1]))
-        self._lengths = np.diff(bounds)
-        n = transitions.n
+        self._lengths = bounds[1:] - bounds[:-1]
+        n = live.transitions.n
         check_result_size((rows.stop - rows.start, n, n), "the transition matrices of one sequence")
         patterns, times, self._of_row = distinct_intervals(
             timeline.patterns[rows], timeline.waits[rows]
         )
-        self.intervals = Intervals(transitions, patterns, times)
-        self._live_cells = (live[:, None] * n + live).ravel()
-        self._timed = np.flatnonzero(timeline.entered[rows] != NOT_ENTERED)
-        self._timed_later = self._timed[~np.isin(self._timed, bounds - bounds[0])]
+        self.intervals = Intervals(live.transitions, patterns, times)
+        self._timed = (timeline.entered[rows] != NOT_ENTERED).nonzero()[0]
         groups = self.intervals.group[self._of_row[self._timed]]
         entered = timeline.entered[rows][self._timed]
-        self._timed_rates = (groups[:, None] * n + live) * n + entered[:, None]
+        self._timed_rates = (groups[:, None] * n + live.states) * n + entered[:, None]
 
     @cached_property
     def _summing(self) -> Any:
@@ -71,28 +80,82 @@ class Steps:
         size = len(self._of_row)
         return csc_array((np.ones(size), self._of_row, np.arange(size + 1)))
 
-    def _prepare(
-        self, rates: FloatArray, start: FloatArray, log_emissions: FloatArray
-    ) -> tuple[engine.Model, FloatArray, FloatArray]:
-        k = len(self._live)
+    def _per_step(self, matrices: FloatArray) -> FloatArray:
+        k = len(self._live.states)
+        return matrices.take(self._of_row, axis=0).reshape(-1, k, k)
+
+    def _weights(
+        self, task: Callable[..., Any], rates: FloatArray, start: FloatArray, emissions: FloatArray
+    ) -> _Weights:
+        """The matrices, as logarithms if their faint entries could change the task's result."""
+        live, times = self._live, self.intervals.times
         generators = self.intervals.generators(rates)
-        matrices = self.intervals.matrices(generators).reshape(-1, self._transitions.n**2)
-        if k < self._transitions.n:
-            matrices = matrices.take(self._live_cells, axis=1)
-        with np.errstate(divide="ignore"):
-            log_emissions[self._timed] = np.log(generators.take(self._timed_rates))
-        per_step = matrices.take(self._of_row, axis=0).reshape(-1, k, k)
-        return engine.Model(start, per_step, given()), generators, matrices
+        matrices = self.intervals.matrices(generators).reshape(len(times), -1)
+        if len(live.cells) < matrices.shape[1]:
+            matrices = matrices.take(live.cells, axis=1)
+            emissions[self._timed] = _log(generators.take(self._timed_rates))
+        n_waits = int(np.count_nonzero(times))
+        if not live.has_faint_entries(matrices, n_waits, len(times) - n_waits):
+            return _Weights(generators, matrices, [])
+        is_faint = (matrices < LEAST_PROBABILITY) & live.possible & (times > 0)[:, None]
+        if self._agree(
+            task, start, emissions, matrices, np.where(is_faint, _ABOVE_FAINT, matrices)
+        ):
+            return _Weights(generators, matrices, [])
+        logs, faint = _log(matrices), np.flatnonzero(is_faint.any(axis=1)).tolist()
+        for own in faint:
+            logs[own] = live.log_matrix(generators[self.intervals.group[own]], times[own])
+        return _Weights(generators, logs, faint)
+
+    def _agree(
+        self,
+        task: Callable[..., Any],
+        start: FloatArray,
+        emissions: FloatArray,
+        *bounds: FloatArray,
+    ) -> bool:
+        """Whether the likelihoods that a task rests on are the same under both sets of matrices."""
+
+        def likelihoods(matrices: FloatArray) -> FloatArray:
+            problem = engine.Model(start, self._per_step(matrices), given()), emissions
+            if task is engine.filter:
+                return engine.filter(*problem, self._lengths, n_jobs=1).running_log_prob
+            if task is engine.viterbi:
+                return engine.viterbi(*problem, self._lengths, n_jobs=1).log_prob
+            return engine.score(*problem, self._lengths, n_jobs=1)
+
+        try:
+            low, high = map(likelihoods, bounds)
+        except ImpossibleSequenceError:
+            return False
+        if task is not engine.score and low.min() == -np.inf:
+            return False  # the error should name the row that is truly impossible
+        return np.allclose(low, high, rtol=1e-14, atol=1e-13)
 
     def _call(
-        self, task: Callable[..., Result], model: engine.Model, rows: FloatArray, **options: Any
+        self,
+        task: Callable[..., Result],
+        start: FloatArray,
+        steps: FloatArray,
+        are_logs: bool,
+        emissions: FloatArray,
+        **options: Any,
     ) -> Result:
+        if are_logs:
+            forward, best = np.empty_like(emissions), task is engine.viterbi
+            reverse_steps(_log(start), self._lengths, best, steps, emissions, forward)
+            start = np.ones(len(start))
         try:
-            return task(model, rows, self._lengths, n_jobs=1, **options)
+            model = engine.Model(start, steps, given())
+            found = task(model, emissions, self._lengths, n_jobs=1, **options)
         except ImpossibleSequenceError as error:
             row = self.rows.start + int(self._lengths[: error.sequence].sum()) + error.step
             cause = f"no state that can be reached by then explains row {row}"
             raise ImpossibleSequenceError(self._first + error.sequence, error.step, cause) from None
+        if are_logs and isinstance(found, engine.Filtered):  # reversed steps suit whole paths only
+            shares = np.exp(forward)
+            np.divide(shares, shares.sum(axis=1, keepdims=True), out=found.probabilities)
+        return found
 
     def run(
         self,
@@ -102,34 +165,43 @@ class Steps:
         log_emissions: FloatArray,
     ) -> Result:
         """One of the engine's score, filter and smooth."""
-        return self._call(task, self._prepare(rates, start, log_emissions)[0], log_emissions)
+        _, matrices, faint = self._weights(task, rates, start, log_emissions)
+        return self._call(task, start, self._per_step(matrices), bool(faint), log_emissions)
 
     def decode(
         self, rates: FloatArray, start: FloatArray, log_emissions: FloatArray
     ) -> engine.Decoded:
         """The best path. The state just before an exact entry is summed out."""
-        model = self._prepare(rates, start, log_emissions)[0]
-        timed = self._timed_later
-        with np.errstate(divide="ignore"):
-            densities = np.einsum(
-                "tij,tj->ti", model.transmat[timed - 1], np.exp(log_emissions[timed])
-            )
-            log_emissions[timed - 1] += np.log(densities)
-        log_emissions[timed] = 0
-        model.transmat[timed - 1] = np.eye(len(self._live))
-        return self._call(engine.viterbi, model, log_emissions)
+        _, matrices, faint = self._weights(engine.viterbi, rates, start, log_emissions)
+        steps = self._per_step(matrices)
+        if len(self._timed):
+            timed = self._timed[~np.isin(self._timed, self._lengths.cumsum() - self._lengths)]
+            last, stay = steps[timed - 1], np.eye(len(start))
+            joint = (last if faint else _log(last)) + log_emissions[timed, None]
+            log_emissions[timed - 1] += np.logaddexp.reduce(joint, axis=2)
+            log_emissions[timed] = 0
+            steps[timed - 1] = _log(stay) if faint else stay
+        return self._call(engine.viterbi, start, steps, bool(faint), log_emissions)
 
     def expect(
         self, rates: FloatArray, start: FloatArray, log_emissions: FloatArray
     ) -> Expectation:
         """The derivative of the log-likelihood by any weight is its expected count over itself."""
-        n, sources, targets = self._transitions
-        model, generators, matrices = self._prepare(rates, start, log_emissions)
-        found = self._call(engine.smooth, model, log_emissions, counts=True)
+        live, intervals = self._live, self.intervals
+        n, sources, targets = live.transitions
+        generators, matrices, faint = self._weights(engine.smooth, rates, start, log_emissions)
+        steps = self._per_step(matrices)
+        found = self._call(engine.smooth, start, steps, bool(faint), log_emissions, counts=True)
         counts = self._summing @ found.transition_counts.reshape(len(self._of_row), -1)
-        by_matrix = np.zeros((len(matrices), n * n))
-        by_matrix[:, self._live_cells] = counts / np.maximum(matrices, 1e-290)
-        gradients = self.intervals.gradients(generators, by_matrix.reshape(-1, n, n))
+        by_matrix = counts / np.maximum(np.exp(matrices) if faint else matrices, 1e-290)
+        by_matrix[faint] = 0
+        if len(live.cells) < n * n:
+            by_live, by_matrix = by_matrix, np.zeros((len(matrices), n * n))
+            by_matrix[:, live.cells] = by_live
+        gradients = intervals.gradients(generators, by_matrix.reshape(-1, n, n))
+        for own in faint:
+            group, wait = intervals.group[own], intervals.times[own]
+            gradients[group] += live.log_gradient(generators[group], wait, counts[own])
         hazards = np.maximum(generators.take(self._timed_rates), 1e-290)
         by_hazard = found.posteriors[self._timed] / hazards
         np.add.at(gradients.ravel(), self._timed_rates.ravel(), by_hazard.ravel())
@@ -141,19 +213,20 @@ class Steps:
         )
 
 
+def _log(values: FloatArray) -> FloatArray:
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
 class Batches:
     """A timeline cut into `Steps` of bounded size, whatever the number of threads."""
 
-    def __init__(
-        self, transitions: Transitions, is_exact: BoolArray, timeline: Timeline, n_jobs: int | None
-    ) -> None:
-        bounds = timeline.bounds
-        marks = np.arange(0, bounds[-1], matrices_per_chunk(transitions.n))[1:]
+    def __init__(self, live: LiveChain, timeline: Timeline, n_jobs: int | None) -> None:
+        bounds, size = timeline.bounds, matrices_per_chunk(live.transitions.n)
         # Empty sequences join a neighbour, so that every part has rows.
-        inner = np.searchsorted(bounds, marks)
+        inner = bounds.searchsorted(np.arange(size, bounds[-1], size))
         cuts = sorted({0, *inner[bounds[inner] < bounds[-1]].tolist(), len(bounds) - 1})
-        live = np.flatnonzero(~is_exact)
-        self.parts = [Steps(transitions, live, timeline, *pair) for pair in pairwise(cuts)]
+        self.parts = [Steps(live, timeline, *pair) for pair in pairwise(cuts)]
         self._n_jobs = n_jobs
 
     def map(self, work: Callable[[Steps], Result]) -> Iterator[Result]:

@@ -37,12 +37,12 @@ class TimedStream:
         self._owner, self._unit = copy.copy(owner), as_duration(owner.unit, "unit")
         self._generator = np.ascontiguousarray(as_dense(model.chain.generator))
         self._live = live = model.structure.live
-        n = len(self._generator)
-        self._live_cells = live[:, None] * n + live
+        self._chain = model.structure.live_chain
+        self._live_cells = self._chain.cells.reshape(len(live), -1)
         self._live_place: dict[Any, int] = {
             state: place for place, state in enumerate(live.tolist())
         }
-        self._wait, self._matrix = 0.0, np.eye(len(live))
+        self._wait, self._matrix, self._is_faint = 0.0, np.eye(len(live)), False
         self._filter = Filter(
             engine.Model(model.values.start, None, model.values.emissions.density())
         )
@@ -71,18 +71,33 @@ class TimedStream:
             whole = np.empty(self._generator.shape)
             native.transition_matrix(self._generator, wait, whole)
             self._wait, self._matrix = wait, whole.take(self._live_cells)
-        matrix, entered = self._matrix, None
+            self._is_faint = wait > 0 and self._chain.has_faint_entries(self._matrix, 1)
+        matrix, entered = np.eye(len(self._live)) if self._is_faint else self._matrix, None
         if state in self._live_place:
             matrix = matrix * (self._live == state)
         elif state is not None:
             x, matrix, entered = None, matrix * self._generator[self._live, state], state
         try:
-            filtered = self._filter.update(x, matrix)
+            filtered = (self._wait_in_logs if self._is_faint else self._filter.update)(x, matrix)
         except ImpossibleSequenceError as error:
             cause = f"no state that can be reached by time {time} explains this reading"
             raise ImpossibleSequenceError(0, error.step - 1, cause) from None
         self.time, self._entered = stamp, entered
         return self._over_all_states(filtered)
+
+    def _wait_in_logs(self, x: Any, matrix: FloatArray) -> FloatArray:
+        """An update whose matrix leaves out the wait, since doubles cannot hold that part."""
+        before = window, n_steps, log_prob = self._filter._snapshot()
+        logs = self._chain.log_carry(self._generator, window[0], self._wait)
+        total = float(np.logaddexp.reduce(logs))
+        if total == -math.inf:
+            raise ImpossibleSequenceError(0, n_steps, "the logarithm of its probability overflows")
+        try:
+            self._filter._restore(logs[None] - total, n_steps, log_prob + total)
+            return self._filter.update(x, matrix)
+        except BaseException:
+            self._filter._restore(*before)
+            raise
 
     def _over_all_states(self, filtered: Any) -> FloatArray:
         probabilities = np.zeros(len(self._generator))

@@ -8,6 +8,7 @@ from cmarkov._typing import BoolArray, FloatArray, IntArray
 from cmarkov.chain.labels import States
 from cmarkov.ctmc.generator import as_square, frame_labels
 from cmarkov.ctmc.intervals import check_fit_states
+from cmarkov.ctmc.live import LiveChain
 from cmarkov.ctmc.transitions import Transitions, named_states, read_exact, read_transitions
 
 EMISSIONS = ("gaussian", "poisson", "categorical", "misclassification")
@@ -21,11 +22,12 @@ class Structure(NamedTuple):
     covariance_type: str
     start: FloatArray | None  #: over the live states; None if it is to be estimated
     confusions: BoolArray  #: live x live: the readings that misclassification can give
+    live_chain: LiveChain
 
     @property
     def live(self) -> IntArray:
         """The states that are hidden: all but the exact ones."""
-        return np.flatnonzero(~self.is_exact)
+        return self.live_chain.states
 
     @property
     def live_labels(self) -> list[Any]:
@@ -80,4 +82,7 @@ def read_structure(
         if confused[is_exact].any() or confused[:, is_exact].any():
             raise ValueError("confusions names an exact state, which is never mistaken")
     confused = (confused | np.eye(len(states), dtype=bool))[np.ix_(~is_exact, ~is_exact)]
-    return Structure(states, transitions, is_exact, emission, covariance_type, start, confused)
+    live = LiveChain(transitions, is_exact)
+    return Structure(
+        states, transitions, is_exact, emission, covariance_type, start, confused, live
+    )
