@@ -284,3 +284,29 @@ def test_a_group_that_never_jumps_has_no_hazard_ratio():
     for estimate in (CTMC.from_panel, CTMC.from_paths):
         ratio = estimate(data, **COLUMNS, covariates="odd").estimates.hazard_ratios()["odd"]
         assert ratio.value[0, 1] < 1e-3 and ratio.standard_error[0, 1] == np.inf
+
+
+@pytest.mark.parametrize("estimate", [CTMC.from_panel, CTMC.from_paths])
+@pytest.mark.parametrize("levels", ["xyz", "zxy", "xw", "wzx"])
+def test_a_level_that_is_not_determined_leaves_the_others_their_errors(estimate, levels, tmp_path):
+    """Level z never recovers, and level w is never ill."""
+    chains = {
+        "x": ILLNESS,
+        "y": CTMC(ILLNESS.generator * 1.5),
+        "z": CTMC.from_rates(np.triu(ILLNESS.generator)),
+        "w": CTMC.from_rates(np.eye(3, k=2) / 4),
+    }
+    groups = {level: visits(chains[level], 150, ord(level)) for level in levels}
+    data = pd.concat([g.assign(id=g.id + 1000 * ord(k), site=k) for k, g in groups.items()])
+    data["site"] = pd.Categorical(data.site, list(levels))
+    cmarkov.save(estimate(data, **COLUMNS, allowed=ALLOWED, covariates="site"), tmp_path / "fit")
+    joint = cmarkov.load(tmp_path / "fit")
+    for level in levels:
+        found = joint.at(site=levels[0]).at(site=level).estimates
+        if level in "zw":
+            assert found.rates().standard_error[1, 0] == np.inf
+            assert (found.sojourn_times().standard_error[1] == np.inf) == (level == "w")
+        else:
+            alone = estimate(groups[level], **COLUMNS, allowed=ALLOWED).estimates
+            assert_allclose(found.rates(), alone.rates(), rtol=5e-3)
+            assert_allclose(found.sojourn_times(), alone.sojourn_times(), rtol=5e-3)

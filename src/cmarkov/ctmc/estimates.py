@@ -39,6 +39,7 @@ class Estimates:
     _effects: FloatArray  # the log hazard ratios where `_acts_on` is true
     _covariance: FloatArray  # of the roots, then the effects; 1-D if they are independent
     _identified: BoolArray
+    _flat: FloatArray | None  # the directions that the data leave open, if they are known
     _sparse: bool = False
 
     @property
@@ -112,7 +113,7 @@ class Estimates:
         else:
             jacobian = np.zeros((n, len(self._covariance)))
             jacobian[sources, np.arange(m)] = slopes
-            spreads = propagate(jacobian, self._covariance, self._identified)
+            spreads = propagate(jacobian, self._covariance, self._identified, self._flat)
         return positive_estimate(totals, spreads, level)
 
     def _rate_matrix(self) -> Matrix:
@@ -131,12 +132,14 @@ class Estimates:
         roots = self._roots * np.exp(logs)
         jacobian = np.diag(np.r_[np.exp(logs), np.ones(len(jump))])
         jacobian[jump, m + np.arange(len(jump))] = roots[jump] * half_shift
+        errors = propagate(jacobian[:m], self._covariance, self._identified, self._flat)
         return dataclasses.replace(
             self,
             _roots=roots,
             _at=at,
             _covariance=jacobian @ self._covariance @ jacobian.T,
-            _identified=~(jacobian[:, ~self._identified] != 0).any(axis=1),
+            _identified=np.r_[errors < np.inf, self._identified[m:]],
+            _flat=None if self._flat is None else jacobian @ self._flat,
         )
 
     def _saved(self) -> dict[str, Any]:
@@ -155,6 +158,7 @@ class Estimates:
         acts_on = saved_array(state, "acts_on", np.bool_, (len(terms), m))
         size = m + int(acts_on.sum())
         independent = not terms and np.ndim(state.get("covariance", 0)) == 1
+        has_flat = state.get("flat") is not None
         return cls(
             saved_value(state, "log_likelihood", float),
             saved_value(state, "n_parameters", int),
@@ -169,5 +173,6 @@ class Estimates:
             saved_array(state, "effects", np.float64, (size - m,)),
             saved_array(state, "covariance", np.float64, (size,) if independent else (size, size)),
             saved_array(state, "identified", np.bool_, (size,)),
+            saved_array(state, "flat", np.float64, (size, None)) if has_flat else None,
             saved_value(state, "sparse", bool),
         )

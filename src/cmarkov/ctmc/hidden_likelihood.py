@@ -135,6 +135,6 @@ class Search:
         for name, values in self._reported(centre).items():
             slopes = np.array([(up[name] - down[name]) / (2 * step) for up, down in pairs])
             jacobian = slopes.reshape(len(centre), values.size).T
-            errors[name] = propagate(jacobian, optimum.covariance, optimum.identified)
+            errors[name] = propagate(jacobian, optimum.covariance, optimum.identified, optimum.flat)
             errors[name] = errors[name].reshape(values.shape)
         return errors

@@ -23,15 +23,18 @@ _REMAINING_GAIN = 1e-5
 _NO_CURVATURE = 1e-6
 _FLAT_CORRELATION = 1e-4
 _SUSPECT_VARIANCE = 100.0
+# A plateau is not quite flat, so only what correlates with it by about 0.1 counts as lying in it.
+_PLATEAU_SCALE = 0.01
 
 
 class Optimum(NamedTuple):
-    """`covariance` leaves out flat directions; parameters that lie in one are not `identified`."""
+    """The data leave the columns of `flat` open; a parameter along one is not `identified`."""
 
     parameters: FloatArray
     log_likelihood: float
     covariance: FloatArray
     identified: BoolArray
+    flat: FloatArray
     converged: bool
 
 
@@ -75,12 +78,14 @@ def climb(
 def maximize(objective: Objective, start: FloatArray, max_iter: int) -> Optimum:
     """Climb, then check by the curvature that this is a maximum and finish with a Newton step."""
     if not len(start):
-        return Optimum(start, objective(start)[0], np.empty((0, 0)), np.empty(0, bool), True)
+        nothing = np.empty((0, 0))
+        return Optimum(start, objective(start)[0], nothing, np.empty(0, bool), nothing, True)
     parameters = start
     for rounds_left in reversed(range(_ROUNDS)):
         parameters = climb(objective, parameters, max_iter)[0]
         value, gradient = objective(parameters)
-        covariance, identified, uphill = _invert(_information(objective, parameters, gradient))
+        information = _information(objective, parameters, gradient)
+        covariance, identified, flat, uphill = _invert(information)
         step = covariance @ gradient
         converged = bool(gradient @ step < 2 * _REMAINING_GAIN)
         escapes = [] if uphill is None else [size * uphill for size in (1, -1, 0.1, -0.1)]
@@ -102,8 +107,9 @@ def maximize(objective: Objective, start: FloatArray, max_iter: int) -> Optimum:
         )
     for place in np.flatnonzero(identified & (covariance.diagonal() > _SUSPECT_VARIANCE)):
         move = covariance[place] / np.sqrt(covariance[place, place])
-        identified[place] = _is_quadratic(objective, parameters, value, move)
-    return Optimum(parameters, value, covariance, identified, converged)
+        if not _is_quadratic(objective, parameters, value, move):
+            identified[place], flat = False, np.column_stack([flat, _PLATEAU_SCALE * move])
+    return Optimum(parameters, value, covariance, identified, flat, converged)
 
 
 def _is_quadratic(objective: Objective, centre: FloatArray, value: float, move: FloatArray) -> bool:
@@ -124,14 +130,15 @@ def _information(objective: Objective, parameters: FloatArray, gradient: FloatAr
     return information
 
 
-def _invert(information: FloatArray) -> tuple[FloatArray, BoolArray, FloatArray | None]:
-    """The covariance, which parameters it holds for, and the way out if this is a saddle."""
+def _invert(information: FloatArray) -> tuple[FloatArray, BoolArray, FloatArray, FloatArray | None]:
+    """The covariance, the parameters it holds for, the flat directions and a way off a saddle."""
     curvature = np.abs(information.diagonal())
-    curved = curvature > _NO_CURVATURE
-    scale = np.where(curved, 1 / np.sqrt(np.maximum(curvature, _NO_CURVATURE)), 0)
+    widths = 1 / np.sqrt(np.maximum(curvature, _NO_CURVATURE))
+    scale = np.where(curvature > _NO_CURVATURE, widths, 0)
     values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
     kept = values > _FLAT_CORRELATION
     identified = (vectors[:, ~kept] ** 2).sum(axis=1) < 1e-3
+    flat = vectors[:, ~kept] * widths[:, None]
     vectors *= scale[:, None]
     covariance = (vectors[:, kept] / values[kept]) @ vectors[:, kept].T
-    return covariance, identified, vectors[:, 0] if values[0] < -_FLAT_CORRELATION else None
+    return covariance, identified, flat, vectors[:, 0] if values[0] < -_FLAT_CORRELATION else None

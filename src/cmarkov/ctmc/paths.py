@@ -111,6 +111,7 @@ def fit_paths(
         # The log-likelihood in the root u is 2 N log u - T u², whose curvature halves at N = 0.
         np.where(jumps > 0, 0.25, 0.5) / at_risk,
         observed,
+        None,
         n > MAX_DENSE_BY_DEFAULT,
     )
 

@@ -85,6 +85,7 @@ class RateParameters:
             values[m:],
             optimum.covariance[:size, :size] * np.outer(units, units),
             optimum.identified[:size],
+            optimum.flat[:size] * units[:, None],
         )
 
     def maximize(self, likelihood: RateLikelihood, max_iter: int) -> Optimum:

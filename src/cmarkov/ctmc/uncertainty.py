@@ -13,6 +13,7 @@ from cmarkov._typing import BoolArray, FloatArray
 
 # A root within this many standard errors of zero is on the boundary.
 BOUNDARY = 0.01
+_SHARE_ALONG_FLAT = 1e-6  # of a variance; less is the error in the directions themselves
 
 
 class Estimate(NamedTuple):
@@ -28,10 +29,19 @@ class Estimate(NamedTuple):
     upper: Any
 
 
-def propagate(jacobian: FloatArray, covariance: FloatArray, identified: BoolArray) -> FloatArray:
-    """The standard errors of quantities with these (quantities x parameters) derivatives."""
+def propagate(
+    jacobian: FloatArray, covariance: FloatArray, identified: BoolArray, flat: FloatArray | None
+) -> FloatArray:
+    """The standard errors of quantities with these (quantities x parameters) derivatives.
+
+    Parameters that are not identified may still combine into a quantity that is: one that stays
+    the same along each column of ``flat``, the directions that the data leave open.
+    """
     variances = np.maximum(((jacobian @ covariance) * jacobian).sum(axis=1), 0)
-    return np.where((jacobian[:, ~identified] != 0).any(axis=1), np.inf, np.sqrt(variances))
+    unknown = (jacobian[:, ~identified] != 0).any(axis=1)
+    if flat is not None:
+        unknown &= ((jacobian @ flat) ** 2).sum(axis=1) >= _SHARE_ALONG_FLAT * variances
+    return np.where(unknown, np.inf, np.sqrt(variances))
 
 
 def _normal_quantile(level: float) -> float:
