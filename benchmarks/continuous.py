@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from continuous_peers import COLUMNS, birth_death, dense, scattered, tandem_queues
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 from scipy.sparse.linalg import expm_multiply
@@ -28,27 +29,6 @@ def compare(name, ours, peers, target=None):
         assert_allclose(call(), ours(), rtol=1e-8, atol=1e-12)
     costs = {peer: 1e3 * harness.best_time(call) for peer, call in peers.items()}
     harness.print_row(name, 1e3 * harness.best_time(ours), costs, target, "ms")
-
-
-def birth_death(n):
-    return sparse.diags([np.full(n - 1, 1.0), np.full(n - 1, 1.2)], [1, -1])
-
-
-def tandem_queues(side):
-    arrival, service = sparse.eye(side, k=1), sparse.eye(side, k=-1)
-    idle = sparse.eye(side)
-    moves = sparse.kron(arrival, idle), sparse.kron(service, arrival), sparse.kron(idle, service)
-    return sum(rate * move for rate, move in zip((0.6, 0.8, 0.8), moves, strict=True))
-
-
-def scattered(n):
-    random = np.random.default_rng(0)
-    places = np.arange(n).repeat(5), random.integers(n, size=5 * n)
-    return sparse.coo_array((random.random(5 * n), places), shape=(n, n))
-
-
-def dense(n):
-    return np.random.default_rng(0).random((n, n)) / n
 
 
 def transient():
@@ -153,7 +133,7 @@ def without_peers():
     times = np.random.default_rng(0).uniform(1, 9, (5000, 20)).cumsum(axis=1).ravel()
     X, times, lengths, _, states = model.sample(times, [20] * 5000, 0)
     table = {"id": np.arange(5000).repeat(20), "time": times, "state": states}
-    columns, onward = {"id": "id", "time": "time", "state": "state"}, wear.generator
+    onward = wear.generator
     readings = list(zip(X[:, 0].tolist(), np.abs(np.diff(times)).cumsum().tolist(), strict=False))
 
     def stream():
@@ -163,7 +143,7 @@ def without_peers():
 
     for name, call, rows in [
         ("simulate", lambda: wear.sample(0, 1e7, random_state=0), None),
-        ("panel fit", lambda: CTMC.from_panel(table, **columns, allowed=onward, n_jobs=1), len(X)),
+        ("panel fit", lambda: CTMC.from_panel(table, **COLUMNS, allowed=onward, n_jobs=1), len(X)),
         ("hidden fit", lambda: HiddenCTMC(onward, n_jobs=1).fit(X, times, lengths), len(X)),
         ("hidden score", lambda: model.score(X, times, lengths), len(X)),
         ("hidden stream", stream, 10_000),
@@ -185,7 +165,7 @@ def many_states(n, size=12_000):
         "time": np.c_[np.zeros(size), waits.ravel()].ravel(),
         "state": np.c_[np.arange(n).repeat(size // n), after.ravel()].ravel(),
     }
-    options = {"id": "id", "time": "time", "state": "state", "allowed": chain.generator}
+    options = {**COLUMNS, "allowed": chain.generator}
     cost = harness.best_time(lambda: CTMC.from_panel(table, **options, n_jobs=1))
     harness.print_row(name, 1e3 * cost, {}, None, "ms")
 
