@@ -3,7 +3,8 @@
 #define CM_DISPATCH_H
 
 /* X(name, ...) for each file csrc/targets/name.c, which exports a struct cm_name_kernels. */
-#define CM_TABLES(X, isa) X(hmm, isa) X(ctmc, isa) X(kmeans, isa) X(gth, isa) X(paths, isa)
+#define CM_TABLES(X, isa)                                                                          \
+    X(hmm, isa) X(ctmc, isa) X(kmeans, isa) X(gth, isa) X(paths, isa) X(estimates, isa)
 
 /* X(isa) for each instruction set compiled on this architecture, slowest first. */
 #if defined(__x86_64__) || defined(_M_X64)

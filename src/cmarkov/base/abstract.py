@@ -28,12 +28,16 @@ MAX_SAMPLE_VALUES = 2**32
 
 def _column_names(X: Any) -> list[Any] | None:
     """The names of a pandas, Polars or Arrow table's columns."""
+    if type(X) is np.ndarray:
+        return None
     columns = getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", None)
     return None if columns is None else list(columns)
 
 
 def _flat(lengths: Any) -> Any:
     """hmmlearn also takes one number, or a column, as lengths."""
+    if lengths is None:
+        return None
     column = getattr(lengths, "shape", ())[1:] == (1,)
     return np.ravel(lengths) if column or isinstance(lengths, int | np.integer) else lengths
 
@@ -359,8 +363,7 @@ class _AbstractHMM(Fitting):
         """
         if type(X) is not np.ndarray:
             self._check_column_names(X)
-        if lengths is not None:
-            lengths = _flat(lengths)
+        lengths = _flat(lengths)
         custom = is_overridden(self._compute_log_likelihood) or is_overridden(
             self._compute_likelihood
         )
@@ -402,10 +405,12 @@ class _AbstractHMM(Fitting):
 
     def _training_columns(self, X: ArrayLike) -> Array | None:
         """X's column names. If the emission parameters are kept, they must be the known ones."""
+        names = _column_names(X)
+        if names is None:
+            return None
         if set(self.init_params) <= set("st"):
             self._check_column_names(X)
-        names = _column_names(X)
-        return None if names is None else np.fromiter(names, object, len(names))
+        return np.fromiter(names, object, len(names))
 
     def _check_column_names(self, X: ArrayLike) -> None:
         known = vars(self).get("feature_names_in_")

@@ -9,7 +9,7 @@ from cmarkov._loaded import is_sparse
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import shortcut, smoothing, starts, transitions
 from cmarkov.base.abstract import _AbstractHMM
-from cmarkov.base.hooks import is_overridden
+from cmarkov.base.hooks import overrides_any
 from cmarkov.emissions import dirichlet
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -90,10 +90,8 @@ class BaseHMM(_AbstractHMM):
 
     def _init_parameters(self, X: Array, lengths: Any, random: Random) -> None:
         n_states = self.n_components
-        fresh, sparse = (
-            self._needs_init("t", "transmat_"),
-            is_sparse(getattr(self, "transmat_", None)),
-        )
+        fresh = self._needs_init("t", "transmat_")
+        sparse = fresh and is_sparse(getattr(self, "transmat_", None))
         if fresh:
             if sparse:
                 self.transmat_ = transitions.near_uniform_like(self.transmat_, random)
@@ -101,13 +99,13 @@ class BaseHMM(_AbstractHMM):
                 self.transmat_ = transitions.near_uniform(n_states, n_states, random)
         if self._needs_init("s", "startprob_"):
             self.startprob_ = transitions.near_uniform(1, n_states, random)[0]
-        duration = self._init_emissions(X, random) or self._restart_duration()
-        if duration and fresh and not sparse:
+        duration = self._init_emissions(X, random)
+        if fresh and not sparse and (duration := duration or self._restart_duration()):
             self.transmat_ = transitions.lasting(self.transmat_, duration)
 
     def _improve_start(self, X: Array, lengths: IntArray | None, fresh: str) -> None:
         hooks = ("_init", "_do_estep", "_compute_log_likelihood", "_compute_likelihood")
-        if set("mel") & set(fresh) and not any(is_overridden(getattr(self, n)) for n in hooks):
+        if not {"m", "e", "l"}.isdisjoint(fresh) and not overrides_any(self, hooks):
             starts.improve(self, X, lengths, fresh)
 
     def _bounded(self, emissions: Any) -> Any:
@@ -121,13 +119,13 @@ class BaseHMM(_AbstractHMM):
     def _shortcut(self, X: Array, lengths: IntArray | None) -> shortcut.Iteration | None:
         return shortcut.Iteration(self, X, lengths) if shortcut.applies(self) else None
 
-    def _has_emission_prior(self) -> bool:
-        """Whether the emissions have a prior that counts towards the objective."""
-        return self._emission_prior() is not None
-
     def _emission_prior(self) -> Any:
-        """The prior in the form that the family's ``updated`` takes."""
+        """The prior in the form that the family's ``updated`` takes, or None if it is flat."""
         return None
+
+    def _regularized(self, prior: Any) -> Any:
+        """That prior with the default regularisation, which the objective leaves out."""
+        return prior
 
     def _store(self, emissions: Any, letters: str) -> None:
         """Set the attributes with these letters from a built-in family."""
@@ -136,7 +134,7 @@ class BaseHMM(_AbstractHMM):
         self._chain()
         emissions = self._emissions()
         if emissions is not None:
-            emissions.density()
+            emissions.check_definite()
 
     def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
         emissions = self._emissions()
@@ -159,8 +157,8 @@ class BaseHMM(_AbstractHMM):
             )
         emissions = self._emissions()
         if emissions is not None:
-            updated = emissions.updated(self._moments(stats), self._emission_prior(), self.params)
-            self._store(updated, self.params)
+            prior = self._regularized(self._emission_prior())
+            self._store(emissions.updated(self._moments(stats), prior, self.params), self.params)
 
     def _compute_lower_bound(self, curr_logprob: float) -> float:
         objective = curr_logprob + self._emission_log_prior() + smoothing.log_prior(self)
@@ -173,10 +171,7 @@ class BaseHMM(_AbstractHMM):
 
     def _emission_log_prior(self) -> float:
         prior = self._emission_prior()
-        return 0.0 if prior is None else self._log_prior_of_emissions(prior)
-
-    def _log_prior_of_emissions(self, prior: Any) -> float:
-        emissions = self._emissions()
-        if emissions is None or not any(code in self.params for code in emissions.n_parameters()):
+        emissions = None if prior is None else self._emissions()
+        if emissions is None or not emissions.is_among(self.params):
             return 0.0
         return emissions.log_prior(prior)

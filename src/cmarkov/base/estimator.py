@@ -89,7 +89,7 @@ def borrowed_random(seed: Seed) -> Random:
 
 
 def check_integer(name: str, value: Any, least: int, most: float = np.inf) -> int:
-    if not isinstance(value, int | np.integer) or not least <= value <= most:
+    if not isinstance(value, (int, np.integer)) or not least <= value <= most:
         bounds = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
         raise ValueError(f"{name} must be an integer {bounds}, not {value!r}")
     return int(value)

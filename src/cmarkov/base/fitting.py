@@ -12,7 +12,7 @@ from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import smoothing
 from cmarkov.base.estimator import Monitored, borrowed_random, check_integer
 from cmarkov.base.expectations import Expectations
-from cmarkov.base.hooks import Hooks, is_overridden
+from cmarkov.base.hooks import Hooks, is_overridden, overrides_any
 from cmarkov.base.monitor import ConvergenceMonitor, log_warning
 from cmarkov.emissions import DataScale, Emissions
 from cmarkov.inference import engine
@@ -20,7 +20,6 @@ from cmarkov.inference import engine
 DECODER_ALGORITHMS = frozenset({"viterbi", "map"})
 MAX_STATES = 2**24
 MAX_RESTARTS = 10**6
-_PARAMETERS = ("transmat_", "emissionprob_", "lambdas_", "means_", "covars_", "weights_")
 
 
 class Fitting(Hooks):
@@ -39,6 +38,8 @@ class Fitting(Hooks):
     n_init: int = 1
     n_jobs: int | None = None
 
+    #: The parameters that a start may be improved in. Each one's letter is its first.
+    _STARTED: tuple[str, ...] = ("transmat_",)
     #: Which of the ``n_init`` starts this is. Those after the first are more adventurous.
     _restart = 0
     _data_scale: DataScale
@@ -54,7 +55,7 @@ class Fitting(Hooks):
         check_integer("n_init", self.n_init, 1, MAX_RESTARTS)
         if self.n_jobs is not None:
             thread_count(check_integer("n_jobs", self.n_jobs, -(2**31)))
-        if not isinstance(self.tol, numbers.Real) or self.tol != self.tol:
+        if not isinstance(self.tol, (float, numbers.Real)) or self.tol != self.tol:
             raise ValueError(f"tol must be a number, not {self.tol!r}")
         if self.implementation not in ("log", "scaling"):
             raise ValueError(
@@ -62,8 +63,10 @@ class Fitting(Hooks):
             )
         for name in ("params", "init_params"):
             letters = getattr(self, name)
-            is_collection = isinstance(letters, str | list | tuple | set | frozenset)
-            if not (is_collection and all(isinstance(letter, str) for letter in letters)):
+            if not isinstance(letters, str) and not (
+                isinstance(letters, list | tuple | set | frozenset)
+                and all(isinstance(letter, str) for letter in letters)
+            ):
                 raise ValueError(f"{name} must be a string of letters, not {letters!r}")
 
     def _start(self, X: Array, lengths: IntArray, columns: Array | None = None) -> None:
@@ -90,7 +93,7 @@ class Fitting(Hooks):
 
     def _fresh_letters(self) -> str:
         """The letters of the parameters that `_start` is about to set."""
-        missing = (name[0] for name in _PARAMETERS if not hasattr(self, name))
+        missing = [name[0] for name in self._STARTED if not self._is_set(name)]
         return "".join({*self.init_params, *missing})
 
     def _improve_start(self, X: Array, lengths: IntArray | None, fresh: str) -> None:
@@ -108,7 +111,7 @@ class Fitting(Hooks):
             sizes = self._get_n_fit_scalars_per_param() or {}
         except NotImplementedError:
             return
-        n_free = sum(size for letter, size in sizes.items() if letter in self.params)
+        n_free = sum([size for letter, size in sizes.items() if letter in self.params])
         if X.size < n_free and not self._restart:
             log_warning(
                 "Fitting %d free parameters to %d values gives a degenerate solution.",
@@ -171,9 +174,8 @@ class Fitting(Hooks):
         weights: FloatArray | None,
     ) -> Expectations:
         self._estep_begin()
-        for name in self._ESTEP_HOOKS:
-            if is_overridden(getattr(self, name)):
-                return self._expect_with_hooks(X, lengths, labels, weights)
+        if overrides_any(self, self._ESTEP_HOOKS):
+            return self._expect_with_hooks(X, lengths, labels, weights)
         emissions = self._training_emissions()
         if emissions is None:
             raise NotImplementedError("override _compute_log_likelihood or _compute_likelihood")
@@ -186,24 +188,28 @@ class Fitting(Hooks):
         lengths: ArrayLike | None,
         labels: ArrayLike | None,
         weights: FloatArray | None,
+        centers: FloatArray | None = None,
     ) -> Expectations:
+        """The sums are about ``centers``; by default the means, unless the data are far off."""
         startprob, transmat, endprob = self._training_chain()
         density = emissions.density()
-        for _ in range(2):
-            result = engine.smooth(
-                engine.Model(startprob, transmat, density, endprob),
-                X,
-                lengths,
-                labels=labels,
-                weights=weights,
-                posteriors=False,
-                counts=True,
-                n_jobs=self.n_jobs,
+        density = density if centers is None else density._replace(centers=centers)
+        result = engine.smooth(
+            engine.Model(startprob, transmat, density, endprob),
+            X,
+            lengths,
+            labels=labels,
+            weights=weights,
+            posteriors=False,
+            counts=True,
+            n_jobs=self.n_jobs,
+        )
+        moments = emissions.moments(result.statistics, centers)
+        may_be_off = centers is None and moments.second is not None
+        if may_be_off and moments.is_off_center(self._least_variances()):
+            return self._expect_fused(
+                emissions, X, lengths, labels, weights, moments.sample_means()
             )
-            moments = emissions.moments(result.statistics, density.centers)
-            if moments.second is None or not moments.is_off_center(self._least_variances()):
-                break
-            density = density._replace(centers=moments.sample_means())
         stats = Expectations(
             nobs=sum(result.start_counts.tolist()),
             start=result.start_counts,
@@ -218,7 +224,7 @@ class Fitting(Hooks):
     def _least_variances(self) -> FloatArray | float:
         """Variances too small for their last digits to matter."""
         scale = vars(self).get("_data_scale")
-        return 0.0 if scale is None else 1e-12 * scale.noise
+        return 0.0 if scale is None else 1e-15 * scale.noise
 
     def _with_raw_sums(self, stats: Expectations) -> Expectations:
         if "moments" in stats:

@@ -11,7 +11,7 @@ import numpy as np
 from cmarkov import _hmmc, inference
 from cmarkov._checks import as_doubles, as_integers, check_distributions
 from cmarkov._loaded import is_sparse
-from cmarkov._native.small import scale_lattices, short_lattices
+from cmarkov._native.lattices import scale_lattices, short_lattices
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Seed
 from cmarkov._utils import split_X_lengths as split
 from cmarkov.base.estimator import Estimator, as_random, not_fitted
@@ -36,6 +36,10 @@ def is_overridden(method: Any) -> bool:
         return method.__globals__["__package__"] not in _OWN_PACKAGES
     except (AttributeError, KeyError):
         return True
+
+
+def overrides_any(model: object, names: tuple[str, ...]) -> bool:
+    return any(map(is_overridden, map(model.__getattribute__, names)))
 
 
 class Hooks(Estimator):
@@ -98,9 +102,12 @@ class Hooks(Estimator):
             raise ValueError(f"endprob_ must have length n_components, not shape {endprob.shape}")
         return endprob
 
+    def _is_set(self, name: str) -> bool:
+        return hasattr(self, name)
+
     def _needs_init(self, code: str, name: str) -> bool:
         """Whether ``_init`` is to set this attribute, whose letter in init_params is ``code``."""
-        if not hasattr(self, name):
+        if not self._is_set(name):
             return True
         if code in self.init_params and not hasattr(self, "converged_"):
             log_warning(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native.small import all_finite_above, outline, totals_by_state
 from cmarkov._typing import FloatArray
 from cmarkov.base.expectations import Expectations
 from cmarkov.emissions import Moments, Poisson
@@ -75,21 +76,18 @@ def _log_sum(model: Any, name: str) -> float:
 
 def evidence(stats: Expectations) -> FloatArray:
     """What smoothing is weighed against: each state's starts, moves, rows and sum of emissions."""
-    totals = np.zeros((len(stats["start"]), 4))
-    totals[:, 0], totals[:, 1] = stats["start"], np.asarray(stats["trans"].sum(axis=1)).ravel()
-    if (moments := stats.get("moments")) is not None:
-        totals[:, 2] = moments.occupancy.reshape(len(totals), -1).sum(axis=1)
-        if moments.second is None:
-            totals[:, 3] = moments.first.sum(axis=1)
-    return totals
+    start, moves, moments = stats["start"], stats["trans"], stats.get("moments")
+    moves = moves if type(moves) is np.ndarray else np.asarray(moves.sum(axis=1))
+    rows = None if moments is None else moments.occupancy
+    emitted = None if moments is None or moments.second is not None else moments.first
+    return totals_by_state(len(start), (start, moves, rows, emitted))
 
 
 def _outline(values: Any) -> FloatArray | None:
     """For each state, enough of a dense parameter with zeros to notice that it was changed."""
-    if not isinstance(values, np.ndarray) or np.count_nonzero(values) == values.size:
+    if not isinstance(values, np.ndarray) or all_finite_above(values, 0):
         return None
-    rows = values.reshape(len(values), -1)
-    return np.column_stack([rows.max(axis=1), np.count_nonzero(rows, axis=1)])
+    return outline(values)
 
 
 def note_unseen(model: Any, names: tuple[str, ...] = ("startprob_", "transmat_")) -> None:
@@ -97,11 +95,11 @@ def note_unseen(model: Any, names: tuple[str, ...] = ("startprob_", "transmat_")
     attributes = vars(model)
     for name in names:
         attributes.pop(f"_unseen_{name}", None)
-        if (outline := _outline(attributes.get(name))) is not None:
-            attributes[f"_unseen_{name}"] = outline
+        if (found := _outline(attributes.get(name))) is not None:
+            attributes[f"_unseen_{name}"] = found
 
 
 def has_unseen(model: Any, name: str) -> bool:
     """Whether the parameter has zeros, and is still as a fit left it."""
-    outline = _outline(vars(model).get(name))
-    return outline is not None and np.array_equal(outline, vars(model).get(f"_unseen_{name}", ()))
+    found = _outline(vars(model).get(name))
+    return found is not None and np.array_equal(found, vars(model).get(f"_unseen_{name}", ()))

@@ -41,10 +41,10 @@ def improve(model: "BaseHMM", X: Array, lengths: IntArray | None, fresh: str) ->
     emissions, transmat = model._emissions(), model._fitted("transmat_")
     if emissions is None or emissions.n_states == 1:
         return
-    letters = "".join(code for code in emissions.n_parameters() if code in fresh)
+    letters = "".join(code for code in emissions.letters if code in fresh)
     if set("mel").isdisjoint(letters):
         return
-    if model._has_emission_prior() and _tells_states_apart(model._emission_prior()):
+    if _tells_states_apart(model._emission_prior()):
         return
     if "t" in fresh and not is_sparse(transmat):
         if not isinstance(emissions, Categorical):  # whose start already looks at the order

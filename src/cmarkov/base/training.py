@@ -27,6 +27,7 @@ Listener: TypeAlias = Callable[[float], None]
 
 # Below this many rows times states, threads would only contend for the interpreter.
 _WORTH_THREADS = 20_000
+_NO_BAR = contextlib.nullcontext()
 
 
 class Unlabeled:
@@ -52,7 +53,7 @@ def train(
     model: "_AbstractHMM", start: Start, estep: EStep, n_rows: int, progress: bool = False
 ) -> None:
     """Start and run EM, ``n_init`` times, leaving the best result in the model."""
-    with _progress_bar(model.n_iter * model.n_init, progress) as listener:
+    with _progress_bar(model.n_iter * model.n_init) if progress else _NO_BAR as listener:
         if model.n_init == 1:
             _run_em(model, start, estep, listener)
         else:
@@ -71,7 +72,7 @@ def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listene
         if model.n_iter == 0:
             monitor._reset()
         shortcut = None
-        if model.n_iter > 1 and isinstance(estep, Unlabeled) and estep.weights is None:
+        if model.n_iter and isinstance(estep, Unlabeled) and estep.weights is None:
             shortcut = model._shortcut(estep.X, estep.lengths)
         for iteration in range(model.n_iter):
             objective, stats = shortcut() if shortcut else _iterate(model, estep)
@@ -153,10 +154,7 @@ def _keep_best_restart(
 
 
 @contextlib.contextmanager
-def _progress_bar(total: int, shown: bool) -> Iterator[Listener | None]:
-    if not shown:
-        yield None
-        return
+def _progress_bar(total: int) -> Iterator[Listener]:
     from tqdm.auto import tqdm
 
     with tqdm(total=total, desc="EM", unit="iteration") as bar:

@@ -6,6 +6,7 @@ import numpy as np
 
 from cmarkov._checks import as_doubles, check_distributions
 from cmarkov._native.sample import SYMBOL
+from cmarkov._native.small import largest_count
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions import dirichlet
 from cmarkov.emissions.family import Emissions
@@ -15,11 +16,13 @@ from cmarkov.emissions.sampling import Emitter
 from cmarkov.emissions.symbols import symbol_start
 from cmarkov.inference import densities
 
-_BLOCK = 2**18
+_BLOCK = 2**14
 
 
 class ProbabilityTable(Emissions):
     """An (n_states, n_features) table whose rows sum to 1. Its prior is pseudocounts."""
+
+    letters = "e"
 
     def __init__(self, probabilities: ArrayLike) -> None:
         table = as_doubles(probabilities, "emissionprob_")
@@ -43,8 +46,8 @@ class ProbabilityTable(Emissions):
         if params is not None and "e" not in params:
             return self
         twin = object.__new__(type(self))
-        table = dirichlet.posterior_mode(moments.first, prior, self.probabilities)
-        twin.__dict__.update(self.__dict__, probabilities=table)
+        twin.__dict__ = self.__dict__.copy()
+        twin.probabilities = dirichlet.posterior_mode(moments.first, prior, self.probabilities)
         return twin
 
     def from_labels(self, rows: Array, labels: IntArray, params: str, random: Random) -> Self:
@@ -80,9 +83,8 @@ def check_counts(X: Array, what: str, limit: float = np.inf) -> int:
     step = max(1, _BLOCK // max(X.shape[1], 1))
     for start in range(0, len(X), step):
         block = X[start : start + step]
-        top = np.fmax.reduce(block, axis=None).item()
-        whole = block.dtype.kind != "f" or not (np.floor(block) < block).any()
-        if top >= limit or np.fmin.reduce(block, axis=None) < 0 or not whole:
+        top = largest_count(block)
+        if not top < limit:
             values = block.astype(np.float64)
             wrong = (values < 0) | (values >= limit) | (np.floor(values) < values)
             row, column = np.argwhere(wrong)[0]

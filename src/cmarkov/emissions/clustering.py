@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from cmarkov._native.kmeans import Points
+from cmarkov._native.small import all_finite_above
 from cmarkov._typing import Array, FloatArray, IntArray, Random
 
 # Roughly how many distance terms the restarts of one clustering may spend on a step.
@@ -12,25 +13,27 @@ _RESTART_BUDGET = 1_000_000
 
 
 def subsample(X: Array, n_groups: int) -> FloatArray:
-    """A float64 copy of enough rows to tell ``n_groups`` apart. NaN replaces infinities.
+    """Enough rows to tell ``n_groups`` apart, as float64; a view if they are X as it is.
 
-    A column that has values anywhere has some in the copy.
+    NaN replaces infinities. A column that has values anywhere has some in the sample.
     """
     n_rows = len(X)
     size = max(2048, 50 * n_groups, min(n_rows // 32, 32768))
-    rows = X[scattered(n_rows, size)].astype(np.float64)
-    if X.dtype.kind != "f":
-        return rows
-    present = np.isfinite(rows)
-    if present.all():
+    rows = np.ascontiguousarray(rows_at(X, scattered(n_rows, size)), np.float64)
+    if X.dtype.kind != "f" or all_finite_above(rows, -np.inf):
         return rows
     if n_rows > size:
-        for column in np.flatnonzero(present.sum(axis=0) < size // 16):
+        for column in np.flatnonzero(np.isfinite(rows).sum(axis=0) < size // 16):
             if np.isfinite(rows[:, column]).sum() < size // 16:
                 known = np.flatnonzero(np.isfinite(X[:, column]))
                 rows = np.concatenate([rows, X[known[scattered(len(known), size // 8)]]])
-    rows[np.isinf(rows)] = np.nan
-    return rows
+    infinite = np.isinf(rows)
+    return np.where(infinite, np.nan, rows) if infinite.any() else rows
+
+
+def rows_at(X: Array, index: slice | IntArray) -> Array:
+    """As ``X[index]``, which is several times slower for a few columns."""
+    return X[index] if isinstance(index, slice) or not X.flags.c_contiguous else X.take(index, 0)
 
 
 def scattered(n_rows: int, size: int) -> slice | IntArray:
@@ -50,9 +53,9 @@ def stretches(n_rows: int, width: int, count: int) -> slice | IntArray:
 
 def completed(rows: FloatArray, n_groups: int) -> FloatArray:
     """Rows without NaN: the complete ones if they are plenty, else gaps take the column's mean."""
-    missing = np.isnan(rows)
-    if not missing.any():
+    if all_finite_above(rows, -np.inf):
         return rows
+    missing = np.isnan(rows)
     empty = missing.all(axis=0)
     if empty.any():
         raise ValueError(f"column {empty.argmax()} of X has no usable value to start a fit from")

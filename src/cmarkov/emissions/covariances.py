@@ -8,20 +8,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cmarkov._native.gaussian import are_symmetric, excess_over, pooled
 from cmarkov._native.small import inverse_factors
 from cmarkov._typing import ArrayLike, FloatArray
 from cmarkov.emissions.parameters import MAX_TABLE_SIZE, finite, positive
 from cmarkov.emissions.scale import DataScale
 from cmarkov.inference.densities import whitening
 
-COVARIANCE_TYPES = frozenset({"spherical", "diag", "full", "tied"})
+#: The axes of each type's compact form, in a model with one Gaussian per state.
+_AXES = {
+    "spherical": ("n_components",),
+    "diag": ("n_components", "n_features"),
+    "tied": ("n_features", "n_features"),
+    "full": ("n_components", "n_features", "n_features"),
+}
+COVARIANCE_TYPES = frozenset(_AXES)
 # The share of its own diagonal that a matrix must exceed for its factorisation to be trusted.
 _CONDITION = 1e-13
 
 
 def has_matrices(covariance_type: str) -> bool:
     """Whether the type has off-diagonal entries. Raises ValueError for an unknown type."""
-    if not isinstance(covariance_type, str) or covariance_type not in COVARIANCE_TYPES:
+    if not isinstance(covariance_type, str) or covariance_type not in _AXES:
         raise ValueError(
             f"covariance_type must be one of {sorted(COVARIANCE_TYPES)}, not {covariance_type!r}"
         )
@@ -33,7 +41,7 @@ def compact_shape(
 ) -> tuple[int, ...]:
     """The shape of ``covars``. Tied matrices are shared along the last axis of the components."""
     tail = (n_features,) * (2 if has_matrices(covariance_type) else covariance_type == "diag")
-    return (*(components[:-1] if covariance_type == "tied" else components), *tail)
+    return (components[:-1] if covariance_type == "tied" else components) + tail
 
 
 def check_size(covariance_type: str, n_gaussians: int, n_features: int) -> None:
@@ -56,12 +64,14 @@ def to_spread(
     if covariance_type == "spherical":
         return covars.reshape(-1, 1).repeat(n_features, axis=1)
     if covariance_type == "diag":
-        return covars.reshape(-1, n_features)
+        return covars if covars.ndim == 2 else covars.reshape(-1, n_features)
     matrices = covars.reshape(-1, n_features, n_features)
     return matrices.repeat(components[-1], axis=0) if covariance_type == "tied" else matrices
 
 
 def to_compact(spread: FloatArray, covariance_type: str, components: tuple[int, ...]) -> FloatArray:
+    if len(components) == 1 and covariance_type in ("diag", "full"):
+        return spread
     shape = compact_shape(covariance_type, components, spread.shape[1])
     if covariance_type == "spherical":
         return spread[:, 0].copy().reshape(shape)
@@ -76,13 +86,9 @@ def to_matrices(spread: FloatArray) -> FloatArray:
 
 def pool(values: FloatArray, covariance_type: str, n_tied: int) -> FloatArray:
     """Give each entry the mean of the entries that share one parameter with it."""
-    if covariance_type == "spherical":
-        n_features = values.shape[1]
-        return np.repeat(values.sum(axis=1, keepdims=True) / n_features, n_features, axis=1)
-    if covariance_type == "tied":
-        groups = values.reshape(-1, n_tied, *values.shape[1:])
-        return np.repeat(groups.sum(axis=1) / n_tied, n_tied, axis=0)
-    return values
+    if covariance_type in ("diag", "full"):
+        return values
+    return pooled(values, n_tied, covariance_type == "spherical")
 
 
 def check_values(name: str, covars: ArrayLike, covariance_type: str) -> FloatArray:
@@ -92,8 +98,8 @@ def check_values(name: str, covars: ArrayLike, covariance_type: str) -> FloatArr
     matrices = finite(name, covars)
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2]:
         raise ValueError(f"{covariance_type!r} {name} must hold square matrices")
-    mirrored = matrices.swapaxes(-1, -2)
-    if np.count_nonzero(matrices != mirrored):
+    if not are_symmetric(matrices):
+        mirrored = matrices.swapaxes(-1, -2)
         size = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))
         uneven = np.abs(matrices - mirrored) > 1e-5 * size[..., None] * size[..., None, :]
         if uneven.any():
@@ -129,12 +135,7 @@ def from_any_form(
         if (covars != covars[0]).any():
             raise ValueError(f"'tied' {name} must be the same matrix for every state")
         covars = covars[0]
-    axes = {
-        "spherical": ("n_components",),
-        "diag": ("n_components", "n_features"),
-        "tied": ("n_features", "n_features"),
-        "full": ("n_components", "n_features", "n_features"),
-    }[covariance_type]
+    axes = _AXES[covariance_type]
     if covars.ndim != len(axes) or (
         covariance_type != "tied" and n_states not in (None, len(covars))
     ):
@@ -186,9 +187,7 @@ class Floor(NamedTuple):
         """The most likely covariances within the bound, so that EM still never descends."""
         if spread.ndim == 2:
             return np.maximum(spread, self.bound)
-        excess = spread - self.bound
-        diagonals = np.einsum("cii->ci", excess)
-        diagonals -= _CONDITION * spread.diagonal(0, 1, 2)
+        excess = excess_over(spread, self.bound, _CONDITION)
         if _is_definite(excess):
             return spread
         raised, inverse = spread.copy(), whitening(self.bound)

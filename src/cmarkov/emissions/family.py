@@ -1,7 +1,7 @@
 """What every emission family provides."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from cmarkov.inference.densities import TABLE, Density, Statistics
 class Emissions(ABC):
     """One distribution of observations per state."""
 
+    #: hmmlearn's letters for the parameters.
+    letters: ClassVar[str]
     n_states: int
     n_features: int
     #: The points that sums are taken about, or None for zero.
@@ -42,6 +44,13 @@ class Emissions(ABC):
     @abstractmethod
     def emitter(self) -> Emitter:
         """The form that the sampler draws from."""
+
+    def check_definite(self) -> None:  # noqa: B027
+        """Check what the constructor leaves to `density`, because it takes a factorisation."""
+
+    def is_among(self, params: str) -> bool:
+        """Whether these letters name any of its parameters."""
+        return any(map(params.__contains__, self.letters))
 
     def moments(self, statistics: Statistics, centers: FloatArray | None = None) -> Moments:
         """The engine's sums for `density`, or for it with other centers, ready to add and scale."""

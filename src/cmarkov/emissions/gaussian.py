@@ -1,9 +1,10 @@
 """Gaussian observations with spherical, diagonal, tied or full covariance."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from cmarkov._native.gaussian import best_means, best_spread, sum_of_ratios
 from cmarkov._native.sample import DIAGONAL, NORMAL
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions import covariances
@@ -64,6 +65,15 @@ class GaussianPrior(NamedTuple):
         """Whether it is at most a floor."""
         return self.scatter is self.scatter_weight is self.means is self.weights is None
 
+    def is_imprecise_with(self, moments: Moments) -> bool:
+        """Whether the moments are off center, by more than the floor and the scatter hide."""
+        if not moments.is_off_center(0.0 if self.floor is None else self.floor.variances):
+            return False
+        if self.scatter is None or moments.second is None:
+            return True
+        second = moments.second + self.scatter
+        return Moments(moments.occupancy, moments.observed, moments.first, second).is_off_center()
+
     def imaginary_scatter(self, means: FloatArray, matrices: bool) -> FloatArray | float:
         """The sums of squares of the imaginary data about these means."""
         scatter = 0.0 if self.scatter is None else self.scatter
@@ -83,9 +93,11 @@ class Gaussian(Emissions):
             (n_states, D, D) if full.
     """
 
+    letters = "mc"
     centers: FloatArray
     #: Added to the log density of each component.
     log_weights: FloatArray | None = None
+    _density: densities.Density | None = None
 
     def __init__(self, means: ArrayLike, covars: ArrayLike, covariance_type: str = "diag") -> None:
         checked = finite("means_", means)
@@ -96,7 +108,7 @@ class Gaussian(Emissions):
         self.covariance_type = covariance_type
         self.components, self.n_features = means.shape[:-1], means.shape[-1]
         self.n_states = len(means)
-        self.centers = means.reshape(-1, self.n_features).copy()
+        self.centers = (means if means.ndim == 2 else means.reshape(-1, self.n_features)).copy()
         checked = covariances.check_values("covars_", covars, covariance_type)
         shape = covariances.compact_shape(covariance_type, self.components, self.n_features)
         if checked.shape != shape:
@@ -134,16 +146,25 @@ class Gaussian(Emissions):
         return covariances.to_compact(self.spread, self.covariance_type, self.components)
 
     def density(self) -> densities.Density:
-        n_mix = len(self.centers) // self.n_states
-        try:
-            return densities.gaussian(self.centers, self.spread, self.log_weights, n_mix)
-        except np.linalg.LinAlgError:
-            covariances.check_definite("covars_", self.covars)
-            raise
+        if self._density is None:
+            n_mix = len(self.centers) // self.n_states
+            try:
+                self._density = densities.gaussian(
+                    self.centers, self.spread, self.log_weights, n_mix
+                )
+            except np.linalg.LinAlgError:
+                covariances.check_definite("covars_", self.covars)
+                raise
+        return self._density
+
+    def check_definite(self) -> None:
+        if self.spread.ndim == 3:
+            self.density()
 
     def _with(self, centers: FloatArray, spread: FloatArray) -> Self:
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, centers=centers, spread=spread)
+        twin.__dict__ = self.__dict__.copy()
+        twin.centers, twin.spread, twin._density = centers, spread, None
         return twin
 
     def widened(self, variances: FloatArray) -> Self:
@@ -162,9 +183,9 @@ class Gaussian(Emissions):
         prior = prior or GaussianPrior()
         means, spread = self.centers, self.spread
         if params is None or "m" in params:
-            means = self._best_means(moments, prior)
+            means = best_means(moments, means, prior.means, prior.means_weight, NO_EVIDENCE)
         if params is None or "c" in params:
-            spread = self._best_spread(moments.about(means), prior)
+            spread = self._best_spread(moments, means, prior)
         return self._with(means, spread)
 
     def from_labels(self, rows: Array, labels: IntArray, params: str, random: Random) -> Self:
@@ -173,42 +194,37 @@ class Gaussian(Emissions):
         prior = GaussianPrior(Floor(1e-3 * self.spread[0]), weight * self.spread, weight)
         return self.updated(self._label_moments(rows, labels, 0.0), prior, params)
 
-    def _best_means(self, moments: Moments, prior: GaussianPrior) -> FloatArray:
-        assert moments.centers is not None
-        pull, weights = moments.first, moments.weights
-        if prior.means is not None and prior.means_weight is not None:
-            pull = pull + prior.means_weight * (prior.means - moments.centers)
-            weights = weights + prior.means_weight
-        means = moments.centers + pull / np.maximum(weights, NO_EVIDENCE)
-        return np.where(weights > NO_EVIDENCE, means, self.centers)
-
-    def _best_spread(self, moments: Moments, prior: GaussianPrior) -> FloatArray:
-        assert moments.second is not None and moments.centers is not None
-        matrices = self.spread.ndim == 3
-        scatter = moments.second + prior.imaginary_scatter(moments.centers, matrices)
-        weights = moments.weights[:, :1, None] if matrices else moments.weights
-        if prior.scatter_weight is not None:
-            weights = weights + prior.scatter_weight
-        scatter = covariances.pool(scatter, self.covariance_type, self.components[-1])
-        weights = covariances.pool(weights, self.covariance_type, self.components[-1])
-        # A fading state would be blown up by its prior beyond any chance of returning.
-        least = NO_EVIDENCE if prior.scatter is None else 1e-5
-        spread = np.where(weights > NO_EVIDENCE, scatter / np.maximum(weights, least), self.spread)
+    def _best_spread(self, moments: Moments, means: FloatArray, prior: GaussianPrior) -> FloatArray:
+        kind = self.covariance_type
+        spread = best_spread(
+            moments,
+            means,
+            self.spread,
+            prior.imaginary_scatter(means, self.spread.ndim == 3),
+            prior.scatter_weight,
+            self.components[-1] if kind == "tied" else 1,
+            kind == "spherical",
+            NO_EVIDENCE,
+            # A fading state would be blown up by its prior beyond any chance of returning.
+            NO_EVIDENCE if prior.scatter is None else 1e-5,
+        )
         return spread if prior.floor is None else prior.floor.apply(spread)
 
     def log_prior(self, prior: GaussianPrior | None) -> float:
         if prior is None or prior.is_flat:
             return 0.0
-        matrices = self.spread.ndim == 3
+        matrices, weight = self.spread.ndim == 3, prior.scatter_weight
         scatter = prior.imaginary_scatter(self.centers, matrices)
-        weight = 0.0 if prior.scatter_weight is None else prior.scatter_weight
         if matrices:
-            whitening = densities.whitening(self.spread)
-            log_size = -2 * np.log(whitening.diagonal(0, 1, 2)).sum(axis=1)[:, None, None]
-            misfit = (whitening.transpose(0, 2, 1) @ whitening) * scatter
+            whitening: Any = self.density().whitening
+            misfit = 0.0 if isinstance(scatter, float) else np.vdot(whitening @ scatter, whitening)
         else:
-            log_size, misfit = np.log(self.spread), scatter / self.spread
-        return -0.5 * float((weight * log_size).sum() + misfit.sum())
+            misfit = sum_of_ratios(scatter, self.spread)
+        if weight is not None and matrices:
+            misfit -= 2 * (weight[:, 0] * np.log(whitening.diagonal(0, 1, 2))).sum()
+        elif weight is not None:
+            misfit += (weight * np.log(self.spread)).sum()
+        return -0.5 * float(misfit)
 
     def n_parameters(self) -> dict[str, int]:
         n_covars = covariances.n_free(self.covariance_type, self.components, self.n_features)
@@ -216,9 +232,8 @@ class Gaussian(Emissions):
 
     def emitter(self) -> Emitter:
         means = np.ascontiguousarray(self.centers)
-        if self.spread.ndim == 3:
-            covariances.check_definite("covars_", self.covars)
-        elif self.n_features > _WIDEST_EXPANDED:
+        self.check_definite()
+        if self.spread.ndim == 2 and self.n_features > _WIDEST_EXPANDED:
             return Emitter(DIAGONAL, None, means, np.sqrt(self.spread, order="C")[:, None])
         matrices = covariances.to_matrices(self.spread)
         # This is the factor that RandomState.multivariate_normal uses.

@@ -25,6 +25,8 @@ class GaussianMixture(Gaussian):
             tied, or (n_states, n_mix, D, D) if full.
     """
 
+    letters = "mcw"
+
     def __init__(
         self, weights: ArrayLike, means: ArrayLike, covars: ArrayLike, covariance_type: str = "diag"
     ) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmarkov._native.small import is_off_center
+from cmarkov._native.gaussian import is_off_center, moved_sums
 from cmarkov._typing import FloatArray
 
 #: A weight below this is no evidence at all.
@@ -50,13 +50,7 @@ class Moments:
         if centers is self.centers or centers is None or self.centers is None:
             return self
         assert self.second is not None
-        shift = centers - self.centers
-        first = self.first - self.weights * shift
-        if self.second.ndim == 2:
-            second = self.second - shift * (self.first + first)
-        else:
-            cross = shift[:, :, None] * (0.5 * (self.first + first))[:, None, :]
-            second = self.second - (cross + cross.transpose(0, 2, 1))
+        first, second = moved_sums(self.weights, self.first, self.second, self.centers, centers)
         return Moments(self.occupancy, self.observed, first, second, centers)
 
     def sample_means(self) -> FloatArray:

@@ -1,9 +1,11 @@
 """Checks of parameters and priors that name the entry at fault."""
 
+import math
+
 import numpy as np
 
-from cmarkov._checks import as_doubles, require, require_weights
-from cmarkov._native.small import all_finite_above
+from cmarkov._checks import as_doubles, require
+from cmarkov._native.small import are_doubles_above
 from cmarkov._typing import ArrayLike, FloatArray
 
 #: The most entries that an array of emission parameters is created with.
@@ -16,23 +18,28 @@ def is_number(value: object, number: float) -> bool:
 
 
 def finite(name: str, values: ArrayLike) -> FloatArray:
-    array = as_doubles(values, name)
-    if not all_finite_above(array, -np.inf):
-        require(np.isfinite(array), array, name, "must be finite")
-    return array
+    if are_doubles_above(values, -math.inf, False):
+        return values
+    return _converted(name, values, -math.inf, False, "must be finite")
 
 
 def non_negative(name: str, values: ArrayLike) -> FloatArray:
-    array = as_doubles(values, name)
-    if not all_finite_above(array, 0, True):
-        require_weights(array, name)
-    return array
+    if are_doubles_above(values, 0.0, True):
+        return values
+    return _converted(name, values, 0.0, True, "must be finite and not negative")
 
 
 def positive(name: str, values: ArrayLike) -> FloatArray:
-    array = as_doubles(values, name)
-    if not all_finite_above(array, 0):
-        require((array > 0) & (array < np.inf), array, name, "must be finite and positive")
+    if are_doubles_above(values, 0.0, False):
+        return values
+    return _converted(name, values, 0.0, False, "must be finite and positive")
+
+
+def _converted(name: str, values: ArrayLike, bound: float, or_equal: bool, rule: str) -> FloatArray:
+    array = np.array(values) if type(values) is float else as_doubles(values, name)
+    if not are_doubles_above(array, bound, or_equal):
+        above = array >= bound if or_equal else array > bound
+        require(above & (array < np.inf), array, name, rule)
     return array
 
 

@@ -25,6 +25,8 @@ class GammaPrior(NamedTuple):
 class Poisson(Emissions):
     """A rate per state and feature."""
 
+    letters = "l"
+
     def __init__(self, rates: ArrayLike) -> None:
         self.rates = np.atleast_2d(non_negative("lambdas_", rates))
         check_axes("lambdas_", self.rates, "n_components", "n_features")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmarkov._native.small import measure_columns
+from cmarkov._native.gaussian import measure_columns
 from cmarkov._typing import FloatArray
 from cmarkov.emissions.clustering import column_means
 
@@ -34,17 +34,7 @@ class DataScale(NamedTuple):
         """Measure float64 rows, in which NaN is missing, for a model of ``n_groups`` Gaussians."""
         columns = np.array(rows.T, order="C")
         columns.sort()
-        extent, noise, within, span = measure_columns(columns, n_groups, _NARROW_STATE)
-        extents = extent.tolist()
-        for index in (i for i, each in enumerate(extents) if each and not 1e-140 < each < 1e140):
-            raise ValueError(
-                f"column {index} of X spans {extents[index]:.3g}, so its variance is beyond "
-                "float64; rescale it"
-            )
-        noise = np.where((within > 0) & (within < _FAR_APART * noise), within, noise)
-        finest = np.maximum(span * span / 12, 1e-16 * noise)
-        if not all(extents):  # a constant column has no scale of its own
-            noise[noise == 0] = noise[noise > 0].min() if noise.any() else 1.0
+        noise, finest = measure_columns(columns, n_groups, _NARROW_STATE, _FAR_APART)
         return cls(noise, finest, _correlation(rows) if correlated else None)
 
     @property

@@ -69,6 +69,8 @@ class CategoricalHMM(SymbolModel, BaseHMM):
         emissionprob_: (n_components, n_features) probabilities of each symbol.
     """
 
+    _STARTED = ("transmat_", "emissionprob_")
+
     def __init__(
         self,
         n_components: int = 1,

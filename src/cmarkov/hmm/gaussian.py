@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cmarkov._native.small import all_finite_above
 from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
 from cmarkov.base.estimator import Default
 from cmarkov.emissions import Gaussian, GaussianPrior, covariances
@@ -34,6 +35,8 @@ class GaussianHMM(OneGaussianModel, RegularizedModel):
             (n_components,) if spherical, (n_components, n_features) if diag, or
             (n_features, n_features) if tied.
     """
+
+    _STARTED = ("transmat_", "means_", "covars_")
 
     def __init__(
         self,
@@ -85,16 +88,16 @@ class GaussianHMM(OneGaussianModel, RegularizedModel):
 
     def _store(self, emissions: Gaussian, letters: str) -> None:
         if "m" in letters:
-            self.means_ = emissions.means
+            self.means_ = emissions.centers
         if "c" in letters:
             self._covars_ = emissions.covars
 
-    def _emission_prior(self) -> GaussianPrior:
-        prior = super()._emission_prior()
+    def _regularized(self, prior: GaussianPrior | None) -> GaussianPrior:
+        prior = super()._regularized(prior)
         if not isinstance(self.covars_prior, Default):
             return prior
         scatter = default_scatter(self._scale(), self.covariance_type, self.n_components)
-        return prior._replace(scatter=scatter)
+        return GaussianPrior(prior.floor, scatter, *prior[2:])
 
     def _explicit_prior(self) -> GaussianPrior:
         n_states, n_features = self.n_components, self.n_features
@@ -103,7 +106,8 @@ class GaussianHMM(OneGaussianModel, RegularizedModel):
         shares = n_states if self.covariance_type == "tied" else 1
         scatter = weight = None
         if not isinstance(self.covars_prior, Default):
-            scatter = checked_scatter("covars_prior", self.covars_prior, shape) / shares
+            scatter = checked_scatter("covars_prior", self.covars_prior, shape)
+            scatter = scatter if shares == 1 else scatter / shares
         if not is_number(self.covars_weight, 1):
             given = spread_over("covars_weight", self.covars_weight, (n_states,))
             weight = np.maximum(given - (n_features if matrices else 1), 0) / shares
@@ -115,6 +119,6 @@ class GaussianHMM(OneGaussianModel, RegularizedModel):
 def checked_scatter(name: str, values: ArrayLike, shape: tuple[int, ...]) -> FloatArray:
     """Prior sums of squares for (C, D) variances or (C, D, D) matrices."""
     scatter = spread_over(name, values, shape)
-    if ((scatter if scatter.ndim == 2 else scatter.diagonal(0, 1, 2)) < 0).any():
+    if not all_finite_above(scatter if scatter.ndim == 2 else scatter.diagonal(0, 1, 2), 0, True):
         raise ValueError(f"{name} must not make a variance negative")
     return scatter if scatter.ndim == 2 else (scatter + scatter.transpose(0, 2, 1)) / 2

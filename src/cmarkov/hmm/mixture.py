@@ -41,6 +41,7 @@ class GMMHMM(RegularizedModel):
             (n_components, n_mix, n_features, n_features) if full.
     """
 
+    _STARTED = ("transmat_", "means_", "covars_", "weights_")
     weights_: Any
     covars_: Any
 

@@ -28,6 +28,7 @@ class MultinomialHMM(BaseHMM):
         emissionprob_: (n_components, n_features) probabilities of each category.
     """
 
+    _STARTED = ("transmat_", "emissionprob_")
     n_trials = Inferred()
     emissionprob_: Any
 

@@ -74,6 +74,10 @@ class OneGaussianModel(MeasuringModel):
     def covars_(self) -> None:
         del self._covars_
 
+    def _is_set(self, name: str) -> bool:
+        # Reading covars_ would build its matrices.
+        return (name == "covars_" and hasattr(self, "_covars_")) or hasattr(self, name)
+
     def _emissions(self) -> Gaussian:
         covars = getattr(self, "_covars_", None)
         if covars is None:
@@ -115,15 +119,12 @@ class RegularizedModel(MeasuringModel, BaseHMM):
         """The prior without the default regularisation, which the objective leaves out."""
         raise NotImplementedError
 
-    def _emission_prior(self) -> GaussianPrior:
-        return self._explicit_prior()._replace(floor=self._floor())
-
-    def _has_emission_prior(self) -> bool:
-        return not self._explicit_prior().is_flat
-
-    def _emission_log_prior(self) -> float:
+    def _emission_prior(self) -> GaussianPrior | None:
         prior = self._explicit_prior()
-        return 0.0 if prior.is_flat else self._log_prior_of_emissions(prior)
+        return None if prior.is_flat else prior
+
+    def _regularized(self, prior: GaussianPrior | None) -> GaussianPrior:
+        return GaussianPrior(self._floor(), *(prior[1:] if prior else ()))
 
     def _bounded(self, emissions: Gaussian) -> Gaussian:
         return emissions.widened(MIN_COVAR * self._scale().unit).floored(self._floor())

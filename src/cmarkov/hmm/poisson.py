@@ -26,6 +26,7 @@ class PoissonHMM(BaseHMM):
         lambdas_: (n_components, n_features) expected counts per step.
     """
 
+    _STARTED = ("transmat_", "lambdas_")
     lambdas_: Any
 
     def __init__(

@@ -1,0 +1,33 @@
+/* Passes over parameters and samples: what a fit does before and between its E-steps. */
+#ifndef CM_ESTIMATES_H
+#define CM_ESTIMATES_H
+
+#include <stddef.h>
+
+typedef struct {
+    double variance;
+    double within; /* the pooled variance of the groups left by cutting at the widest gaps */
+    double finest; /* the least extent of a run of distinct values; infinite if there is none */
+} cm_column;
+
+typedef struct cm_estimates_kernels {
+    /* Whether low <= x <= high for every value; false if one is NaN. */
+    int (*all_within)(const double *values, ptrdiff_t n, double low, double high);
+    /* The largest value other than NaN, or -1; NaN unless all those are whole and not negative. */
+    double (*largest_count)(const double *values, ptrdiff_t n);
+    /* Each row of weights over its sum; the fallback's row where that is at most least.
+     * With keep_zeros, a weight counts only where the fallback is not zero. */
+    void (*normalize_rows)(const double *weights, const double *fallback, ptrdiff_t n_rows,
+                           ptrdiff_t width, int keep_zeros, double least, double *out);
+    /* The largest value, and the number of those that are not zero. */
+    void (*outline_row)(const double *values, ptrdiff_t n, double out[2]);
+    /* Describes n >= 1 ascending values, which it overwrites. work: n_groups. */
+    cm_column (*describe_column)(double *ascending, ptrdiff_t n, ptrdiff_t n_groups,
+                                 ptrdiff_t run_length, double *work);
+    /* -inf where x is not positive. out may be x. */
+    void (*digammas)(const double *x, ptrdiff_t n, double *out);
+    /* The sum of lgamma(p) - lgamma(q) + (q - p) digamma(q), for positive p and q. */
+    double (*gamma_divergence)(const double *q, const double *p, ptrdiff_t n);
+} cm_estimates_kernels;
+
+#endif

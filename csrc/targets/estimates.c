@@ -1,0 +1,12 @@
+#include "estimates.h"
+#include "simd/arrays.h"
+
+#include "kernels/estimates/rows.h"
+
+#include "kernels/estimates/column.h"
+#include "kernels/estimates/gamma.h"
+
+const cm_estimates_kernels CM_TARGETED(cm_estimates) = {
+    values_within,   largest_count, normalize_rows,   outline_row,
+    describe_column, digammas,      gamma_divergence,
+};
