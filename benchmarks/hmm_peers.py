@@ -38,9 +38,9 @@ class Case:
     @cached_property
     def covars(self) -> np.ndarray:
         n_states, width = self.emissions.shape
-        if self.covariance == "diag":
-            return np.ones((n_states, width))
-        return np.tile(0.8 * np.eye(width) + 0.2, (n_states, 1, 1))
+        sizes = np.linspace(0.9, 1.1, n_states)  # equal matrices would be factored only once
+        one = np.ones(width) if self.covariance == "diag" else 0.8 * np.eye(width) + 0.2
+        return np.multiply.outer(sizes, one)
 
 
 def assign(model, case: Case):
@@ -89,8 +89,8 @@ def deeptime_calls(case: Case) -> Calls:
     if case.covariance is None:
         output, observed = hmm.DiscreteOutputModel(case.emissions), case.X[:, 0].astype(np.int32)
     elif case.X.shape[1] == 1:
-        n_states = len(case.emissions)
-        output = hmm.GaussianOutputModel(n_states, case.emissions[:, 0], np.ones(n_states))
+        spreads = np.sqrt(case.covars.ravel())
+        output = hmm.GaussianOutputModel(len(spreads), case.emissions[:, 0], spreads)
         observed = case.X[:, 0].astype(np.float64)
     else:
         return {}

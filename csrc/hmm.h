@@ -85,6 +85,7 @@ typedef struct {
     const double *posteriors; /* CM_STATISTICS only */
     double beam;              /* CM_VITERBI only; INFINITY keeps every state */
     ptrdiff_t top_k;          /* CM_VITERBI only; 0 keeps every state */
+    int stochastic; /* the rows of the transitions and of a table are known to be distributions */
     cm_host host;
     size_t workspace_limit; /* bytes; 0 if the caller has asked workspace_size */
 } cm_problem;

@@ -9,6 +9,11 @@
 CM_INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 CM_INLINE ptrdiff_t larger(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
 
+CM_INLINE vec lane_numbers(void) {
+    static const double numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    return v_load(numbers);
+}
+
 CM_INLINE void fill(double *out, ptrdiff_t n, double value) {
     for (ptrdiff_t i = 0; i < n; i++) out[i] = value;
 }
@@ -23,6 +28,32 @@ CM_INLINE double sum_of(const double *values, ptrdiff_t n) {
     double total = v_sum(v_add(even, odd));
     for (; i < n; i++) total += values[i];
     return total;
+}
+
+/* Lane i of the result is the sum of rows[i]. */
+CM_INLINE vec sum_each(vec rows[W]) {
+    v_transpose(rows);
+    CM_UNROLL
+    for (int half = W / 2; half; half /= 2) {
+        CM_UNROLL
+        for (int i = 0; i < half; i++) rows[i] = v_add(rows[i], rows[i + half]);
+    }
+    return rows[0];
+}
+
+CM_INLINE void store_square(vec square[W], double *rows, ptrdiff_t stride) {
+    v_transpose(square);
+    CM_UNROLL
+    for (int i = 0; i < W; i++) v_store(rows + i * stride, square[i]);
+}
+
+/* A W x W square, between arrays whose rows are the given strides apart. */
+CM_INLINE void copy_transposed(const double *from, ptrdiff_t from_stride, double *to,
+                               ptrdiff_t to_stride) {
+    vec square[W];
+    CM_UNROLL
+    for (int i = 0; i < W; i++) square[i] = v_load(from + i * from_stride);
+    store_square(square, to, to_stride);
 }
 
 CM_INLINE double max_of(const double *values, ptrdiff_t n) {
@@ -46,13 +77,6 @@ CM_INLINE int all_within(const double *values, ptrdiff_t n, double low, double h
     return rest && lanes == ALL_LANES;
 }
 
-/* ln x for any finite x >= 0, subnormals included. */
-CM_INLINE vec v_log_any(vec x) {
-    vmask tiny = v_lt(x, v_set(DBL_MIN));
-    vec logs = v_log(v_mul(x, v_select(tiny, v_set(0x1p64), v_set(1.0))));
-    return v_sub(logs, v_select(tiny, v_set(64 * LN2), v_zero()));
-}
-
 /* Logarithms in place, over whole vectors: the array is padded. */
 CM_INLINE void take_logs(double *values, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += W) v_store(values + i, v_log_any(v_load(values + i)));
@@ -61,8 +85,24 @@ CM_INLINE void take_logs(double *values, ptrdiff_t n) {
 /* The C library's rounding decides ties between paths as other libraries do. */
 CM_INLINE double library_log(double x) { return x > 0 ? log(x) : -INFINITY; }
 
-CM_INLINE void take_library_logs(double *values, ptrdiff_t n) {
+/* As take_logs, with the C library's bits. It is called only where the rounding is in doubt. */
+static inline void take_library_logs(double *values, ptrdiff_t n) {
+#if W == 1
     for (ptrdiff_t i = 0; i < n; i++) values[i] = library_log(values[i]);
+#else
+    for (ptrdiff_t first = 0; first < n; first += 64) {
+        double *part = values + first;
+        uint64_t doubtful = 0;
+        for (ptrdiff_t i = 0; i < smaller(64, n - first); i += W) {
+            vmask certain;
+            vec x = v_load(part + i), logs = v_rounded_log(x, &certain);
+            v_store(part + i, v_select(certain, logs, x));
+            doubtful |= (uint64_t)(ALL_LANES & ~m_bits(certain)) << i;
+        }
+        for (int i; doubtful; doubtful ^= (uint64_t)1 << i)
+            i = highest_bit(doubtful), part[i] = library_log(part[i]);
+    }
+#endif
 }
 
 #endif

@@ -2,6 +2,8 @@
 #ifndef CM_ELEMENTARY_H
 #define CM_ELEMENTARY_H
 
+#include <float.h>
+
 #include "simd.h"
 
 #define LN2 0.693147180559945309417
@@ -46,20 +48,64 @@ CM_INLINE vec v_mantissa(vec x) {
 /* 2^n for a whole n from -1022 to 1023; 0 for -1023. */
 CM_INLINE vec v_pow2(vec n) { return v_shl52(v_add(n, v_set(0x1p52 + 1023))); }
 
-/* ln x for a positive normal x; -inf for zero. */
-CM_INLINE vec v_log(vec x) {
-    vec m = v_mantissa(x), n = v_exponent(x);
+/* x * 2^1022 where x is subnormal, else x; and those powers. Multiplying would be very slow. */
+CM_INLINE vec v_lift_subnormal(vec x, vec *powers) {
+    vmask tiny = v_lt(x, v_set(DBL_MIN));
+    *powers = v_select(tiny, v_set(1022), v_zero());
+    return v_select(tiny, v_sub(v_mantissa(x), v_set(1.0)), x);
+}
+
+/* Returns f and sets n, where x = (1 + f) * 2^n and 1 + f is within a factor of sqrt(2) of 1. */
+CM_INLINE vec v_reduce(vec x, vec *n) {
+    vec m = v_mantissa(x), exponent = v_exponent(x);
     vmask high = v_lt(v_set(1.4142135623730951), m);
-    m = v_select(high, v_mul(m, v_set(0.5)), m);
-    n = v_select(high, v_add(n, v_set(1.0)), n);
-    /* ln m = 2 atanh(s) with |s| <= 0.172, where ten terms of the series suffice. */
-    vec s = v_div(v_sub(m, v_set(1.0)), v_add(m, v_set(1.0))), s2 = v_mul(s, s);
-    vec tail = v_set(2.0 / 19);
+    *n = v_select(high, v_add(exponent, v_set(1.0)), exponent);
+    return v_fma(m, v_select(high, v_set(0.5), v_set(1.0)), v_set(-1.0));
+}
+
+/* ln(1 + f) = 2 atanh(s) = 2 s + s * this, for s = f / (2 + f), up to the given power of s. */
+CM_INLINE vec v_atanh_tail(vec s, int last_power) {
+    vec s2 = v_mul(s, s), tail = v_set(2.0 / last_power);
     CM_UNROLL
-    for (int power = 17; power >= 3; power -= 2) tail = v_fma(tail, s2, v_set(2.0 / power));
-    vec small = v_fma(v_mul(tail, s2), s, v_mul(n, v_set(LN2_LOW)));
+    for (int power = last_power - 2; power >= 3; power -= 2)
+        tail = v_fma(tail, s2, v_set(2.0 / power));
+    return v_mul(tail, s2);
+}
+
+/* ln(x / 2^powers) for a positive normal x; -inf for zero. */
+CM_INLINE vec v_log_lifted(vec x, vec powers) {
+    vec n, f = v_reduce(x, &n), s = v_div(f, v_add(f, v_set(2.0)));
+    n = v_sub(n, powers);
+    vec small = v_fma(v_atanh_tail(s, 19), s, v_mul(n, v_set(LN2_LOW)));
     vec result = v_fma(n, v_set(LN2_HIGH), v_fma(s, v_set(2.0), small));
     return v_select(v_eq(x, v_zero()), v_set(-INFINITY), result);
+}
+
+CM_INLINE vec v_log(vec x) { return v_log_lifted(x, v_zero()); }
+
+/* ln x for any finite x >= 0, subnormals included. */
+CM_INLINE vec v_log_any(vec x) {
+    vec powers, lifted = v_lift_subnormal(x, &powers);
+    return v_log_lifted(lifted, powers);
+}
+
+/* As v_log_any, from a sum of two doubles that is within 2^-59 of the truth. That is correctly
+ * rounded where `certain`, by a margin that a good C library keeps to as well. Needs a true FMA. */
+CM_INLINE vec v_rounded_log(vec x, vmask *certain) {
+    vec powers, n, f = v_reduce(v_lift_subnormal(x, &powers), &n);
+    n = v_sub(n, powers);
+    vec s = v_div(f, v_add(f, v_set(2.0))), twice = v_add(s, s);
+    /* The quotient lost remainder * (1 - s) / 2, which the logarithm has 2 / (1 - s^2) times. */
+    vec remainder = v_fma(v_sub(v_zero(), s), f, v_sub(f, twice));
+    vec lost = v_fma(remainder, v_fma(s, s, v_sub(v_zero(), s)), remainder);
+    vec whole = v_mul(n, v_set(LN2_HIGH)), high = v_add(whole, twice);
+    vec low = v_add(v_add(v_sub(whole, high), twice), v_fma(n, v_set(LN2_LOW), lost));
+    low = v_fma(v_atanh_tail(s, 21), s, low);
+    vec margin = v_select(v_eq(x, v_set(1.0)), v_zero(), v_set(0x1p-58));
+    vmask zero = v_eq(x, v_zero());
+    vec above = v_select(zero, v_set(-INFINITY), v_add(high, v_add(low, margin)));
+    *certain = v_eq(above, v_select(zero, above, v_add(high, v_sub(low, margin))));
+    return above;
 }
 
 #endif

@@ -15,6 +15,7 @@
 #include "kernels/hmm/whitening.h"
 #include "kernels/hmm/gaussian.h"
 #include "kernels/hmm/counts.h"
+#include "kernels/hmm/symbols.h"
 #include "kernels/hmm/emissions.h"
 #include "kernels/hmm/statistics.h"
 
@@ -23,6 +24,7 @@
 #include "kernels/hmm/speculation.h"
 #include "kernels/hmm/shifted_maxima.h"
 #include "kernels/hmm/sweep.h"
+#include "kernels/hmm/both_ways.h"
 #include "kernels/hmm/sequences.h"
 
 #include "kernels/hmm/score.h"

@@ -324,6 +324,10 @@ int main(int argc, char **argv) {
     }
     const int many_states[] = {24, 31, 33, 47, 64, 65, 130};
     for (int i = 0; i < 14; i++) check_kernels(vary(7 * i, many_states[i % 7], 2, 9));
+    /* Both ways at once, over the matrix where it lies. */
+    for (int i = 0; i < 15; i++)
+        check_kernels((recipe){(cm_family)(i % 3), DENSE, (topology)(i % 5), 48 + i, 1 + i % 3,
+                               1 + 2 * i, i % 2});
     /* Many sequences to a block, then many blocks to a sequence. */
     for (int i = 0; i < 6; i++) check_kernels(vary(7 * i, 2 + 3 * i / 2, 500, 11));
     const int long_states[] = {2, 3, 4, 5, 8, 9, 11};

@@ -80,6 +80,29 @@ static void check_accuracy(int samples) {
     EXPECT(exp_error <= allowed && log_error <= allowed);
 }
 
+static void check_library_logs(int samples) {
+    enum { COUNT = 200 };
+    double x[COUNT], logs[COUNT], worst = 0;
+    int different = 0;
+    for (int done = 0; done < samples; done += COUNT) {
+        for (int i = 0; i < COUNT; i++) {
+            x[i] = chance(0.1) ? below(101) / 100.0 : between(0, 2);
+            if (chance(0.1)) x[i] = 1 + ldexp(x[i] - 1, -below(53));
+            if (chance(0.5)) x[i] = ldexp(x[i], chance(0.8) ? -below(12) : below(2090) - 1070);
+            logs[i] = x[i];
+        }
+        take_library_logs(logs, COUNT);
+        for (int i = 0; i < COUNT; i++) {
+            if (logs[i] == log(x[i])) continue;
+            different++, worst = fmax(worst, fabs(logs[i] / log(x[i]) - 1));
+        }
+    }
+    EXPECT(worst <= DBL_EPSILON);
+#ifdef __GLIBC__ /* whose logarithm is known to be within the margin */
+    EXPECT(different == 0);
+#endif
+}
+
 static void check_special_values(void) {
     EXPECT_LANES(v_exp(v_zero()), 1.0);
     EXPECT_LANES(v_exp(v_set(-INFINITY)), 0.0);
@@ -110,6 +133,7 @@ int CM_TARGETED(check_vocabulary)(const char *isa, int samples) {
     check_transpose();
     check_special_values();
     check_accuracy(samples);
+    check_library_logs(10 * samples);
     release_to(0);
     return failures;
 }

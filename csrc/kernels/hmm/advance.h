@@ -4,8 +4,6 @@
  * recursion waits on its own results, so several independent streams advance together. They share
  * each load of the matrix too. */
 
-#define RESCALE_PERIOD 8
-
 /* Rows whose largest entry is below this have lost too much to be trusted. */
 #define SMALLEST_SAFE 0x1p-900
 

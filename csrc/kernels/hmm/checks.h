@@ -8,11 +8,32 @@ static int are_finite(const double *values, ptrdiff_t n) {
     return all_within(values, n, -DBL_MAX, DBL_MAX);
 }
 
+/* The sum of the values; NaN if one is negative. One pass, since a large matrix is slow to read. */
+CM_INLINE double total_weight(const double *values, ptrdiff_t n) {
+    vec even = v_zero(), odd = v_zero(), least = v_zero();
+    ptrdiff_t i = 0;
+    for (; i + 2 * W <= n; i += 2 * W) {
+        vec x = v_load(values + i), y = v_load(values + i + W);
+        even = v_add(even, x), odd = v_add(odd, y), least = v_min(least, v_min(x, y));
+    }
+    if (n >= W) {
+        vec x = i + W <= n ? v_load(values + i) : v_zero();
+        vec y = v_select(v_lt(lane_numbers(), v_set((double)(W - n % W))), v_zero(),
+                         v_load(values + n - W));
+        least = v_min(least, v_min(x, y));
+        double total = v_sum(v_add(v_add(even, x), v_add(odd, y)));
+        return m_bits(v_lt(least, v_zero())) ? NAN : total;
+    }
+    double total = 0;
+    for (; i < n; i++) total += values[i] < 0 ? NAN : values[i];
+    return total;
+}
+
 static int are_distributions(const double *values, ptrdiff_t rows, ptrdiff_t width,
                              double tolerance) {
-    int valid = are_weights(values, rows * width);
-    for (ptrdiff_t i = 0; valid && i < rows; i++)
-        valid = fabs(sum_of(values + i * width, width) - 1) <= tolerance;
+    int valid = 1;
+    for (ptrdiff_t i = 0; i < rows; i++)
+        valid &= fabs(total_weight(values + i * width, width) - 1) <= tolerance;
     return valid;
 }
 
@@ -33,7 +54,7 @@ static int has_valid_sizes(const cm_problem *p) {
 static int has_valid_density(const job *job) {
     const cm_density *d = &job->problem.density;
     ptrdiff_t entries = job->n_components * d->width;
-    if (d->family == CM_GIVEN) return 1;
+    if (d->family == CM_GIVEN || (d->family == CM_TABLE && job->problem.stochastic)) return 1;
     if (!is_gaussian(d->family)) return are_weights(d->parameters, entries);
     if (d->log_weights && !all_within(d->log_weights, job->n_components, -INFINITY, DBL_MAX))
         return 0;
@@ -57,34 +78,38 @@ static int has_valid_pattern(const cm_hidden_chain *chain) {
 /* The scaled form's error bounds assume that no row of weights sums to more than this. */
 #define LARGEST_SCALED_SUM 2.0
 
-static int check_weights(job *job, const double *values, ptrdiff_t n, double total) {
-    if (!(total <= LARGEST_SCALED_SUM) && job->first_form == SCALED) job->first_form = WIDE;
+static int check_weights(job *job, const double *values, ptrdiff_t n, int are_ordinary) {
+    if (are_ordinary) return CM_OK;
+    if (job->first_form == SCALED) job->first_form = WIDE;
     return are_weights(values, n) ? CM_OK : CM_BAD_ARGUMENT;
+}
+
+static int check_entry(job *job, const double *weights) {
+    ptrdiff_t n = job->n_states;
+    return check_weights(job, weights, n, all_within(weights, n, 0, LARGEST_SCALED_SUM));
 }
 
 static int check_matrix(job *job, const double *matrix) {
     const int64_t *starts = job->problem.chain.row_starts;
-    ptrdiff_t n = job->n_states;
-    double largest = 0;
-    for (ptrdiff_t i = 0; i < n; i++) {
-        double total = starts ? sum_of(matrix + starts[i], starts[i + 1] - starts[i])
-                              : sum_of(matrix + i * n, n);
-        largest = total > largest ? total : largest;
+    for (ptrdiff_t i = 0, n = job->n_states; i < n; i++) {
+        const double *row = matrix + (starts ? starts[i] : i * n);
+        ptrdiff_t count = starts ? starts[i + 1] - starts[i] : n;
+        TRY(check_weights(job, row, count, total_weight(row, count) <= LARGEST_SCALED_SUM));
     }
-    return check_weights(job, matrix, starts ? starts[n] : n * n, largest);
+    return CM_OK;
 }
 
 /* Also chooses the form to try first. */
 static int check_chain(job *job) {
     const cm_problem *p = &job->problem;
     const cm_hidden_chain *chain = &p->chain;
-    ptrdiff_t n = job->n_states;
     job->first_form = p->task == CM_VITERBI ? LOGS : SCALED;
     if (p->task == CM_VITERBI && !(p->beam >= 0 && p->top_k >= 0)) return CM_BAD_ARGUMENT;
     if (p->weights && !are_weights(p->weights, p->n_sequences)) return CM_BAD_ARGUMENT;
     if (chain->row_starts && !has_valid_pattern(chain)) return CM_BAD_ARGUMENT;
-    TRY(check_weights(job, chain->start, n, max_of(chain->start, n)));
-    if (chain->end) TRY(check_weights(job, chain->end, n, max_of(chain->end, n)));
+    TRY(check_entry(job, chain->start));
+    if (chain->end) TRY(check_entry(job, chain->end));
+    if (p->stochastic) return CM_OK;
     if (!is_per_step(job)) return check_matrix(job, chain->transitions);
     for (ptrdiff_t s = 0; s < p->n_sequences; s++)
         for (ptrdiff_t t = p->bounds[s]; t + 1 < p->bounds[s + 1]; t++)

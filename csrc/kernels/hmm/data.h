@@ -15,16 +15,6 @@
 /* Lines of a tile are worked on two vectors at a time, so their tails are kept defined. */
 CM_INLINE ptrdiff_t tile_span(ptrdiff_t n) { return (n + 2 * W - 1) / (2 * W) * (2 * W); }
 
-/* Turns W rows of W doubles into W lines. */
-CM_INLINE void transpose_square(const double *rows, ptrdiff_t stride, double *lines) {
-    vec square[W];
-    CM_UNROLL
-    for (int i = 0; i < W; i++) square[i] = v_load(rows + i * stride);
-    v_transpose(square);
-    CM_UNROLL
-    for (int i = 0; i < W; i++) v_store(lines + i * PITCH, square[i]);
-}
-
 static void read_column(const cm_data *data, ptrdiff_t row, ptrdiff_t n, ptrdiff_t column,
                         double *line) {
     const char *at = data->base + row * data->row_stride + column * data->column_stride;
@@ -55,7 +45,7 @@ static void read_tile(const cm_data *data, ptrdiff_t row, ptrdiff_t n, double *l
         const double *first = (const double *)data->base + row * stride;
         for (ptrdiff_t t = 0; t < square_rows; t += W)
             for (ptrdiff_t d = 0; d < square_columns; d += W)
-                transpose_square(first + t * stride + d, stride, lines + d * PITCH + t);
+                copy_transposed(first + t * stride + d, stride, lines + d * PITCH + t, PITCH);
     }
     for (ptrdiff_t d = 0; d < data->columns; d++) {
         ptrdiff_t done = d < square_columns ? square_rows : 0;

@@ -1,35 +1,18 @@
 /* Fills a block with emission rows, a tile at a time, in the form that the recursion needs. */
 
-static void table_logs(worker *w, form form, const int32_t *symbols, ptrdiff_t n) {
-    const cm_density *density = &w->job->problem.density;
-    ptrdiff_t span = tile_span(n);
-    for (ptrdiff_t k = 0; k < w->job->n_states; k++) {
-        const double *weights = density->parameters + k * density->width;
-        double *line = w->logs + k * PITCH;
-        for (ptrdiff_t t = 0; t < n; t++)
-            line[t] = symbols[t] < density->width ? weights[symbols[t]] : 1;
-        fill(line + n, span - n, 1);
-        if (form == LOGS)
-            take_library_logs(line, span);
-        else
-            take_logs(line, span);
-    }
-}
-
 static int read_observations(worker *w, ptrdiff_t row, ptrdiff_t n) {
     const cm_problem *p = &w->job->problem;
     TRY(read_features(w, &p->data, row, n));
     if (p->density.family == CM_MULTINOMIAL && w->any_absent) drop_incomplete_rows(w, tile_span(n));
+    if (p->density.family == CM_FULL && w->any_absent) index_gaps(w, tile_span(n));
     return CM_OK;
 }
 
 /* Puts the log densities of n <= TILE rows of the block, from `offset` on, in w->logs. */
-static int evaluate_tile(worker *w, form form, ptrdiff_t offset, ptrdiff_t n) {
+static int evaluate_tile(worker *w, ptrdiff_t offset, ptrdiff_t n) {
     const cm_problem *p = &w->job->problem;
     ptrdiff_t row = w->first_row + offset;
-    if (p->density.family == CM_TABLE) {
-        table_logs(w, form, w->symbols + offset, n);
-    } else if (p->density.family == CM_GIVEN) {
+    if (p->density.family == CM_GIVEN) {
         read_tile(&p->data, row, n, w->logs);
         for (ptrdiff_t k = 0; k < w->job->n_states; k++)
             if (!all_within(w->logs + k * PITCH, n, -INFINITY, DBL_MAX)) return CM_BAD_ARGUMENT;
@@ -41,20 +24,16 @@ static int evaluate_tile(worker *w, form form, ptrdiff_t offset, ptrdiff_t n) {
     return CM_OK;
 }
 
-static int apply_labels(worker *w, const int64_t *labels, ptrdiff_t n) {
-    for (ptrdiff_t t = 0; t < n; t++) {
-        int64_t label = labels[t];
-        if (label < -1 || label >= w->job->n_states) return CM_BAD_ARGUMENT;
-        for (ptrdiff_t k = 0; label >= 0 && k < w->job->n_states; k++)
-            if (k != label) w->logs[k * PITCH + t] = -INFINITY;
-    }
-    return CM_OK;
+static int are_labels(const int64_t *labels, ptrdiff_t n, ptrdiff_t n_states) {
+    int valid = 1;
+    for (ptrdiff_t t = 0; t < n; t++) valid &= labels[t] >= -1 && labels[t] < n_states;
+    return valid;
 }
 
-CM_INLINE void store_square(vec square[W], double *rows, ptrdiff_t stride) {
-    v_transpose(square);
-    CM_UNROLL
-    for (int i = 0; i < W; i++) v_store(rows + i * stride, square[i]);
+static void apply_labels(worker *w, const int64_t *labels, ptrdiff_t n) {
+    for (ptrdiff_t t = 0; t < n; t++)
+        for (ptrdiff_t k = 0; labels[t] >= 0 && k < w->job->n_states; k++)
+            if (k != labels[t]) w->logs[k * PITCH + t] = -INFINITY;
 }
 
 CM_INLINE void convert_as(form form, const job *job, const double *logs, ptrdiff_t n, double *rows,
@@ -100,19 +79,6 @@ static void convert_tile(const worker *w, form form, ptrdiff_t n, double *rows, 
         convert_as(LOGS, w->job, w->logs, n, rows, shifts);
 }
 
-/* One row per symbol, and a last one for a missing symbol. */
-static void prepare_table(job *job, form form) {
-    worker *w = job->workers;
-    ptrdiff_t n_rows = job->problem.density.width + 1;
-    for (ptrdiff_t first = 0; job->tables[form] && first < n_rows; first += TILE) {
-        ptrdiff_t n = smaller(TILE, n_rows - first);
-        for (ptrdiff_t t = 0; t < n; t++) w->symbols[t] = (int32_t)(first + t);
-        table_logs(w, form, w->symbols, n);
-        convert_tile(w, form, n, job->tables[form] + first * row_size(job, form),
-                     job->table_shifts + first);
-    }
-}
-
 static void prepare_density(job *job) {
     cm_family family = job->problem.density.family;
     if (is_gaussian(family))
@@ -121,18 +87,6 @@ static void prepare_density(job *job) {
         prepare_counts(job);
     else if (job->first_form != WIDE)
         prepare_table(job, job->first_form);
-}
-
-CM_INLINE void look_up_rows(ptrdiff_t vectors, worker *w, const double *table,
-                            const double *table_shifts) {
-    const int32_t *symbols = w->symbols;
-    double *rows = w->emissions, *shifts = w->shifts;
-    for (ptrdiff_t t = 0, n = w->n_rows; t < n; t++) {
-        ptrdiff_t symbol = symbols[t];
-        for (ptrdiff_t v = 0; v < vectors; v++)
-            v_store(rows + (t * vectors + v) * W, v_load(table + (symbol * vectors + v) * W));
-        if (table_shifts) shifts[t] = table_shifts[symbol];
-    }
 }
 
 /* Makes n <= capacity rows, from `row` on, the block in hand. */
@@ -155,8 +109,7 @@ static int copy_logs(worker *w) {
     ptrdiff_t n_states = w->job->n_states, padded = w->job->padded, n = w->n_rows, t = 0;
     const double *logs = (const double *)w->job->problem.data.base + w->first_row * n_states;
     double *rows = w->emissions;
-    static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
-    vmask real = v_lt(v_load(lanes), v_set((double)(n_states - (padded - W))));
+    vmask real = v_lt(lane_numbers(), v_set((double)(n_states - (padded - W))));
     /* A whole vector reads into the next rows, which the last ones do not have. */
     for (; (n - t) * n_states >= padded; t++, rows += padded) {
         ptrdiff_t i = 0;
@@ -174,15 +127,16 @@ static int emit_block(worker *w, form form, ptrdiff_t row, ptrdiff_t n) {
     const job *job = w->job;
     TRY(begin_block(w, row, n));
     if (form == LOGS && holds_plain_logs(&job->problem)) return copy_logs(w);
-    if (job->tables[form]) {
-        BY_WIDTH(row_size(job, form) / W, look_up_rows, w, job->tables[form],
-                 form == LOGS ? NULL : job->table_shifts);
+    const int64_t *labels = job->problem.labels ? job->problem.labels + row : NULL;
+    if (labels && !are_labels(labels, n, job->n_states)) return CM_BAD_ARGUMENT;
+    if (job->problem.density.family == CM_TABLE) {
+        emit_symbols(w, form, labels);
         return CM_OK;
     }
     for (ptrdiff_t t = 0; t < n; t += TILE) {
         ptrdiff_t count = smaller(TILE, n - t);
-        TRY(evaluate_tile(w, form, t, count));
-        if (job->problem.labels) TRY(apply_labels(w, job->problem.labels + row + t, count));
+        TRY(evaluate_tile(w, t, count));
+        if (labels) apply_labels(w, labels + t, count);
         convert_tile(w, form, count, w->emissions + t * row_size(job, form), w->shifts + t);
     }
     return CM_OK;

@@ -86,11 +86,10 @@ static void full_component(worker *w, ptrdiff_t c, ptrdiff_t span) {
     double *logs = w->component_logs + c * PITCH;
     subtract_point(w, job->problem.density.parameters + c * width, span);
     fill(logs, span, job->constants[c]);
-    for (ptrdiff_t t = 0; w->any_absent && t < span; t++) {
-        if (w->absent[t] == width)
-            logs[t] = log_weight(job, c);
-        else if (w->absent[t])
-            logs[t] += w->absent[t] * HALF_LOG_TWO_PI - tally_log(impute_row(w, c, t)) / 2;
+    if (w->any_absent) {
+        for (ptrdiff_t t = 0; t < span; t++)
+            if (w->absent[t] == width) logs[t] = log_weight(job, c);
+        marginalise_gaps(w, c, span, logs);
     }
     for (ptrdiff_t t = 0; t < span; t += 2 * W) {
         strided deviations = {w->deviations + t, PITCH, W};

@@ -21,6 +21,10 @@ typedef enum {
 #define STREAMS 4        /* independent recursions advanced together */
 #define FACTORIALS 256
 
+#define RESCALE_PERIOD 8
+#define REPAIR_STRIDE (2 * RESCALE_PERIOD)
+#define SHORTEST_SPECULATION (4 * REPAIR_STRIDE)
+
 /* A transition matrix for one direction. A tile holds the weights from one source state to W
  * neighbouring destinations. Vector v of the destinations owns tiles starts[v] to starts[v + 1]
  * - 1. A dense matrix has every tile. */
@@ -41,6 +45,7 @@ typedef struct {
     ptrdiff_t sequence, first, count;
     const double *entry[2]; /* the lattice rows that each direction starts from */
     tally scale;            /* of the last lattice row reached */
+    double log_prob;
     int failed;
 } segment;
 
@@ -76,9 +81,10 @@ typedef struct {
     double *x, *present, *deviations, *weighted, *component_logs, *logs, *posteriors;
     int absent[TILE], any_absent;
 
-    double *precisions, *solver; /* for missing features under a full covariance */
-    ptrdiff_t *missing;
-    int has_precisions;
+    /* For missing features under a full covariance. */
+    double *precisions, *solver, *solved;
+    int32_t *missing;
+    int gap_rows[TILE], n_gap_rows, has_precisions;
 
     double *scratch, *per_state, *guessed, *pair_rows, *checkpoints, *carry[2];
     ptrdiff_t *cursors;
@@ -98,16 +104,17 @@ struct job {
 
     form first_form; /* WIDE from the start if the weights could overflow the scaled form */
     int has_wide;
+    int goes_both_ways; /* the scaled form reads the matrix in place */
     enum {
         GUESS_CHECKPOINTS,
         SWEEP_CHECKPOINTS,
         GO_WIDE
-    } caution;                        /* for smoothing long sequences */
-    double *entries[3][2];            /* the start and end weights, by form and direction */
-    double *log_columns;              /* Viterbi: row j holds the log weights into state j */
-    double largest_log_weight;        /* Viterbi: or 0 if that is larger */
-    double *log_transitions;          /* pruned Viterbi: beside the CSR entries */
-    double *tables[3], *table_shifts; /* emission rows by form and symbol, or NULL */
+    } caution;                           /* for smoothing long sequences */
+    double *entries[3][2];               /* the start and end weights, by form and direction */
+    double *log_columns;                 /* Viterbi: row j holds the log weights into state j */
+    double largest_log_weight;           /* Viterbi: or 0 if that is larger */
+    double *log_transitions;             /* pruned Viterbi: beside the CSR entries */
+    double *tables[3], *table_shifts[3]; /* emission rows by form and symbol, or NULL */
     double *constants, *coefficients, *negated_rates, *log_factorials;
 
     segment *segments;

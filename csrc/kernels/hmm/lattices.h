@@ -20,10 +20,7 @@ CM_INLINE void sum_products(ptrdiff_t vectors, const double *a, const double *b,
                 rows[i] = v_fma(x, v_load(b + at), rows[i]);
             }
         }
-        v_transpose(rows);
-        CM_UNROLL
-        for (int i = 1; i < W; i++) rows[0] = v_add(rows[0], rows[i]);
-        v_store(out + t, rows[0]);
+        v_store(out + t, sum_each(rows));
     }
 }
 

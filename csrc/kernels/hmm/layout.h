@@ -101,18 +101,21 @@ static void lay_out_sums(const job *job, arena *a, sums *s) {
 static void lay_out_tile(const job *job, arena *a, worker *w) {
     const cm_density *density = &job->problem.density;
     ptrdiff_t width = density->width;
+    if (density->family == CM_TABLE) return;
     w->component_logs = w->logs = take_doubles(a, job->n_states * PITCH);
-    if (density->family <= CM_TABLE) return;
+    if (density->family == CM_GIVEN) return;
     if (density->n_mix > 1) w->component_logs = take_doubles(a, job->n_components * PITCH);
     w->posteriors = take_doubles(a, job->padded * PITCH);
     w->x = take_doubles(a, width * PITCH);
     w->present = take_doubles(a, width * PITCH);
     if (density->family != CM_FULL) return;
-    w->deviations = take_doubles(a, width * PITCH);
-    w->weighted = take_doubles(a, width * PITCH);
-    w->precisions = take_doubles(a, job->n_components * width * width);
-    w->solver = take_doubles(a, width * (width + 1));
-    w->missing = take(a, width, sizeof(ptrdiff_t));
+    ptrdiff_t pitch = pad_to_lanes(width);
+    w->deviations = take_doubles(a, pitch * PITCH);
+    w->weighted = take_doubles(a, pitch * PITCH);
+    w->precisions = take_doubles(a, job->n_components * width * pitch);
+    w->solver = take_doubles(a, width * larger((width + 1) * W / 2, pitch));
+    w->solved = take_doubles(a, 2 * width * W);
+    w->missing = take(a, TILE * width, sizeof(int32_t));
 }
 
 static void lay_out_worker(job *job, arena *a, worker *w) {
@@ -123,7 +126,7 @@ static void lay_out_worker(job *job, arena *a, worker *w) {
     lay_out_tile(job, a, w);
     w->emissions = take_doubles(a, rows * wide);
     w->shifts = take_doubles(a, rows);
-    w->symbols = take(a, larger(rows, TILE), sizeof(int32_t));
+    w->symbols = take(a, rows, sizeof(int32_t));
     if (has_sums(task)) lay_out_sums(job, a, &w->sums);
     if (!uses_chain(task)) return;
 
@@ -165,11 +168,10 @@ static void lay_out(job *job, arena *a) {
         if (p->task != CM_STATISTICS && p->task != CM_STREAM && !p->labels &&
             job->total_rows > width) {
             int in_logs = p->task == CM_VITERBI || p->task == CM_DENSITIES;
-            job->tables[in_logs ? LOGS : SCALED] =
-                take_doubles(a, (width + 1 + 2 * W) * job->padded);
-            if (!in_logs)
-                job->tables[WIDE] = take_doubles(a, (width + 1 + 2 * W) * 2 * job->padded);
-            job->table_shifts = take_doubles(a, width + 1 + 2 * W);
+            for (form form = in_logs ? LOGS : SCALED; form <= (in_logs ? LOGS : WIDE); form++) {
+                job->tables[form] = take_doubles(a, (width + 1) * row_size(job, form));
+                job->table_shifts[form] = take_doubles(a, width + 1 + W);
+            }
         }
     } else if (p->density.family != CM_GIVEN) {
         job->constants = take_doubles(a, job->n_components);
@@ -182,10 +184,12 @@ static void lay_out(job *job, arena *a) {
         job->segments = take(a, smaller(p->n_sequences, job->capacity) + 1, sizeof(segment));
     }
     if (p->task == CM_VITERBI) {
-        if (!p->chain.row_starts)
+        /* Columns speed up tracing back, which is worth a copy of a large matrix only on many rows.
+         */
+        if (!p->chain.row_starts && job->n_states <= larger(16, 4 * job->total_rows))
             job->log_columns = take_doubles(a, job->padded * job->padded);
-        else if (is_pruned(p))
-            job->log_transitions = take_doubles(a, job->max_tiles);
+        if (p->chain.row_starts && is_pruned(p))
+            job->log_transitions = take_doubles(a, job->max_tiles + W);
     }
     for (int i = 0; i < job->n_workers; i++) lay_out_worker(job, a, &job->workers[i]);
 }

@@ -7,19 +7,42 @@ CM_INLINE int bounds_agree(double lower, double upper) {
     return lower > -INFINITY && fabs(upper - lower) <= 1e-13 * (1 + fabs(lower));
 }
 
-static int score_pack(job *job, form form, segment *parts, ptrdiff_t n_parts) {
-    worker *w = job->workers;
-    double *log_prob = job->results.log_prob;
-    double lowest = sweep_block(w, form, FORWARD, 0, parts, n_parts);
+static double meet_in_the_middle(worker *w, double floor, segment *part) {
+    segment head = *part, tail = *part;
+    head.count = part->count / 2 + 1;
+    tail.first += head.count - 1, tail.count -= head.count - 1;
+    double lowest = sweep_both_ways(w, (double[]){floor, floor}, &head, &tail);
+    tally scale = exit_scale(w, FORWARD, &head);
+    tally_combine(&scale, exit_scale(w, BACKWARD, &tail));
+    part->log_prob = log_join(w, SCALED, tail.first, exit_row(w, SCALED, FORWARD, &head),
+                              exit_row(w, SCALED, BACKWARD, &tail), scale);
+    return lowest;
+}
+
+/* Sets each segment's log_prob, and returns the smallest scaled entry computed. */
+static double bound_scores(worker *w, form form, double floor, segment *parts, ptrdiff_t n_parts) {
+    int both_ways = form == SCALED && w->job->goes_both_ways;
+    double lowest = both_ways ? INFINITY : sweep_block(w, form, FORWARD, floor, parts, n_parts);
     for (segment *part = parts; part < parts + n_parts; part++) {
-        log_prob[part->sequence] = segment_log_prob(w, form, FORWARD, part);
-        part->failed = log_prob[part->sequence] == -INFINITY;
+        if (both_ways)
+            lowest = fmin(lowest, meet_in_the_middle(w, floor, part));
+        else
+            part->log_prob = segment_log_prob(w, form, FORWARD, part);
+    }
+    return lowest;
+}
+
+static int score_pack(job *job, form form, segment *parts, ptrdiff_t n_parts) {
+    double *log_prob = job->results.log_prob;
+    double lowest = bound_scores(job->workers, form, 0, parts, n_parts);
+    for (segment *part = parts; part < parts + n_parts; part++) {
+        log_prob[part->sequence] = part->log_prob;
+        part->failed = part->log_prob == -INFINITY;
     }
     if (lowest >= SMALLEST_SAFE) return CM_OK;
-    sweep_block(w, form, FORWARD, UPPER_FLOOR, parts, n_parts);
+    bound_scores(job->workers, form, UPPER_FLOOR, parts, n_parts);
     for (segment *part = parts; part < parts + n_parts; part++)
-        part->failed =
-            !bounds_agree(log_prob[part->sequence], segment_log_prob(w, form, FORWARD, part));
+        part->failed = !bounds_agree(log_prob[part->sequence], part->log_prob);
     return CM_OK;
 }
 

@@ -8,6 +8,7 @@ CM_INLINE segment whole_sequence(const job *job, form form, ptrdiff_t sequence,
                      bounds[1] - bounds[0],
                      {job->entries[form][FORWARD], job->entries[form][BACKWARD]},
                      TALLY_ONE,
+                     0,
                      0};
 }
 

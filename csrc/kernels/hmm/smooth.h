@@ -17,13 +17,16 @@ static int collect_posteriors(worker *w, const segment *parts, ptrdiff_t n_parts
 
 static int smooth_pack(job *job, form form, segment *parts, ptrdiff_t n_parts) {
     worker *w = job->workers;
-    sweep_block(w, form, FORWARD, smoothing_floor(FORWARD), parts, n_parts);
+    const double floors[2] = {smoothing_floor(FORWARD), smoothing_floor(BACKWARD)};
+    int both_ways = form == SCALED && job->goes_both_ways;
+    if (!both_ways) sweep_block(w, form, FORWARD, floors[FORWARD], parts, n_parts);
     for (segment *part = parts; part < parts + n_parts; part++) {
+        if (both_ways) sweep_both_ways(w, floors, part, (segment[]){*part});
         job->results.log_prob[part->sequence] = segment_log_prob(w, form, FORWARD, part);
         part->failed = job->results.log_prob[part->sequence] == -INFINITY;
     }
     if (n_parts == 1 && parts->failed) return CM_OK;
-    sweep_block(w, form, BACKWARD, smoothing_floor(BACKWARD), parts, n_parts);
+    if (!both_ways) sweep_block(w, form, BACKWARD, floors[BACKWARD], parts, n_parts);
     combine_block(w, form, parts, n_parts);
     return collect_posteriors(w, parts, n_parts, w->n_rows);
 }

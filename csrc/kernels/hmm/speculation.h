@@ -1,9 +1,6 @@
 /* Most models forget where they started. So one stream is cut into parts that advance together, all
  * but the first from a guess, and the beginning of each is then repaired. */
 
-#define REPAIR_STRIDE (2 * RESCALE_PERIOD)
-#define SHORTEST_SPECULATION (4 * REPAIR_STRIDE)
-
 /* Relative differences that count as rounding. */
 #define AGREEMENT 0x1p-45
 

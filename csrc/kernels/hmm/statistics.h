@@ -80,12 +80,8 @@ static void complete_rows(worker *w, ptrdiff_t c, double *weights, ptrdiff_t spa
     const double *mean = w->job->problem.density.parameters + c * width,
                  *center = center_of(w->job, c);
     subtract_point(w, mean, span);
-    for (ptrdiff_t t = 0; t < span; t++) {
-        if (w->absent[t] == width) weights[t] = 0;
-        if (!w->absent[t] || weights[t] == 0) continue;
-        impute_row(w, c, t);
-        add_conditional_covariance(w, w->absent[t], weights[t], w->sums.second + c * width * width);
-    }
+    for (ptrdiff_t t = 0; t < span; t++) weights[t] = w->absent[t] == width ? 0 : weights[t];
+    expect_gaps(w, c, span, weights, w->sums.second + c * width * width);
     for (ptrdiff_t d = 0; center != mean && d < width; d++)
         for (ptrdiff_t at = d * PITCH; at < d * PITCH + span; at++)
             w->deviations[at] =
@@ -120,8 +116,8 @@ static double *component_weights(worker *w, const double *posteriors, ptrdiff_t 
     ptrdiff_t n_mix = job->problem.density.n_mix, span = tile_span(n);
     for (ptrdiff_t t = 0; t < n; t += W)
         for (ptrdiff_t k = 0; k < job->padded; k += W)
-            transpose_square(posteriors + t * job->padded + k, job->padded,
-                             w->posteriors + k * PITCH + t);
+            copy_transposed(posteriors + t * job->padded + k, job->padded,
+                            w->posteriors + k * PITCH + t, PITCH);
     for (ptrdiff_t k = 0; n < span && k < job->n_states; k++)
         fill(w->posteriors + k * PITCH + n, span - n, 0);
     if (n_mix == 1) return w->posteriors;

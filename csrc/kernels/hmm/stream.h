@@ -16,7 +16,7 @@ static int evaluate_row(worker *w, double *logs) {
         read_column(&column, 0, n, 0, logs);
         if (!all_within(logs, n, -INFINITY, DBL_MAX)) return CM_BAD_ARGUMENT;
     } else {
-        TRY(evaluate_tile(w, LOGS, 0, 1));
+        TRY(evaluate_tile(w, 0, 1));
         for (ptrdiff_t k = 0; k < n; k++) logs[k] = w->logs[k * PITCH];
     }
     return CM_OK;

@@ -28,7 +28,7 @@ CM_INLINE ptrdiff_t dense_predecessor(ptrdiff_t padded, ptrdiff_t last_state, co
     }
 }
 
-static ptrdiff_t sparse_predecessor(const worker *w, ptrdiff_t t, ptrdiff_t state) {
+static ptrdiff_t tiled_predecessor(const worker *w, ptrdiff_t t, ptrdiff_t state) {
     const tiles *matrix = &w->matrix[FORWARD];
     ptrdiff_t padded = w->job->padded, found = 0;
     const double *row = w->lattice[FORWARD] + t * padded, *emission = w->emissions + t * padded;
@@ -107,9 +107,9 @@ static void trace_back(worker *w, ptrdiff_t first, ptrdiff_t last) {
             states[t] = dense_predecessor(
                 job->padded, job->n_states - 1, lattice_row(w, LOGS, FORWARD, t),
                 w->emissions + t * job->padded, step_column(w, t, states[t + 1]), states[t + 1]);
-    } else if (!w->matrix[FORWARD].dense) {
+    } else if (!w->matrix[FORWARD].dense || !job->log_columns) {
         for (ptrdiff_t t = last - 1; t >= first; t--)
-            states[t] = sparse_predecessor(w, t, states[t + 1]);
+            states[t] = tiled_predecessor(w, t, states[t + 1]);
     } else if (job->n_states <= 4 && last - first < SHORTEST_TRACE_IN_PARTS) {
         BY_ROWS(job->n_states, trace_few, w, first, last, states);
     } else {

@@ -24,10 +24,15 @@ CM_INLINE void visit_entries(visit visit, worker *w, int direction) {
     for (ptrdiff_t i = 0; i < n; i++) {
         ptrdiff_t begin = chain->row_starts ? chain->row_starts[i] : i * n;
         ptrdiff_t end = chain->row_starts ? chain->row_starts[i + 1] : begin + n;
+        if (visit == EXPORT_COUNTS) fill(job->results.transition_counts + begin, end - begin, 0);
         for (ptrdiff_t k = begin; k < end; k++) {
             double weight = chain->transitions[k];
-            if (visit == EXPORT_COUNTS) job->results.transition_counts[k] = 0;
-            if (weight == 0) continue;
+            if (weight == 0) {
+                while (k + W < end &&
+                       m_bits(v_eq(v_load(chain->transitions + k + 1), v_zero())) == ALL_LANES)
+                    k += W;
+                continue;
+            }
             size_t j = (size_t)(chain->row_starts ? chain->columns[k] : k - begin);
             size_t source = direction == FORWARD ? (size_t)i : j,
                    target = direction == FORWARD ? j : (size_t)i;
@@ -63,12 +68,8 @@ static void fill_dense(const job *job, const double *weights, int direction, til
         ptrdiff_t source = 0;
         if (target < whole && direction == FORWARD)
             for (; source < n; source++, out += W) v_store(out, v_load(corner + source * n));
-        for (; target < whole && source + W <= n; source += W, out += W * W) {
-            vec square[W];
-            CM_UNROLL
-            for (int i = 0; i < W; i++) square[i] = v_load(corner + i * n + source);
-            store_square(square, out, W);
-        }
+        for (; target < whole && source + W <= n; source += W, out += W * W)
+            copy_transposed(corner + source, n, out, W);
         for (; source < n; source++, out += W)
             for (int lane = 0; lane < W; lane++)
                 out[lane] =
@@ -89,12 +90,27 @@ static void split_values(const job *job, tiles *matrix) {
 }
 
 /* A dense matrix is packed sparsely when that at least halves the work, as on left-to-right models.
- */
+ * A scattering of its entries shows whether the tiles are worth counting. */
 static int may_pack_sparsely(const job *job) {
     const cm_problem *p = &job->problem;
-    ptrdiff_t n = job->n_states;
-    return n > 8 && !is_per_step(job) && !is_pruned(p) &&
-           !all_within(p->chain.transitions, n * n, DBL_TRUE_MIN, DBL_MAX);
+    ptrdiff_t n = job->n_states, zeros = 0;
+    if (n <= 8 || is_per_step(job) || is_pruned(p) || job->goes_both_ways) return 0;
+    for (uint32_t probe = 0, row = 0, column = 0; probe < 32; probe++) {
+        row += 0xc13fa9a9, column += 0x91e10da5;
+        zeros +=
+            p->chain.transitions[(row * (int64_t)n >> 32) * n + (column * (int64_t)n >> 32)] == 0;
+    }
+    return zeros >= 8;
+}
+
+/* Otherwise four streams share each pass over the matrix, or most of it is skipped. */
+static int should_go_both_ways(const job *job) {
+    const cm_problem *p = &job->problem;
+    return (p->task == CM_SCORE || is_smoothing(p->task)) && job->first_form == SCALED &&
+           !p->chain.row_starts && !is_per_step(job) && job->n_states >= 48 &&
+           p->n_sequences < STREAMS &&
+           job->longest <= smaller(job->capacity, STREAMS * SHORTEST_SPECULATION) &&
+           (job->total_rows <= 8 || !may_pack_sparsely(job));
 }
 
 static void pack_matrix(job *job, int direction) {
@@ -124,10 +140,23 @@ static void pack_matrix(job *job, int direction) {
     job->workers[1].matrix[direction].dense = matrix->dense;
 }
 
+static void pack_matrices(job *job) {
+    cm_task task = job->problem.task;
+    for (int direction = 0; direction < 2; direction++) {
+        /* Scoring goes backwards only over the second half of a long sequence. */
+        int idle = direction == BACKWARD && task == CM_SCORE && job->n_workers == 1;
+        if (idle || (task == CM_VITERBI && job->longest < 2 && direction == FORWARD))
+            job->workers[0].matrix[direction].starts[job->vectors] = 0;
+        else if (uses_direction(task, direction))
+            pack_matrix(job, direction);
+    }
+}
+
 /* The wide form is rarely needed, so it is prepared on first use. */
 static void prepare_wide(job *job) {
     if (job->has_wide) return;
     job->has_wide = 1;
+    if (job->goes_both_ways) pack_matrices(job);
     prepare_table(job, WIDE);
     for (int direction = 0; direction < 2; direction++) {
         for (ptrdiff_t i = 0; i < job->padded; i += W)
@@ -144,13 +173,12 @@ static void prepare_chain(job *job) {
         const double *weights = direction == FORWARD ? p->chain.start : p->chain.end;
         for (ptrdiff_t i = 0; i < job->padded; i++)
             job->entries[SCALED][direction][i] = i >= job->n_states ? 0 : weights ? weights[i] : 1;
-        /* Scoring goes backwards only over the second half of a long sequence. */
-        int idle = direction == BACKWARD && p->task == CM_SCORE && job->n_workers == 1;
-        if (idle)
-            job->workers[0].matrix[direction].starts[job->vectors] = 0;
-        else if (uses_direction(p->task, direction))
-            pack_matrix(job, direction);
     }
+    job->goes_both_ways = should_go_both_ways(job);
+    if (job->goes_both_ways)
+        job->workers[0].matrix[FORWARD].dense = 1;
+    else
+        pack_matrices(job);
     if (job->first_form == WIDE) prepare_wide(job);
 }
 

@@ -1,14 +1,5 @@
 /* The most probable path. The sweep keeps only maxima, and long sequences only checkpoints. */
 
-/* The library's logarithms are most of a short call, so none is taken of padding. */
-static void take_matrix_logs(const job *job, tiles *matrix) {
-    ptrdiff_t whole = matrix->starts[job->vectors - 1] * W;
-    take_library_logs(matrix->values, whole);
-    for (ptrdiff_t at = whole; at < value_count(job, matrix); at += W)
-        take_library_logs(matrix->values + at, job->n_states - (job->padded - W));
-    fill_padding(job, matrix);
-}
-
 static void fill_columns(job *job, const tiles *matrix) {
     ptrdiff_t n = job->n_states, padded = job->padded;
     for (ptrdiff_t j = 0; j < padded; j += W)
@@ -26,19 +17,18 @@ static void prepare_viterbi(job *job) {
     const cm_problem *p = &job->problem;
     tiles *matrix = &job->workers[0].matrix[FORWARD];
     for (int direction = 0; direction < 2; direction++) {
-        double *logs = job->entries[LOGS][direction];
-        const double *weights = job->entries[SCALED][direction];
-        for (ptrdiff_t i = 0; i < job->padded; i++)
-            logs[i] = weights[i] == 1 ? 0 : library_log(weights[i]);
+        copy_row(job, LOGS, job->entries[SCALED][direction], job->entries[LOGS][direction]);
+        take_library_logs(job->entries[LOGS][direction], job->padded);
     }
-    if (is_per_step(job)) return;
-    take_matrix_logs(job, matrix);
+    if (is_per_step(job) || job->longest < 2) return;
+    take_library_logs(matrix->values, value_count(job, matrix));
     job->largest_log_weight = fmax(max_of(matrix->values, value_count(job, matrix)), 0);
     if (job->log_transitions) {
         memcpy(job->log_transitions, p->chain.transitions, (size_t)job->max_tiles * sizeof(double));
+        fill(job->log_transitions + job->max_tiles, W, 1);
         take_library_logs(job->log_transitions, job->max_tiles);
     }
-    if (matrix->dense) fill_columns(job, matrix);
+    if (matrix->dense && job->log_columns) fill_columns(job, matrix);
 }
 
 static void sweep_maxima(worker *w, segment *parts, ptrdiff_t n_parts) {

@@ -28,9 +28,7 @@ CM_INLINE vec wide_relative(wide x, vec top) {
 CM_INLINE vec wide_log(wide x) { return v_fma(x.exponent, v_set(LN2), v_log(x.mantissa)); }
 
 CM_INLINE wide wide_from_weight(vec x) {
-    vmask tiny = v_lt(x, v_set(DBL_MIN));
-    vec normal = v_mul(x, v_select(tiny, v_set(0x1p64), v_set(1.0)));
-    vec exponent = v_sub(v_exponent(normal), v_select(tiny, v_set(64), v_zero()));
+    vec powers, normal = v_lift_subnormal(x, &powers), exponent = v_sub(v_exponent(normal), powers);
     return (wide){v_mantissa(normal), v_select(v_eq(x, v_zero()), v_set(-INFINITY), exponent)};
 }
 

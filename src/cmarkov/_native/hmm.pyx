@@ -1,24 +1,41 @@
-"""Hands arrays to the HMM kernels. Shapes are checked here, and values in C."""
+# cython: binding=False
+"""Hands arrays to the HMM kernels. Shapes are checked here, and values in C.
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+Arrays are read through the bare buffer protocol: a few typed memoryviews would take longer than a
+short decoding.
+"""
+
+from cpython.buffer cimport (
+    PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer,
+)
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
 from cmarkov._native.hmm_api cimport (
-    CM_DIAGONAL, CM_EXPECT, CM_FULL, CM_GIVEN, CM_TABLE, cm_data,
-    cm_hmm_kernels, cm_kernels, cm_problem, cm_results, cm_task,
+    CM_DENSITIES, CM_DIAGONAL, CM_EXPECT, CM_FULL, CM_GIVEN, CM_STATISTICS, CM_TABLE, CM_VITERBI,
+    cm_data, cm_hmm_kernels, cm_kernels, cm_problem, cm_results, cm_task,
 )
 from cmarkov._native.host cimport Host
-from cmarkov._native.status cimport CM_BAD_ARGUMENT, CM_IMPOSSIBLE, CM_NO_MEMORY, check_status
+from cmarkov._native.status cimport (
+    CM_BAD_ARGUMENT, CM_IMPOSSIBLE, CM_NO_MEMORY, check_status, require,
+)
 from cmarkov.capi cimport _kernel_tables
 
 import numpy as np
 
-cdef object empty = np.empty, zeros = np.zeros, int64 = np.dtype(np.int64)
+cdef object empty = np.empty, zeros = np.zeros, ndarray = np.ndarray
+cdef object float64 = np.dtype(np.float64), int64 = np.dtype(np.int64)
 
 # The dtypes that the kernels read in place, with their cm_type.
-DATA_TYPES = {np.dtype(code): i for i, code in enumerate("f8 f4 i8 i4 i2 i1 u8 u4 u2 u1".split())}
+cdef dict data_types = {
+    np.dtype(code): i for i, code in enumerate("f8 f4 i8 i4 i2 i1 u8 u4 u2 u1".split())
+}
+DATA_TYPES = data_types
+
+# In operations: the least work that is worth a thread's while.
+cdef double smallest_chunk = 6e6
+SMALLEST_CHUNK = smallest_chunk
 
 
 class InvalidValue(ValueError):
@@ -29,30 +46,51 @@ cdef inline const cm_hmm_kernels *kernels() noexcept nogil:
     return (<const cm_kernels *>_kernel_tables()).hmm
 
 
-cdef int check_shape(str name, array, tuple shape) except -1:
-    if array.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
-    return 0
+cdef struct extent:
+    const void *values
+    int ndim
+    Py_ssize_t shape[3]
+
+
+cdef int describe_packed(array, dtype, extent *out) except -1:
+    """Whether this is a C-contiguous, aligned array of the 8-byte dtype."""
+    if type(array) is not ndarray:
+        return False
+    found = array.dtype
+    if found is not dtype and found != dtype:
+        return False
+    cdef Py_buffer view
+    cdef int axis
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    out.values, out.ndim = view.buf, view.ndim
+    for axis in range(3):
+        out.shape[axis] = view.shape[axis] if axis < view.ndim else -1
+    cdef bint packed = PyBuffer_IsContiguous(&view, b"C") and (
+        <size_t>view.buf % 8 == 0 or view.len == 0
+    )
+    PyBuffer_Release(&view)
+    return packed
 
 
 cdef int describe_data(X, cm_data *data) except -1:
-    """X is a 2-D array, which must outlive the use of `data`."""
+    """Whether X is a table that the kernels read in place. It must outlive the use of `data`."""
+    code = data_types.get(X.dtype) if type(X) is ndarray else None
+    if code is None:
+        return False
     cdef Py_buffer view
-    data.type = DATA_TYPES[X.dtype]
+    data.type = code
     PyObject_GetBuffer(X, &view, PyBUF_STRIDES)
-    try:
-        if view.ndim != 2:
-            raise ValueError(f"X must have 2 dimensions, not {view.ndim}")
+    cdef bint is_table = view.ndim == 2
+    if is_table:
         data.base = <const char *>view.buf
         data.rows, data.columns = view.shape[0], view.shape[1]
         data.row_stride, data.column_stride = view.strides[0], view.strides[1]
-    finally:
-        PyBuffer_Release(&view)
-    return 0
+    PyBuffer_Release(&view)
+    return is_table
 
 
 cdef void *address(array) except NULL:
-    """The memory of a new array. A typed memoryview would take as long as a short decoding."""
+    """The memory of a new array."""
     cdef Py_buffer view
     PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)
     cdef void *memory = view.buf
@@ -61,177 +99,231 @@ cdef void *address(array) except NULL:
 
 
 cdef class Problem:
-    """A task on one model and one table of data. It keeps alive every array that C points into."""
+    """A task on one model and one table of data. It keeps alive every array that C points into.
+
+    What is rare or long is left to a subclass: converting arguments, threads and explaining errors.
+    """
 
     cdef cm_problem problem
     cdef cm_results results
     cdef list arrays
     cdef int64_t whole[2]
     cdef Py_ssize_t n_transitions
-    cdef readonly Host host
+    cdef readonly object model, density, X, bounds, labels, pattern
     cdef readonly object log_prob, rows, running, states, step_counts
+    cdef public bint possible
 
-    def __init__(self, int task, density, X, bounds=None):
-        self.arrays = [X]
-        self.host = Host()
-        self.problem.task = <cm_task>task
-        self.problem.beam = INFINITY
-        describe_data(X, &self.problem.data)
-        self.set_density(density)
-        self.whole[1] = self.problem.data.rows
-        self.problem.bounds, self.problem.n_sequences = self.whole, 1
-        if bounds is not None:
-            self.problem.n_sequences = len(bounds) - 1
-            self.problem.bounds = self.integers("bounds", bounds, len(bounds))
+    def __init__(self, int task, model, X, lengths=None, labels=None):
+        cdef cm_problem *p = &self.problem
+        cdef bint has_chain = task != CM_DENSITIES and task != CM_STATISTICS
+        self.arrays = []
+        self.model, self.density = (model, model[2]) if has_chain else (None, model)
+        p.task, p.beam = <cm_task>task, INFINITY
+        if not describe_data(X, &p.data):
+            X = self._as_table(X, "X" if self.density[0] else "log_emissions")
+            require(describe_data(X, &p.data))
+        self.X = X
+        self.whole[1] = p.data.rows
+        p.bounds, p.n_sequences = self.whole, 1
+        if lengths is not None:
+            self.bounds = self._as_bounds(lengths, p.data.rows)
+            p.n_sequences = len(self.bounds) - 1
+            p.bounds = self.integers("bounds", self.bounds, p.n_sequences + 1)
+        self.set_density(self.density)
+        if labels is not None:
+            self.labels = self._as_integers(labels, "labels")
+            p.labels = self.integers("labels", self.labels, p.data.rows)
+        if has_chain:
+            self.set_chain(model)
 
-    cdef const double *vector(self, str name, array, Py_ssize_t n) except? NULL:
-        check_shape(name, array, (n,))
-        cdef const double[::1] values = self.keep(array)
-        return &values[0]
+    cdef int describe(self, str name, array, dtype, extent *out) except -1:
+        if not describe_packed(array, dtype, out):
+            array = (self._as_doubles if dtype is float64 else self._as_integers)(array, name)
+            require(describe_packed(array, dtype, out))
+        self.arrays.append(array)
+        return 0
+
+    cdef const double *shaped(
+        self, str name, extent *found, Py_ssize_t a, Py_ssize_t b=-1, Py_ssize_t c=-1
+    ) except? NULL:
+        """The values of the array last described, if its shape is (a,), (a, b) or (a, b, c)."""
+        if found.ndim > 3 or found.shape[0] != a or found.shape[1] != b or found.shape[2] != c:
+            shape, last = (a, b, c)[:1 + (b >= 0) + (c >= 0)], self.arrays[len(self.arrays) - 1]
+            raise ValueError(f"{name} must have shape {shape}, not {last.shape}")
+        return <const double *>found.values
+
+    cdef const double *doubles(
+        self, str name, array, Py_ssize_t a, Py_ssize_t b=-1, Py_ssize_t c=-1
+    ) except? NULL:
+        cdef extent found
+        self.describe(name, array, float64, &found)
+        return self.shaped(name, &found, a, b, c)
 
     cdef const int64_t *integers(self, str name, array, Py_ssize_t n) except? NULL:
-        check_shape(name, array, (n,))
-        cdef const int64_t[::1] values = self.keep(array)
-        return &values[0]
-
-    cdef const double *matrix(self, array) except? NULL:
-        cdef const double[:, ::1] values = self.keep(array)
-        return &values[0, 0]
-
-    cdef const double *matrices(self, array) except? NULL:
-        cdef const double[:, :, ::1] values = self.keep(array)
-        return &values[0, 0, 0]
-
-    cdef object keep(self, array):
-        self.arrays.append(array)
-        return array
+        cdef extent found
+        self.describe(name, array, int64, &found)
+        return <const int64_t *>self.shaped(name, &found, n)
 
     cdef int set_density(self, density) except -1:
         cdef cm_problem *p = &self.problem
-        cdef Py_ssize_t n_components, width, expected
+        cdef Py_ssize_t count, width, expected
+        cdef extent found
         family, parameters, whitening, log_weights, centers, n_mix = density
         p.density.family, p.density.n_mix = family, n_mix
         if p.density.family == CM_GIVEN:
-            n_components = width = p.data.columns
-        elif parameters.ndim != 2:
-            raise ValueError(f"emission parameters must have 2 dimensions, not {parameters.ndim}")
+            count = width = p.data.columns
         else:
-            n_components, width = parameters.shape
-            p.density.parameters = self.matrix(parameters)
-        if p.density.n_mix < 1 or n_components < 1 or width < 1 or n_components % p.density.n_mix:
+            self.describe("emission parameters", parameters, float64, &found)
+            if found.ndim != 2:
+                raise ValueError(f"emission parameters must have 2 dimensions, not {found.ndim}")
+            count, width = found.shape[0], found.shape[1]
+            p.density.parameters = <const double *>found.values
+        if p.density.n_mix < 1 or count < 1 or width < 1 or count % p.density.n_mix:
             raise ValueError("a model needs at least one state, component and feature or symbol")
         p.density.width = width
-        p.chain.n_states = n_components // p.density.n_mix
+        p.chain.n_states = count // p.density.n_mix
         expected = 1 if p.density.family == CM_TABLE else width
         if p.data.columns != expected:
             raise ValueError(f"X has {p.data.columns} features, but the model expects {expected}")
         if p.density.family == CM_DIAGONAL:
-            check_shape("the variances", whitening, (n_components, width))
-            p.density.whitening = self.matrix(whitening)
+            p.density.whitening = self.doubles("the variances", whitening, count, width)
         elif p.density.family == CM_FULL:
-            check_shape("the covariances", whitening, (n_components, width, width))
-            p.density.whitening = self.matrices(whitening)
+            p.density.whitening = self.doubles("the covariances", whitening, count, width, width)
         if log_weights is not None:
-            p.density.log_weights = self.vector("log_weights", log_weights, n_components)
+            p.density.log_weights = self.doubles("log_weights", log_weights, count)
         if centers is not None:
-            check_shape("centers", centers, (n_components, width))
-            p.density.centers = self.matrix(centers)
+            p.density.centers = self.doubles("centers", centers, count, width)
         return 0
 
-    def set_ends(self, startprob, endprob):
-        cdef Py_ssize_t n = self.problem.chain.n_states
-        self.problem.chain.start = self.vector("startprob", startprob, n)
+    cdef int set_chain(self, model) except -1:
+        cdef cm_problem *p = &self.problem
+        startprob, transmat, _, endprob, p.stochastic = model
+        p.chain.start = self.doubles("startprob", startprob, p.chain.n_states)
         if endprob is not None:
-            self.problem.chain.end = self.vector("endprob", endprob, n)
+            p.chain.end = self.doubles("endprob", endprob, p.chain.n_states)
+        if type(transmat) is not ndarray:
+            self.pattern = self._as_csr(transmat)
+        return self.set_dense(transmat) if self.pattern is None else self.set_sparse(self.pattern)
 
-    def set_dense(self, transmat):
-        cdef Py_ssize_t n = self.problem.chain.n_states, rows = self.problem.data.rows
-        if transmat.ndim != 3:
-            check_shape("transmat", transmat, (n, n))
-            self.problem.chain.transitions = self.matrix(transmat)
+    cdef int set_dense(self, transmat) except -1:
+        cdef cm_problem *p = &self.problem
+        cdef Py_ssize_t n = p.chain.n_states, rows = p.data.rows
+        cdef extent found
+        self.describe("transmat", transmat, float64, &found)
+        if found.ndim != 3:
+            p.chain.transitions = self.shaped("transmat", &found, n, n)
             self.n_transitions = n * n
-            return
-        if transmat.shape != (rows, n, n):
-            check_shape("a transmat per step", transmat, (max(rows - 1, 0), n, n))
-        self.problem.chain.transitions = self.matrices(transmat)
-        self.problem.chain.step_stride = n * n
-        if self.problem.task == CM_EXPECT:
-            self.step_counts = zeros(transmat.shape)
+            return 0
+        cdef Py_ssize_t steps = rows if found.shape[0] == rows else max(rows - 1, 0)
+        p.chain.transitions = self.shaped("a transmat per step", &found, steps, n, n)
+        p.chain.step_stride = n * n
+        if p.task == CM_EXPECT:
+            self.step_counts = zeros((steps, n, n))
             self.results.transition_counts = <double *>address(self.step_counts)
+        return 0
 
-    def set_sparse(self, tuple shape, row_starts, columns, values):
-        cdef Py_ssize_t n = self.problem.chain.n_states
-        if shape != (n, n):
-            raise ValueError(f"transmat must have shape {(n, n)}, not {shape}")
-        self.problem.chain.row_starts = self.integers("indptr", row_starts, n + 1)
-        self.n_transitions = self.problem.chain.row_starts[n]
-        self.problem.chain.columns = self.integers("indices", columns, self.n_transitions)
-        self.problem.chain.transitions = self.vector("data", values, self.n_transitions)
-
-    def set_labels(self, labels):
-        self.problem.labels = self.integers("labels", labels, self.problem.data.rows)
+    cdef int set_sparse(self, csr) except -1:
+        cdef cm_problem *p = &self.problem
+        cdef Py_ssize_t n = p.chain.n_states
+        if csr.shape != (n, n):
+            raise ValueError(f"transmat must have shape {(n, n)}, not {csr.shape}")
+        p.chain.row_starts = self.integers("indptr", csr.indptr, n + 1)
+        self.n_transitions = p.chain.row_starts[n]
+        p.chain.columns = self.integers("indices", csr.indices, self.n_transitions)
+        p.chain.transitions = self.doubles("transmat", csr.data, self.n_transitions)
+        return 0
 
     def set_weights(self, weights):
-        self.problem.weights = self.vector("weights", weights, self.problem.n_sequences)
+        self.problem.weights = self.doubles("weights", weights, self.problem.n_sequences)
 
     def set_posteriors(self, posteriors):
-        check_shape("posteriors", posteriors, (self.problem.data.rows, self.problem.chain.n_states))
-        self.problem.posteriors = self.matrix(posteriors)
+        cdef cm_problem *p = &self.problem
+        p.posteriors = self.doubles("posteriors", posteriors, p.data.rows, p.chain.n_states)
 
     def set_pruning(self, double beam, Py_ssize_t top_k):
         self.problem.beam, self.problem.top_k = beam, top_k
-
-    def allocate(self, bint rows=False, bint running=False, bint states=False):
-        """Create log_prob and the other per-row results that are wanted."""
-        cdef Py_ssize_t n = self.problem.data.rows
-        self.log_prob = empty(self.problem.n_sequences)
-        self.results.log_prob = <double *>address(self.log_prob)
-        if rows:
-            self.rows = empty((n, self.problem.chain.n_states))
-            self.results.rows = <double *>address(self.rows)
-        if running:
-            self.running = empty(n)
-            self.results.running = <double *>address(self.running)
-        if states:
-            self.states = empty(n, int64)
-            self.results.states = <int64_t *>address(self.states)
 
     @property
     def row_cost(self):
         """Roughly the arithmetic operations per row."""
         return kernels().row_cost(&self.problem)
 
-    @property
-    def sum_sizes(self):
-        """The sizes of the parts of `sums`: start and transition counts, then the statistics."""
+    cdef Py_ssize_t measure_sums(self, Py_ssize_t *sizes) noexcept:
         cdef const cm_problem *p = &self.problem
         cdef Py_ssize_t family = p.density.family
-        cdef Py_ssize_t components = 0 if family == CM_GIVEN else p.chain.n_states * p.density.n_mix
-        cdef Py_ssize_t entries = components * p.density.width
-        return (
-            p.chain.n_states,
-            self.n_transitions,
-            components,
-            0 if family == CM_TABLE else entries,
-            entries,
-            entries * (p.density.width if family == CM_FULL else family == CM_DIAGONAL),
-        )
+        sizes[0], sizes[1] = p.chain.n_states, self.n_transitions
+        sizes[2] = 0 if family == CM_GIVEN else p.chain.n_states * p.density.n_mix
+        sizes[4] = sizes[2] * p.density.width
+        sizes[3] = 0 if family == CM_TABLE else sizes[4]
+        sizes[5] = sizes[4] * (p.density.width if family == CM_FULL else family == CM_DIAGONAL)
+        return sizes[0] + sizes[1] + sizes[2] + sizes[3] + sizes[4] + sizes[5]
 
-    def run(self, Py_ssize_t first, Py_ssize_t last, bint second_thread, double[::1] sums=None):
-        """Run sequences first to last - 1. Returns whether they are all possible."""
+    @property
+    def sum_sizes(self):
+        """The sizes of the parts of the sums: start and transition counts, then the statistics."""
+        cdef Py_ssize_t sizes[6]
+        self.measure_sums(sizes)
+        return sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]
+
+    cdef object new_sums(self, cm_results *results):
+        cdef Py_ssize_t sizes[6]
+        sums = zeros(self.measure_sums(sizes))
+        results.start_counts = <double *>address(sums)
+        if self.step_counts is None:
+            results.transition_counts = results.start_counts + sizes[0]
+        results.occupancy = results.start_counts + sizes[0] + sizes[1]
+        results.observed = results.occupancy + sizes[2]
+        results.first = results.observed + sizes[3]
+        results.second = results.first + sizes[4]
+        return sums
+
+    def run(self, n_jobs, bint rows=False, bint running=False):
+        """Make log_prob, a Viterbi task's states and the per-row results that are asked for.
+
+        Returns the sums, if the task has any.
+        """
+        cdef const cm_problem *p = &self.problem
+        self.log_prob = empty(p.n_sequences)
+        self.results.log_prob = <double *>address(self.log_prob)
+        if rows:
+            self.rows = empty((p.data.rows, p.chain.n_states))
+            self.results.rows = <double *>address(self.rows)
+        if running:
+            self.running = empty(p.data.rows)
+            self.results.running = <double *>address(self.running)
+        if p.task == CM_VITERBI:
+            self.states = empty(p.data.rows, int64)
+            self.results.states = <int64_t *>address(self.states)
+        self.possible = True
+        try:
+            if p.data.rows * kernels().row_cost(p) < 2 * smallest_chunk:
+                return self._run_range(0, p.n_sequences, None, False)
+            return self._run_in_chunks(n_jobs)
+        except InvalidValue:
+            pass
+        self.explain()
+        raise ValueError("the data or the model changed while they were being read")
+
+    def run_range(self, Py_ssize_t first, Py_ssize_t last, Host host, bint second_thread):
+        """During `run`, do sequences first to last - 1, and return their sums."""
+        require(self.log_prob is not None and 0 <= first <= last <= self.problem.n_sequences)
+        return self._run_range(first, last, host, second_thread)
+
+    cdef object _run_range(self, Py_ssize_t first, Py_ssize_t last, Host host, bint second_thread):
         cdef cm_problem problem = self.problem
         cdef cm_results results = self.results
         cdef const cm_hmm_kernels *table = kernels()
         cdef void *workspace
         cdef int status = CM_NO_MEMORY
+        cdef bint summing = problem.task == CM_EXPECT or problem.task == CM_STATISTICS
+        sums = self.new_sums(&results) if summing else None
         problem.bounds += first
         problem.n_sequences = last - first
-        problem.host = self.host.lend(second_thread)
+        if host is not None:
+            problem.host = host.lend(second_thread)
         if problem.weights != NULL:
             problem.weights += first
         results.log_prob += first
-        if sums is not None:
-            self.point_at_sums(&sums[0], &results)
         with nogil:
             workspace = malloc(table.workspace_size(&problem))
             if workspace != NULL:
@@ -239,20 +331,13 @@ cdef class Problem:
             free(workspace)
         if status == CM_BAD_ARGUMENT:
             raise InvalidValue
-        self.host.reraise()
-        return status != CM_IMPOSSIBLE and check_status(status) == 0
-
-    cdef int point_at_sums(self, double *sums, cm_results *results) except -1:
-        cdef Py_ssize_t start, transitions, occupancy, observed, first
-        start, transitions, occupancy, observed, first, _ = self.sum_sizes
-        results.start_counts = sums
-        if self.step_counts is None:
-            results.transition_counts = sums + start
-        results.occupancy = sums + start + transitions
-        results.observed = results.occupancy + occupancy
-        results.first = results.observed + observed
-        results.second = results.first + first
-        return 0
+        if host is not None:
+            host.reraise()
+        if status == CM_IMPOSSIBLE:
+            self.possible = False
+        else:
+            check_status(status)
+        return sums
 
 
 def all_distributions(values, double tolerance):

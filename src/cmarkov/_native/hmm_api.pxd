@@ -62,6 +62,7 @@ cdef extern from "hmm.h" nogil:
         const double *weights
         const double *posteriors
         double beam
+        bint stochastic
         cm_host host
         size_t workspace_limit
 

@@ -374,7 +374,11 @@ class _AbstractHMM(Fitting):
         table = self._table(X)
         emissions = None if custom else emissions or self._emissions()
         if emissions is not None:
-            return engine.Model(startprob, transmat, emissions.density(), endprob), table, lengths
+            return (
+                engine.Model(startprob, transmat, emissions.density(), endprob, True),
+                table,
+                lengths,
+            )
         nothing = np.empty((0, len(startprob)))
         parts = [
             self._log_emissions(rows) if len(rows) else nothing for rows in split(table, lengths)

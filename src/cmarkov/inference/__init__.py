@@ -58,9 +58,8 @@ def _lattice(
     kind: int, model: Model, log_emissions: ArrayLike, lengths: ArrayLike | None, n_jobs: int | None
 ) -> tuple[FloatArray, FloatArray]:
     task = problem.Task(kind, model, log_emissions, lengths)
-    task.problem.allocate(rows=True)
-    task.run(n_jobs)
-    return task.problem.log_prob, task.problem.rows
+    task.run(n_jobs, True)
+    return task.log_prob, task.rows
 
 
 def score(

@@ -20,6 +20,10 @@ from cmarkov.inference.problem import Model as Model
 from cmarkov.inference.problem import Task
 
 
+# A named tuple's own constructor would be a tenth of a short call.
+_new = tuple.__new__
+
+
 class Filtered(NamedTuple):
     """Per sequence, the log-likelihood; per row, P(state | rows so far) and log P(rows so far)."""
 
@@ -59,9 +63,8 @@ def score(
 ) -> FloatArray:
     """The log-likelihood of each sequence."""
     task = Task(tasks.SCORE, model, X, lengths, labels)
-    task.problem.allocate()
     task.run(n_jobs)
-    return task.problem.log_prob
+    return task.log_prob
 
 
 def filter(
@@ -76,10 +79,9 @@ def filter(
 ) -> Filtered:
     """The state distributions without look-ahead. A result that is switched off is None."""
     task = Task(tasks.FILTER, model, X, lengths, labels)
-    task.problem.allocate(probabilities, running)
-    task.run(n_jobs)
+    task.run(n_jobs, probabilities, running)
     task.require_possible()
-    return Filtered(task.problem.log_prob, task.problem.rows, task.problem.running)
+    return Filtered(task.log_prob, task.rows, task.running)
 
 
 def smooth(
@@ -107,32 +109,30 @@ def smooth(
             n_jobs=n_jobs,
         )._replace(posteriors=unweighted.posteriors)
     task = Task(tasks.EXPECT if counts else tasks.SMOOTH, model, X, lengths, labels)
-    problem = task.problem
     unit = 1.0
     if weights is not None:
         weights = as_doubles(weights, "weights").ravel()
         require_weights(weights, "weights")
         # The kernels' range assumes weights of ordinary size.
         unit = float(weights.max(initial=0)) or 1.0
-        problem.set_weights(weights / unit)
-    problem.allocate(posteriors)
-    sums = task.run(n_jobs, counts)
+        task.set_weights(weights / unit)
+    sums = task.run(n_jobs, posteriors)
     task.require_possible()
     if sums is None:
-        return Smoothed(problem.log_prob, problem.rows)
+        return _new(Smoothed, (task.log_prob, task.rows, None, None, None))
 
     start_counts, flat_counts, statistics = _split(
         _layout(task), sums if unit == 1 else sums * unit
     )
     transition_counts: Any
-    if problem.step_counts is not None:
-        transition_counts = problem.step_counts if unit == 1 else problem.step_counts * unit
+    if task.step_counts is not None:
+        transition_counts = task.step_counts if unit == 1 else task.step_counts * unit
     elif task.pattern is not None:
         transition_counts = task.pattern
         transition_counts.data = flat_counts
     else:
         transition_counts = flat_counts.reshape(len(start_counts), -1)
-    return Smoothed(problem.log_prob, problem.rows, start_counts, transition_counts, statistics)
+    return Smoothed(task.log_prob, task.rows, start_counts, transition_counts, statistics)
 
 
 class RepeatedExpectation:
@@ -146,21 +146,20 @@ class RepeatedExpectation:
         density = Density(model.density.family, own[2], own[3], own[4], None, model.density.n_mix)
         self._arrays, self._n_jobs = own, n_jobs
         self._task = Task(tasks.EXPECT, Model(own[0], own[1], density, model.endprob), X, lengths)
-        self._task.problem.allocate()
         self._layout = _layout(self._task)
 
     def __call__(
         self, startprob: FloatArray, transmat: FloatArray, density: Density
     ) -> tuple[FloatArray, FloatArray, FloatArray, Statistics]:
-        """The log-likelihoods, which the next call overwrites, and the three kinds of sums."""
+        """The log-likelihoods, and the three kinds of sums."""
         for own, new in zip(self._arrays, (startprob, transmat, *density[1:4]), strict=True):
             if own is not None:
                 own[...] = new
         task = self._task
-        sums = task.run(self._n_jobs, True)
+        sums = task.run(self._n_jobs)
         task.require_possible()
         start, transitions, statistics = _split(self._layout, sums)
-        return task.problem.log_prob, start, transitions.reshape(transmat.shape), statistics
+        return task.log_prob, start, transitions.reshape(transmat.shape), statistics
 
 
 def viterbi(
@@ -175,17 +174,15 @@ def viterbi(
 ) -> Decoded:
     """The most probable path of each sequence; see ``cmarkov.inference.viterbi`` for pruning."""
     task = Task(tasks.VITERBI, model, X, lengths, labels)
-    problem = task.problem
     if beam is not None or top_k is not None:
         if beam is not None and not beam >= 0:
             raise ValueError(f"beam must be a log ratio of 0 or more, not {beam}")
         if top_k is not None and operator.index(top_k) < 1:
             raise ValueError(f"top_k must be at least 1, not {top_k}")
-        problem.set_pruning(np.inf if beam is None else beam, min(top_k or 0, 2**31))
-    problem.allocate(False, False, True)
+        task.set_pruning(np.inf if beam is None else beam, min(top_k or 0, 2**31))
     task.run(n_jobs)
     task.require_possible()
-    return Decoded(problem.log_prob, problem.states)
+    return _new(Decoded, (task.log_prob, task.states))
 
 
 def _row_blocks(X: ArrayLike) -> tuple[Any, IntArray | None]:
@@ -198,9 +195,8 @@ def _row_blocks(X: ArrayLike) -> tuple[Any, IntArray | None]:
 def log_densities(density: Density, X: ArrayLike, *, n_jobs: int | None = None) -> FloatArray:
     """The (T, K) log density of each row under each state."""
     task = Task(tasks.DENSITIES, density, *_row_blocks(X))
-    task.problem.allocate(True)
-    task.run(n_jobs)
-    return task.problem.rows
+    task.run(n_jobs, True)
+    return task.rows
 
 
 def statistics(
@@ -208,9 +204,8 @@ def statistics(
 ) -> Statistics:
     """The sufficient statistics of the rows under given (T, K) weights."""
     task = Task(tasks.STATISTICS, density, *_row_blocks(X))
-    task.problem.set_posteriors(as_doubles(posteriors, "posteriors"))
-    task.problem.allocate()
-    result: Statistics = _split(_layout(task), task.run(n_jobs, True))[2]
+    task.set_posteriors(posteriors)
+    result: Statistics = _split(_layout(task), task.run(n_jobs))[2]
     return result
 
 
@@ -218,7 +213,7 @@ def _layout(task: Task) -> tuple[Any, ...]:
     """Where each part of the sums ends, and the shapes of the first and second moments."""
     shape = None if task.density.parameters is None else task.density.parameters.shape
     second = (*shape, shape[1]) if shape and task.density.family == FULL else shape
-    return *accumulate(task.problem.sum_sizes), shape, second
+    return *accumulate(task.sum_sizes), shape, second
 
 
 def _split(layout: tuple[Any, ...], sums: Any) -> tuple[FloatArray, FloatArray, Any]:
