@@ -1,26 +1,37 @@
 /* A few short sequences under a large matrix spend their time fetching it. So it is not packed, and
  * each pass over the caller's own copy takes one step forwards and one backwards. */
 
+/* GCC would load the vector again for each use, which is slow where it straddles cache lines. */
+CM_INLINE vec load_once(const double *at) {
+    vec x = v_load(at);
+#if defined(__GNUC__) && defined(__x86_64__) && W > 1 && !defined(CM_EMULATE_AVX512)
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* Adds weights[r] * row r to `ahead` for W rows, and returns their products with `later`. The
  * last vector of a row overlaps the one before, so its sums are kept apart, in `tail`. */
 CM_INLINE vec pass_rows(ptrdiff_t n, const double *rows, const double *weights, const double *later,
                         vec later_tail, double *ahead, vec *tail) {
     vec dots[W];
     CM_UNROLL
-    for (int r = 0; r < W; r++) {
-        vec x = v_load(rows + r * n + n - W);
-        dots[r] = v_mul(x, later_tail);
-        *tail = v_fma(v_set(weights[r]), x, *tail);
-    }
+    for (int r = 0; r < W; r++) dots[r] = v_zero();
     for (ptrdiff_t j = 0; j + W < n; j += W) {
         vec total = v_load(ahead + j), y = v_load(later + j);
         CM_UNROLL
         for (int r = 0; r < W; r++) {
-            vec x = v_load(rows + r * n + j);
+            vec x = load_once(rows + r * n + j);
             dots[r] = v_fma(x, y, dots[r]);
             total = v_fma(v_set(weights[r]), x, total);
         }
         v_store(ahead + j, total);
+    }
+    CM_UNROLL
+    for (int r = 0; r < W; r++) {
+        vec x = load_once(rows + r * n + n - W);
+        dots[r] = v_fma(x, later_tail, dots[r]);
+        *tail = v_fma(v_set(weights[r]), x, *tail);
     }
     return sum_each(dots);
 }

@@ -19,7 +19,6 @@ from cmarkov.inference.errors import ImpossibleSequenceError as ImpossibleSequen
 from cmarkov.inference.problem import Model as Model
 from cmarkov.inference.problem import Task
 
-
 # A named tuple's own constructor would be a tenth of a short call.
 _new = tuple.__new__
 
