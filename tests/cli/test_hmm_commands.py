@@ -241,9 +241,11 @@ def test_a_pipe_in_and_a_closed_pipe_out(run, write):
         assert process.stderr.read() == b"" and process.wait() == 0
 
 
-def test_a_missing_duckdb_is_named(run, write, monkeypatch):
-    monkeypatch.setitem(sys.modules, "duckdb", None)
-    assert "pip install duckdb" in run.error("fit -n 1", write("x\n1\n"), "-c", "x")
+def test_a_missing_pyarrow_is_named(run, write):
+    script = "import sys, cmarkov.cli; sys.modules['pyarrow'] = None; sys.exit(cmarkov.cli.main())"
+    command = [sys.executable, "-c", script, "chain", write("x\n1\n"), "--state", "x"]
+    error = subprocess.run(command, capture_output=True, text=True).stderr
+    assert error == "cmarkov chain: reading tables needs PyArrow: pip install pyarrow\n"
 
 
 @pytest.mark.parametrize(("states", "expected"), [(2, -341.8787), (3, -328.5275)])

@@ -4,7 +4,6 @@ import argparse
 import gzip
 import os
 import sys
-from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 from cmarkov.cli.tables.labels import read_labels
 from cmarkov.cli.tables.numbers import read_numbers
-from cmarkov.cli.tables.reading import open_table
+from cmarkov.cli.tables.reading import read_table
 from cmarkov.cli.tables.times import read_times
 
 CLEAN = "id,when,x\n007,2024-01-02,1.5\n7,2024-01-13,1234.5\nZoë,2024-02-01,-3\n"
@@ -45,13 +44,11 @@ SAVED = {
 }
 
 
-@contextmanager
 def opened(path, names, **given):
     defaults = {"decimal": None, "dates": None, "spelling": None, "encoding": "utf-8"}
     defaults["all_rows"] = False
     options = {**defaults, "file": str(path), "missing": [], "notes": [], "jobs": 2, **given}
-    with open_table(argparse.Namespace(**options), names) as table:
-        yield table
+    return read_table(argparse.Namespace(**options), names)
 
 
 @pytest.fixture
@@ -60,20 +57,20 @@ def column(tmp_path):
         rows = [f'{n}{separator}"{cell}"' for n, cell in enumerate(cells)]
         path = tmp_path / "column.csv"
         path.write_text("\n".join([f"n{separator}x", *rows]), encoding="utf-8")
-        with opened(path, ["x"], **options) as table:
-            return reader(table, 1)
+        table = opened(path, ["x"], **options)
+        return reader(table, 1)
 
     return column
 
 
 @pytest.mark.parametrize("name", SAVED)
 def test_ways_of_saving(name, write, tmp_path):
-    with opened(tmp_path / write(SAVED[name]), ["id", "when", "x"]) as table:
-        ids, when, x = map(table.column, ["id", "when", "x"])
-        assert read_labels(table, ids).values().tolist() == ["007", "7", "Zoë"]
-        days = np.array(["2024-01-02", "2024-01-13", "2024-02-01"], "M8[D]")
-        assert_array_equal(read_times(table, when), days)
-        assert read_numbers(table, x).tolist() == [1.5, 1234.5, -3]
+    table = opened(tmp_path / write(SAVED[name]), ["id", "when", "x"])
+    ids, when, x = map(table.column, ["id", "when", "x"])
+    assert read_labels(table, ids).values().tolist() == ["007", "7", "Zoë"]
+    days = np.array(["2024-01-02", "2024-01-13", "2024-02-01"], "M8[D]")
+    assert_array_equal(read_times(table, when), days)
+    assert read_numbers(table, x).tolist() == [1.5, 1234.5, -3]
 
 
 @pytest.mark.parametrize(
@@ -311,9 +308,9 @@ def test_threads_keep_the_order_of_the_rows(run, write):
     n = 400_000
     rows = (f"{i},{i % 7 // 6 * 9},s{i % 5},{'-' * 40}\n" + ",,,\n" * (i == 9) for i in range(n))
     write("n,x,s,padding\n" + "".join(rows))
-    with opened("t.csv", ["n", "s"], jobs=4) as table:
-        assert_array_equal(read_numbers(table, 0), np.arange(n))
-        assert_array_equal(read_labels(table, 2).codes, np.arange(n) % 5)
+    table = opened("t.csv", ["n", "s"], jobs=4)
+    assert_array_equal(read_numbers(table, 0), np.arange(n))
+    assert_array_equal(read_labels(table, 2).codes, np.arange(n) % 5)
     run("fit -n 2 -o m", write("x\n0\n0.1\n9\n9.1\n0\n9\n9\n0\n", "few.csv"), "-c", "x")
     run("decode m t.csv -j 4 -o out.csv")
     decoded = pd.read_csv("out.csv")
@@ -354,21 +351,15 @@ def test_a_file_name_is_only_a_name(run, name, extension):
     assert run.json("fit -n 1", f"{name}.{extension}", "-c", "x")["means"] == [[pytest.approx(2)]]
 
 
-def test_duckdb_fetches_no_extension(write, tmp_path):
-    with opened(tmp_path / write(CLEAN), ["x"]) as table:
-        query = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
-        assert table.database.rows(query) == [("false",), ("false",)]
-
-
 def test_parquet_types(tmp_path):
     when = pd.to_datetime(["2024-01-02 10:00", "2024-07-02 10:00"]).tz_localize("Europe/Paris")
     frame = pd.DataFrame({"ID": ["007", "7"], "when": when, "x": [1, None], "s": [2.0, np.nan]})
     frame.to_parquet(tmp_path / "t.pq")
-    with opened(tmp_path / "t.pq", ["id", "when", "x", "s"]) as table:
-        assert read_labels(table, 0).labels == ["007", "7"]
-        utc = np.array(["2024-01-02T09:00", "2024-07-02T08:00"], "M8[m]")
-        assert_array_equal(read_times(table, 1), utc)
-        assert_array_equal(read_numbers(table, 2), [1, np.nan])
-        assert read_labels(table, 3).values().tolist() == [2, None]
-        with pytest.raises(ValueError, match=r"row 2, column 's': .* is not a time"):
-            read_times(table, 3)
+    table = opened(tmp_path / "t.pq", ["id", "when", "x", "s"])
+    assert read_labels(table, 0).labels == ["007", "7"]
+    utc = np.array(["2024-01-02T09:00", "2024-07-02T08:00"], "M8[m]")
+    assert_array_equal(read_times(table, 1), utc)
+    assert_array_equal(read_numbers(table, 2), [1, np.nan])
+    assert read_labels(table, 3).values().tolist() == [2, None]
+    with pytest.raises(ValueError, match=r"row 2, column 's': .* is not a time"):
+        read_times(table, 3)

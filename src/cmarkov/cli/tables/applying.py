@@ -13,7 +13,7 @@ from cmarkov.cli.tables import observations
 from cmarkov.cli.tables.observations import REMEMBERED, Observations
 from cmarkov.cli.tables.output import Results, counted, lines, open_results
 from cmarkov.cli.tables.pictures import draw_scores, draw_states
-from cmarkov.cli.tables.reading import open_table
+from cmarkov.cli.tables.reading import read_table
 from cmarkov.cli.tables.sequences import Sequences
 from cmarkov.cli.tables.writing import write_table
 from cmarkov.hmm import MultinomialHMM, PoissonHMM
@@ -30,18 +30,17 @@ def _opened(
 ) -> Iterator[tuple[Any, Observations, Results]]:
     with open_results(options) as results:
         model, columns = _load(options)
-        with open_table(options, [*columns, options.id, options.time], whole) as table:
-            sequences = Sequences(table)
-            if isinstance(model, SymbolModel):
-                symbols = getattr(model, "vocabulary_", None)
-                symbols = symbols or Vocabulary(range(np.shape(model.emissionprob_)[1]))
-                refuse = options.unknown == "refuse"
-                data = observations.known_symbols(sequences, columns[0], symbols, refuse)
-            else:
-                are_counts = isinstance(model, PoissonHMM | MultinomialHMM)
-                data = observations.numeric(sequences, columns, are_counts)
-            with sequences.placing_errors():
-                yield model, data, results
+        sequences = Sequences(read_table(options, [*columns, options.id, options.time], whole))
+        if isinstance(model, SymbolModel):
+            symbols = getattr(model, "vocabulary_", None)
+            symbols = symbols or Vocabulary(range(np.shape(model.emissionprob_)[1]))
+            refuse = options.unknown == "refuse"
+            data = observations.known_symbols(sequences, columns[0], symbols, refuse)
+        else:
+            are_counts = isinstance(model, PoissonHMM | MultinomialHMM)
+            data = observations.numeric(sequences, columns, are_counts)
+        with sequences.placing_errors():
+            yield model, data, results
 
 
 def _load(options: argparse.Namespace) -> tuple[Any, list[str]]:

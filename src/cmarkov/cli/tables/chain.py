@@ -12,7 +12,7 @@ from cmarkov.chain.labels import MISSING, preview
 from cmarkov.chain.sequences import first_positions
 from cmarkov.cli.tables.labels import label_finder, read_labels
 from cmarkov.cli.tables.output import Results, counted, lines, open_results
-from cmarkov.cli.tables.reading import open_table
+from cmarkov.cli.tables.reading import read_table
 from cmarkov.cli.tables.sequences import Sequences
 
 _ROWS_SHOWN = 20
@@ -23,7 +23,8 @@ def chain(options: argparse.Namespace) -> None:
     if options.max_gap is not None and options.time is None:
         raise ValueError("--max-gap needs --time")
     wanted = [options.state, options.id, options.time]
-    with open_results(options) as results, open_table(options, wanted) as table:
+    with open_results(options) as results:
+        table = read_table(options, wanted)
         sequences = Sequences(table)
         found = read_labels(table, table.column(options.state))
         if not found.labels:

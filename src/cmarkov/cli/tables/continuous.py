@@ -14,7 +14,7 @@ from cmarkov.cli.tables.labels import Labels, label_finder, read_labels, whole_n
 from cmarkov.cli.tables.numbers import read_numbers
 from cmarkov.cli.tables.observations import numeric
 from cmarkov.cli.tables.output import Results, lines, open_results
-from cmarkov.cli.tables.reading import open_table
+from cmarkov.cli.tables.reading import read_table
 from cmarkov.cli.tables.sequences import Sequences
 from cmarkov.cli.tables.writing import write_table
 from cmarkov.ctmc import CTMC, HiddenCTMC
@@ -38,7 +38,8 @@ def ctmc(options: argparse.Namespace) -> None:
     kind = _check_options(options)
     wanted = [options.id, options.time, options.state]
     wanted += [*options.covariates, *options.factors, *options.readings]
-    with open_results(options) as results, open_table(options, wanted) as table:
+    with open_results(options) as results:
+        table = read_table(options, wanted)
         sequences = Sequences(table)
         if options.unit is not None and not sequences.is_dated:
             raise ValueError(

@@ -1,39 +1,67 @@
-"""CSV and TSV files. DuckDB parses a copy of the rows, in UTF-8 with one kind of line end."""
+"""CSV and TSV files. PyArrow parses them block by block, and keeps each cell as text."""
 
-import codecs
 import csv
-import re
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import IO
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from cmarkov.cli.tables.database import QueryError, quote
-from cmarkov.cli.tables.header import SEPARATORS, find_header
+from cmarkov._threads import map_chunks, thread_count
+from cmarkov._typing import Array, BoolArray
+from cmarkov.cli.tables import arrow
+from cmarkov.cli.tables.arrow import Cells, pa
+from cmarkov.cli.tables.blocks import (
+    MAX_ROW_BYTES,
+    NO_SEPARATOR,
+    Block,
+    Layout,
+    Record,
+    is_blank,
+    is_utf8,
+    read_lines,
+)
+from cmarkov.cli.tables.header import SEPARATORS, Header, find_header
 from cmarkov.cli.tables.numbers import may_group_with_points
 from cmarkov.cli.tables.strays import SUMMARY_ADVICE, summaries, unit_in
 from cmarkov.cli.tables.table import Table
-from cmarkov.segment.textfile import read_blocks
 
-MAX_LINE_BYTES = 2_000_000
-_HEAD_SIZE, _SNIFFED_LINES = 1 << 20, 200
-_SPACES = " \t\xa0"
-_UNUSED = "\x1f"
-_BLANK, _SHORT, _LONG, _HEADER = 1, 2, 3, 4
+_LAST_ROWS, _BLOCKS_PER_THREAD = 200, 8
+
+
+class _Parsed(NamedTuple):
+    block: Block
+    cells: dict[int, Cells]
+    lines: range | Array  #: of the rows that are not blank
 
 
 class DelimitedTable(Table):
     def load(self, file: IO[bytes], wanted: Sequence[str], whole: bool) -> None:
-        csv.field_size_limit(MAX_LINE_BYTES + _HEAD_SIZE)
-        blocks, head = self._blocks(file), ""
-        for block in blocks:
-            head += block
-            if len(head) >= _HEAD_SIZE:
-                break
-        self.needs_mark = (
-            head.startswith("\ufeff") or codecs.lookup(self.options.encoding).name != "utf-8"
-        )
+        csv.field_size_limit(MAX_ROW_BYTES)
+        blocks = read_lines(file, self.name, self.options.encoding)
+        header, below = self._read_header(next(blocks, Block(b"", range(1, 1))), wanted)
+        self.names, self.separator = header.names, header.separator
+        self.columns = {column: [] for column in self._chosen(wanted, whole)}
+        # With no separator in the header, a comma below it belongs to the value.
+        separator = header.separator if len(header.cells) > 1 else NO_SEPARATOR
+        n_names, widest = len(self.names), len(header.cells) + (separator != NO_SEPARATOR)
+        widths = Counter(len(row) for row in header.below if n_names <= len(row) <= widest)
+        width = max(widths, key=widths.__getitem__, default=n_names)
+        self._layout = Layout(self.name, separator, n_names, width, widest)
+        self.doubts_point = separator == ";" or may_group_with_points(header.below)
+        last = self._read_rows(self._layout.whole_rows(chain([below] * bool(below.text), blocks)))
+        if not self.options.all_rows:
+            self._check_strays(header, last, list(map(self.column, wanted)))
+
+    def places(self, rows: Sequence[int]) -> list[str]:
+        lines = np.concatenate([np.asarray(part, np.int64) for part in self._lines])
+        return [f"line {lines[row]}" for row in rows]
+
+    def _read_header(self, first: Block, wanted: Sequence[str]) -> tuple[Header, Block]:
+        """The header, and the lines of the first block that follow it."""
+        head = first.text.decode()
+        self.needs_mark = head.startswith("\ufeff") or not is_utf8(self.options.encoding)
         head = head.lstrip("\ufeff")
         if "\0" in head:
             line = head.count("\n", 0, head.index("\0")) + 1
@@ -41,207 +69,158 @@ class DelimitedTable(Table):
                 f"{self.name}, line {line}: a NUL character is not text; if the file is UTF-16, "
                 "give --encoding utf-16"
             )
-        header = self._header = find_header(self.name, head, self._sniff(head), wanted)
-        self.names, self.separator = header.names, header.separator
-        self.types = ["VARCHAR"] * len(self.names)
-        columns = self._chosen(wanted, whole)
-        # With no separator in the header, a comma below it belongs to the value.
-        self._delimiter = header.separator if len(header.cells) > 1 else _UNUSED
-        self.doubts_point = self._delimiter == ";" or may_group_with_points(header.below)
+        header = find_header(self.name, head[:MAX_ROW_BYTES], wanted)
         if "".join(head.split("\n", header.first_line - 1)[:-1]).strip(SEPARATORS):
             self.note(f"the header is on line {header.first_line}; the lines above it are skipped")
-        self._copy(chain(["".join(head.split("\n", header.last_line)[header.last_line :])], blocks))
-        self._parse(columns)
-        self._check_quotes()
-        self._check_rows()
+        below = first.text.split(b"\n", header.last_line)[-1]
+        return header, Block(below, first.lines[header.last_line :])
+
+    def _read_rows(self, blocks: Iterator[Block]) -> list[Block]:
+        """Fill the columns, and return the last blocks that hold data."""
+        self._lines: list[range | Array] = []
+        last: list[Block] = []
+        n_seen = n_inner = 0
+        for block, cells, lines in self._parse_all(blocks):
+            if len(lines):
+                for column, pieces in self.columns.items():
+                    pieces.append(cells[column])
+                self._lines.append(lines)
+                last = [*last[-1:], block]
+                trailing = 0 if lines is block.lines else np.sum(block.lines > lines[-1])
+                n_inner = n_seen + len(block.lines) - int(trailing)
+            n_seen += len(block.lines)
         self._count_rows()
-        if not self.options.all_rows:
-            self._check_strays(list(map(self.column, wanted)))
+        if blank := n_inner - self.n_rows:
+            self.note(
+                f"skipped {blank:,} blank row{'s' * (blank > 1)}; write NA for a missing value"
+            )
+        return last
 
-    def places(self, rows: Sequence[int]) -> list[str]:
-        lines, last = dict.fromkeys(rows, 0), max(rows)
-        for row, (line, _) in enumerate(self._records()):
-            if row in lines:
-                lines[row] = line
-            if row == last:
+    def _parse_all(self, blocks: Iterator[Block]) -> Iterator[_Parsed]:
+        n_threads = thread_count(self.options.jobs)
+        while some := list(islice(blocks, _BLOCKS_PER_THREAD * n_threads if n_threads > 1 else 1)):
+            yield from map_chunks(self._parse, some, n_threads)
+
+    def _parse(self, block: Block) -> _Parsed:
+        layout = self._layout
+        unnamed = range(layout.n_names, layout.width)
+        columns = sorted({0, *self.columns, *unnamed})
+        try:
+            cells = self._cells(block, columns)
+        except pa.ArrowInvalid:  # some row has more or fewer cells than the usual one
+            block = layout.rewritten(layout.records([block.text], int(block.lines[0])))
+            cells = self._cells(block, columns)
+        for column in unnamed:
+            if not (is_empty := _is_blank(cells[column])).all():
+                raise layout.wrong_width(block.lines[is_empty.argmin()], "more")
+        if not (doubtful := self._doubtful_rows(cells)).size:
+            return _Parsed(block, cells, block.lines)
+        is_kept = np.ones(len(block.lines), bool)
+        is_kept[self._blank_rows(block, doubtful, cells)] = False
+        mask = arrow.from_numpy(is_kept)
+        kept = {column: arrow.call("filter", cells[column], mask) for column in self.columns}
+        return _Parsed(block, kept, np.asarray(block.lines)[is_kept])
+
+    def _cells(self, block: Block, columns: Iterable[int], nulls: bool = False) -> dict[int, Cells]:
+        """Some columns of a block. With ``nulls``, a cell without even quotation marks is null."""
+        from pyarrow import csv as parser
+
+        names = list(map(str, columns))
+        table: Any = parser.read_csv(
+            pa.BufferReader(block.text),
+            parser.ReadOptions(
+                use_threads=False,
+                block_size=len(block.text) + 1,
+                column_names=list(map(str, range(self._layout.width))),
+            ),
+            parser.ParseOptions(delimiter=self._layout.separator, ignore_empty_lines=False),
+            parser.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=names,
+                null_values=[""],
+                strings_can_be_null=nulls,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+        if table.num_rows != len(block.lines):
+            raise ValueError(
+                f"{self.name}: it is unclear whether lines {block.lines[0]} to {block.lines[-1]} "
+                f"hold {table.num_rows:,} or {len(block.lines):,} rows"
+            )
+        return {
+            int(name): pa.concat_arrays(column.chunks) if column.num_chunks > 1 else column.chunk(0)
+            for name, column in zip(names, table.columns, strict=True)
+        }
+
+    def _doubtful_rows(self, cells: dict[int, Cells]) -> Array:
+        """The rows whose cells all start as those of a blank row or of the header could."""
+        rows = np.empty(0, np.int64)
+        for column, name in enumerate(self.names):
+            if column not in cells:
+                continue
+            first = arrow.first_bytes(arrow.take(cells[column], rows) if column else cells[0])
+            # Files joined end to end keep their byte order marks.
+            initials = {case.encode()[0] for case in (name.lower(), name.upper(), "\ufeff") if case}
+            is_doubtful = first <= ord('"')
+            for initial in initials:
+                is_doubtful |= first == initial
+            rows = rows[is_doubtful] if column else np.flatnonzero(is_doubtful)
+            if not rows.size:
                 break
-        return [f"line {lines[row]}" for row in rows]
+        return rows
 
-    def _blocks(self, file: IO[bytes]) -> Iterator[str]:
-        try:
-            yield from read_blocks(file, self.options.encoding, 1 << 18)
-        except ValueError as error:
-            if not (found := re.search(r", line \d+: the text is not [^;]+", str(error))):
-                raise
+    def _blank_rows(self, block: Block, rows: Array, cells: dict[int, Cells]) -> Array:
+        """Those of some rows that are blank. One that repeats the header is refused."""
+        if self._layout.separator == NO_SEPARATOR:
+            lone = arrow.take(self._cells(block, [0], nulls=True)[0], rows)
+            return rows[_is_blank(lone) & ~arrow.is_among(lone, [""])]
+        blank = repeats = rows
+        for column, name in enumerate(self.names):
+            if column not in cells:
+                cells = self._cells(block, range(len(self.names)))
+            blank = blank[_is_blank(arrow.take(cells[column], blank))]
+            bare = arrow.trim(arrow.take(cells[column], repeats), '\ufeff "')
+            repeats = repeats[arrow.is_among(arrow.call("utf8_lower", bare), [name.lower()])]
+            if not blank.size + repeats.size:
+                break
+        if repeats.size:
             raise ValueError(
-                f"{self.name}{found[0]}; give its encoding, such as cp1252, utf-16 or gbk, with "
-                "--encoding"
-            ) from None
-
-    def _sniff(self, head: str) -> str:
-        """The separator alone: left to find the header, DuckDB skips ragged rows as titles."""
-        with open(self.database.path("head.csv"), "w", encoding="utf-8", newline="") as sample:
-            sample.write("\n".join(head[: 1 << 16].split("\n")[:_SNIFFED_LINES]))
-        try:
-            found = self.database.rows(
-                f"SELECT Delimiter FROM sniff_csv({self.database.source('head.csv')}, "
-                "all_varchar=true, header=false, quote='\"', escape='\"', comment='', skip=0, "
-                "new_line='\\n', null_padding=true, buffer_size=300000, max_line_size=290000)"
-            )[0][0]
-        except QueryError:
-            return ","
-        return str(found) if found in tuple(SEPARATORS) else ","
-
-    def _copy(self, blocks: Iterator[str]) -> None:
-        self._has_quotes, self._tail = False, ""
-        with open(self.database.path("rows.csv"), "w", encoding="utf-8", newline="") as copy:
-            copy.write("rows\n")  # so that the file is never empty
-            for block in blocks:
-                copy.write(block)
-                self._has_quotes |= '"' in block
-                if block.strip(f"\n{SEPARATORS}{_SPACES}"):
-                    self._tail = self._tail[-4096:] + block[-(1 << 16) :]
-
-    def _parse(self, columns: list[int]) -> None:
-        """Load the cells, and mark each row that is not plain data."""
-        width = len(self.names)
-        if self._delimiter == _UNUSED:
-            n_cells, nulls = 1, "allow_quoted_nulls=false"
-            fault = f"WHEN c0 IS NULL OR (c0 <> '' AND {self._is_blank('c0')}) THEN {_BLANK}"
-        else:
-            # No cell is null but those that pad a short row.
-            n_cells, nulls = len(self._header.cells) + 1, f"nullstr={quote(_UNUSED)}"
-            cells = [f"c{at}" for at in range(n_cells)]
-            everything, beyond = (f"concat({', '.join(part)})" for part in (cells, cells[width:]))
-            # Files joined end to end keep their byte order marks. The quick test comes first.
-            repeats = (
-                f"lower(trim(c{at}, chr(65279) || ' \"')) = lower({quote(name)})"
-                for at, name in enumerate(self.names)
+                f"{self.name}, line {block.lines[repeats[0]]}: the header is repeated; "
+                "delete this row"
             )
-            sizes = [len(cell.encode()) for cell in self._header.cells]
-            sized = " AND ".join(f"strlen(c{at}) = {sizes[at]}" for at in range(1, len(sizes))[:3])
-            fault = (
-                f"WHEN c0 >= '!' AND c{width - 1} IS NOT NULL AND c{width} IS NULL "
-                f"AND strlen(c1) <> {sizes[1]} THEN 0 "  # nearly every row, settled at once
-                f"WHEN c0 < '!' AND {self._is_blank(everything)} THEN {_BLANK} "
-                f"WHEN c{width - 1} IS NULL THEN {_SHORT} "
-                f"WHEN c{width} IS NOT NULL AND NOT {self._is_blank(beyond)} THEN {_LONG} "
-                f"WHEN {sized} THEN CASE WHEN {' AND '.join(repeats)} THEN {_HEADER} ELSE 0 END"
-            )
-        schema = ", ".join(f"c{at}: 'VARCHAR'" for at in range(n_cells))
-        query = (
-            f"CREATE TEMP TABLE cells AS SELECT {', '.join(f'c{at}' for at in columns)}, "
-            f"(CASE {fault} ELSE 0 END)::TINYINT AS fault "
-            f"FROM read_csv({self.database.source('rows.csv')}, auto_detect=false, header=false, "
-            f"skip=1, delim={quote(self._delimiter)}, quote='\"', escape='\"', new_line='\\n', "
-            f"columns={{{schema}}}, {nulls}, null_padding=true, strict_mode=true, "
-            f"hive_partitioning=false, max_line_size={MAX_LINE_BYTES}, parallel="
-        )
-        # Only one thread can follow a line break inside quotes.
-        for parallel in ("true", "false")[: 1 + self._has_quotes]:
-            try:
-                return self.database.run(f"{query}{parallel})")
-            except QueryError as error:
-                failure = error
-        raise self._malformed(failure)
+        return blank
 
-    @staticmethod
-    def _is_blank(text: str) -> str:
-        return f"trim({text}, ' ' || chr(9)) = ''"
-
-    def _malformed(self, error: QueryError) -> ValueError:
-        """DuckDB counts records, not lines, so the place is found again here."""
-        for line, cells in self._records(strict=True):
-            if len(cells) > len(self._header.cells) + 1:
-                return self._wrong_width(f"line {line}", "more")
-            if sum(len(cell.encode()) + 1 for cell in cells) > MAX_LINE_BYTES:
-                return ValueError(f"{self.name}, line {line}: a row may have at most 2 MB")
-        return ValueError(f"{self.name} cannot be read as a table: {error.reason}")
-
-    def _wrong_width(self, place: str, how: str) -> ValueError:
-        advice = "put quotes round a value that holds the separator, and name every column"
-        return ValueError(
-            f"{self.name}, {place}: this row has {how} cells than the header's {len(self.names)}; "
-            + (advice if how == "more" else "complete it, or delete it if it is not data")
-        )
-
-    def _check_rows(self) -> None:
-        rows, faults = self.database.arrays("SELECT rowid, fault FROM cells WHERE fault > 0")
-        rows, faults = np.sort(rows), faults[rows.argsort()]
-        for at in np.flatnonzero(faults != _BLANK)[:1]:
-            place = self.places([int(rows[at] - at)])[0]
-            if faults[at] == _HEADER:
-                raise ValueError(f"{self.name}, {place}: the header is repeated; delete this row")
-            raise self._wrong_width(place, "fewer" if faults[at] == _SHORT else "more")
-        if len(rows):
-            self.database.run("DELETE FROM cells WHERE fault > 0")
-            kept = self.database.rows("SELECT count(*) FROM cells")[0][0]
-            if inner := int(np.count_nonzero(rows - np.arange(len(rows)) < kept)):
-                self.note(
-                    f"skipped {inner:,} blank row{'s' * (inner > 1)}; write NA for a missing value"
-                )
-
-    def _check_quotes(self) -> None:
-        """After a quote that is never closed, DuckDB may drop the rest of the file unasked."""
-        if not self._has_quotes:
+    def _check_strays(self, header: Header, last: list[Block], used: list[int]) -> None:
+        if self._layout.separator == NO_SEPARATOR:
             return
-        loaded, blank, short = self.database.rows(
-            f"SELECT count(*), countif(fault = {_BLANK}), countif(fault = {_SHORT}) FROM cells"
-        )[0]
-        with open(self.database.path("rows.csv"), "rb") as copy:
-            blocks = iter(lambda: copy.read(1 << 20), b"")
-            line_ends = sum(
-                np.count_nonzero(np.frombuffer(block, np.uint8) == 10) for block in blocks
-            )
-        if not short and loaded == line_ends - self._tail.endswith("\n"):
-            return
-        loaded -= blank or 0
-        if loaded != (found := sum(1 for _ in self._records(strict=True))):
-            raise ValueError(
-                f"{self.name}: its quotation marks leave it unclear whether it has {loaded:,} or "
-                f"{found:,} rows"
-            )
-
-    def _check_strays(self, used: list[int]) -> None:
-        lines = self._tail.rstrip(f"\n{SEPARATORS}{_SPACES}").count("\n") + 1
-        last = self._tail.split("\n")[:lines][-_SNIFFED_LINES:]
-        # The tail may start inside quotes, so each line is read alone.
-        cells = (
-            csv.reader([line], delimiter=self._delimiter, skipinitialspace=True) for line in last
-        )
-        head, tail = (
-            [row for row in rows if any(map(str.strip, row))]
-            for rows in (self._header.below, chain.from_iterable(cells))
-        )
+        head = [row for row in header.below if not is_blank(row)]
         if (unit := unit_in(head, used, self.options.missing)) is not None:
             raise ValueError(
                 f"{self.name}, {self.places([0])[0]}: {unit!r:.40} looks like a unit; "
                 + SUMMARY_ADVICE
             )
-        for summary in summaries(head, tail, used):
-            for line in (line for line, row in self._records() if row == summary):
-                shown = " ".join(" ".join(summary).split())
-                raise ValueError(
-                    f"{self.name}, line {line}: the row {f'{shown:.40}'!r} looks like a summary "
-                    f"or a footnote; {SUMMARY_ADVICE}"
-                )
-
-    def _records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """The first line and the cells of each row. This is slow, so clean files avoid it."""
-        with open(self.database.path("rows.csv"), encoding="utf-8", newline="\n") as copy:
-            next(copy)
-            is_single = self._delimiter == _UNUSED
-            reader = csv.reader(
-                copy, delimiter=self._delimiter, skipinitialspace=not is_single, strict=strict
+        tail = self._last_records(last)
+        lines = [self._lines[0][0], *(line for line, _ in tail)]
+        rows = [*head[:1], *(row for _, row in tail)]
+        for summary in summaries(head, [row for _, row in tail], used):
+            shown = " ".join(" ".join(summary).split())
+            raise ValueError(
+                f"{self.name}, line {lines[rows.index(summary)]}: the row {f'{shown:.40}'!r} "
+                f"looks like a summary or a footnote; {SUMMARY_ADVICE}"
             )
-            line = start = self._header.last_line + 1
-            try:
-                for cells in reader:
-                    if "".join(cells).strip(" \t") or (is_single and cells == [""]):
-                        yield line, cells
-                    line = start + reader.line_num
-            except csv.Error:
-                raise ValueError(
-                    f"{self.name}, line {line}: a quotation mark is not closed where its cell "
-                    'ends; inside a quoted cell, write it twice ("")'
-                ) from None
+
+    def _last_records(self, blocks: list[Block]) -> list[Record]:
+        found: list[Record] = []
+        for block, lines in zip(blocks[::-1], self._lines[::-1], strict=False):
+            if len(found) < _LAST_ROWS:
+                first = int(lines[-_LAST_ROWS:][0])
+                text = block.text.split(b"\n", first - int(block.lines[0]))[-1]
+                records = self._layout.records([text], first)
+                found[:0] = (record for record in records if not is_blank(record[1]))
+        return found[-_LAST_ROWS:]
+
+
+def _is_blank(cells: Cells) -> BoolArray:
+    offsets, _ = arrow.to_bytes(arrow.trim(cells, " \t"))
+    return np.asarray(offsets[1:] == offsets[:-1])

@@ -12,7 +12,7 @@ from cmarkov.cli.tables import observations
 from cmarkov.cli.tables.observations import REMEMBERED, Observations
 from cmarkov.cli.tables.output import counted, lines, open_results
 from cmarkov.cli.tables.pictures import draw_states
-from cmarkov.cli.tables.reading import open_table
+from cmarkov.cli.tables.reading import read_table
 from cmarkov.cli.tables.sequences import Sequences
 from cmarkov.cli.tables.table import Table
 from cmarkov.training import ComponentSelection, select_n_components
@@ -24,7 +24,8 @@ _PARAMETERS = ("startprob", "transmat", "weights", "means", "covars", "lambdas",
 def fit(options: argparse.Namespace) -> None:
     model = _estimator(options)
     wanted = [*options.columns, options.id, options.time]
-    with open_results(options) as results, open_table(options, wanted) as table:
+    with open_results(options) as results:
+        table = read_table(options, wanted)
         sequences, vocabulary = Sequences(table), None
         if options.family == "categorical":
             data, vocabulary = observations.new_symbols(sequences, options.columns[0], options)

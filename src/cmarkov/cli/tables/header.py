@@ -4,14 +4,16 @@ import csv
 import io
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cmarkov.chain.labels import preview
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_ROWS = 100
+_SAMPLE_SIZE = 1 << 16
 LOOKS_NUMERIC = re.compile(r"\s*[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?\s*", re.IGNORECASE)
 
 
@@ -48,14 +50,14 @@ def find_column(file: str, names: Sequence[str], wanted: str) -> int:
     return found[0]
 
 
-def find_header(file: str, head: str, sniffed: str, wanted: Sequence[str]) -> Header:
+def find_header(file: str, head: str, wanted: Sequence[str]) -> Header:
     """The first row with every wanted name, or failing that the row that comes closest.
 
-    A ragged or narrow table can mislead the sniffer, so the names have the last word.
+    A ragged or narrow table can mislead about its separator, so the names have the last word.
     """
     keys = {fold(name) for name in wanted}
     closest: tuple[tuple[int, bool], Header] | None = None
-    for separator in dict.fromkeys([sniffed, *SEPARATORS]):
+    for separator in sorted(SEPARATORS, key=lambda each: _evenness(head, each), reverse=True):
         for header in _candidates(head, separator):
             if len(header.cells) == 1 and _is_unsplit(head, header):
                 continue
@@ -70,6 +72,18 @@ def find_header(file: str, head: str, sniffed: str, wanted: Sequence[str]) -> He
     return closest[1]
 
 
+def _evenness(head: str, separator: str) -> tuple[int, int]:
+    """How many of the first rows a separator cuts into as many cells, and into how many."""
+    if separator not in (sample := head[:_SAMPLE_SIZE]):
+        return 0, 0
+    widths = Counter(map(len, islice(_reader(sample, separator), 2 * MAX_TITLE_ROWS)))
+    return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
+
+
+def _reader(text: str, separator: str) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+
+
 def _is_unsplit(head: str, header: Header) -> bool:
     """Whether a lone cell is really several names, cut at the wrong separator."""
     line = head.split("\n", header.first_line)[header.first_line - 1]
@@ -78,7 +92,7 @@ def _is_unsplit(head: str, header: Header) -> bool:
 
 def _candidates(head: str, separator: str) -> list[Header]:
     """The rows that could be the header, the likeliest first."""
-    reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
+    reader = _reader(head, separator)
     records = [(cells, reader.line_num) for cells in islice(reader, 2 * MAX_TITLE_ROWS)]
     rows = [cells for cells, _ in records]
     found: list[Header] = []

@@ -11,11 +11,10 @@ import numpy as np
 
 from cmarkov._typing import Array, IntArray
 from cmarkov.chain.labels import MISSING, encode_labels
-from cmarkov.cli.tables.database import quote
+from cmarkov.cli.tables import arrow
 from cmarkov.cli.tables.header import LOOKS_NUMERIC, fold
 from cmarkov.cli.tables.table import MISSING_NUMBERS, Table
 
-_FEW_LABELS = 6  # up to here, comparing is quicker than hashing
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))[.,]0{1,2}|-?[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}")
 _EMPTY_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)[.,]00?")
@@ -40,23 +39,10 @@ class Labels(NamedTuple):
         return int(np.argmax(self.codes == code))
 
 
-def distinct_texts(table: Table, expression: str) -> tuple[list[str], Array]:
-    """The distinct values of an SQL expression, and each row's position among them."""
-    text, database = f"coalesce(({expression})::VARCHAR, '')", table.database
-    database.run("DROP TYPE IF EXISTS label")
-    database.run(f"CREATE TYPE label AS ENUM (SELECT DISTINCT {text} FROM cells)")
-    texts = database.rows("SELECT enum_range(NULL::label)")[0][0]
-    # CASE would work out a longer expression again for each label.
-    if len(texts) > _FEW_LABELS or not expression.isidentifier() or "\0" in "".join(texts):
-        return texts, table.each(f"enum_code({text}::label)")
-    cases = " ".join(f"WHEN {quote(each)} THEN {at}::UTINYINT" for at, each in enumerate(texts))
-    null = texts.index("") if "" in texts else 0
-    return texts, table.each(f"CASE {expression}::VARCHAR {cases} ELSE {null}::UTINYINT END")
-
-
 def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels:
     """Text as it is, but for spaces round it; integers if all are, and none has a leading zero."""
-    raw, codes = distinct_texts(table, f"c{column}")
+    cells, codes = arrow.distinct(table.columns[column])
+    raw = cells.to_pylist()
     absent = {"", *map(tidy, table.options.missing)}
     texts = _without_empty_fractions(list(map(tidy, raw)), absent)
     texts = ["" if text in absent else text for text in texts]

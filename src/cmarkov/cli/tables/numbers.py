@@ -2,16 +2,21 @@
 
 import re
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
 from cmarkov._typing import BoolArray, FloatArray
-from cmarkov.cli.tables.database import quote
+from cmarkov.cli.tables import arrow
+from cmarkov.cli.tables.arrow import Cells, pa
 from cmarkov.cli.tables.table import MISSING_NUMBERS, Table
 
-NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|BOOLEAN|DECIMAL\(.*\)")
-_GROUPERS = " '’\xa0\u202f\u2009"
-_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_GROUPERS = "[, '’\xa0\u202f\u2009]"
+#: With separators of thousands or a typeset minus. Groups of two are the Indian way.
+_GROUPED = rf"^[+−-]?(([1-9]\d{{0,2}}({_GROUPERS}\d\d\d?)*{_GROUPERS}\d\d\d|\d+)(\.\d*)?|\.\d+)$"
+_PLAIN = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan)$"
+_SWAP_MARKS = bytes.maketrans(b".,", b",.")
+_SAMPLE = 200
 #: A number in which the comma cannot be a separator of thousands.
 _DECIMAL_COMMA = re.compile(r"\s*[+-]?[\d.]+,(\d\d?|\d{4,})\s*")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})?")
@@ -20,10 +25,9 @@ _ADVICE = "say which with --decimal point or --decimal comma"
 
 def read_numbers(table: Table, column: int, advice: str = "") -> FloatArray:
     """Finite numbers, with NaN where they are missing. ``advice`` is for a cell of text."""
-    cell, kind = f"c{column}", table.types[column]
-    if NUMERIC_TYPE.fullmatch(kind):
-        values = _fetch(table, f"{cell}::DOUBLE", "'nan'")
-    elif kind == "VARCHAR":
+    if is_numeric(kind := table.kind(column)):
+        values = table.each(column, _typed)
+    elif is_text(kind):
         values = _parse(table, column, advice)
     else:
         raise ValueError(f"{table.name}: column {table.names[column]!r} holds {kind}, not numbers")
@@ -32,6 +36,15 @@ def read_numbers(table: Table, column: int, advice: str = "") -> FloatArray:
     if (infinite := np.isinf(values)).any():
         table.refuse(column, int(infinite.argmax()), "is not a finite number")
     return values
+
+
+def is_numeric(kind: Any) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+    return any(test(kind) for test in tests)
+
+
+def is_text(kind: Any) -> bool:
+    return str(kind) in ("string", "large_string", "string_view", "null")
 
 
 def may_group_with_points(rows: list[list[str]]) -> bool:
@@ -52,20 +65,18 @@ def _is_float(text: str) -> bool:
     return re.fullmatch(r"[+-]?\d+([.,]\d{0,2}|\.\d*)?", text) is not None
 
 
-def _fetch(table: Table, *attempts: str) -> FloatArray:
-    return np.require(table.each(f"coalesce({', '.join(attempts)})"), np.float64, "W")
+def _typed(cells: Cells) -> FloatArray:
+    if pa.types.is_decimal(cells.type):  # the direct cast does not give the nearest float
+        cells = arrow.cast(cells, pa.string())
+    return arrow.to_numpy(arrow.cast(cells, pa.float64(), exact=False), np.float64, np.nan)
 
 
 def _parse(table: Table, column: int, advice: str) -> FloatArray:
     """In each reading, a missing value is NaN and a cell that does not fit is infinite."""
-    cell = f"c{column}"
-    if codes := ", ".join(map(quote, table.options.missing)):
-        cell = f"(CASE WHEN trim({cell}) NOT IN ({codes}) THEN {cell} END)"
-    words = ", ".join(map(quote, MISSING_NUMBERS))
-    rest = f"(CASE WHEN lower(trim({cell})) NOT IN ({words}) THEN 'inf' ELSE 'nan' END)::DOUBLE"
+    codes = table.options.missing
 
     def read(decimal: str) -> FloatArray:
-        return _fetch(table, _plain(cell, decimal), _grouped(cell, decimal), rest)
+        return table.each(column, lambda cells: _read(arrow.as_text(cells), decimal, codes))
 
     if given := table.options.decimal:
         values = read(given)
@@ -73,10 +84,18 @@ def _parse(table: Table, column: int, advice: str) -> FloatArray:
         return values
     # Most columns are settled by one cast.
     if not table.doubts_point:
-        if not np.isinf(values := _fetch(table, _plain(cell, "point"), rest)).any():
-            return values
-    elif _shows_decimal_comma(table, cell) and not np.isinf(values := read("comma")).any():
-        table.decimal = "comma"
+        pieces = table.map(column, lambda cells: _plain(arrow.as_text(cells), codes))
+        if all(piece is not None for piece in pieces):
+            values = np.concatenate(pieces)  # type: ignore[arg-type]
+            if not np.isinf(values).any():
+                return values
+    # The first rows mostly rule one mark out.
+    sample = table.texts(column, 0, _SAMPLE)
+    fitting = [
+        mark for mark in ("point", "comma") if not np.isinf(_read(sample, mark, codes)).any()
+    ]
+    if len(fitting) == 1 and not np.isinf(values := read(fitting[0])).any():
+        table.decimal = "comma" if fitting == ["comma"] else table.decimal
         return values
     return _choose(table, column, read("point"), read("comma"), advice)
 
@@ -107,25 +126,42 @@ def _refuse_text(table: Table, column: int, wrong: BoolArray, how: str, advice: 
         table.refuse(column, int(wrong.argmax()), f"{problem}; {advice}" if advice else problem)
 
 
-def _shows_decimal_comma(table: Table, cell: str) -> bool:
-    shows = f"contains({cell}, ',') AND regexp_full_match({cell}, {quote(_DECIMAL_COMMA.pattern)})"
-    return bool(table.database.rows(f"SELECT 1 FROM cells WHERE {shows} LIMIT 1"))
-
-
-def _plain(cell: str, decimal: str) -> str:
-    """SQL for a number whose thousands are not separated, or null."""
-    fits = f"NOT contains({cell}, '_')"  # the cast would read 1_2 as 12
+def _read(cells: Cells, decimal: str, codes: list[str]) -> FloatArray:
     if decimal == "comma":
-        fits, cell = f"{fits} AND NOT contains({cell}, '.')", f"replace({cell}, ',', '.')"
-    return f"CASE WHEN {fits} THEN try_cast({cell} AS DOUBLE) END"
+        offsets, content = arrow.to_bytes(cells)
+        cells = arrow.from_bytes(offsets, content.tobytes().translate(_SWAP_MARKS))
+        codes = [code.translate(_SWAP_MARKS) for code in codes]
+    if (values := _plain(cells, codes)) is not None:
+        return values
+    cells = arrow.trim(cells)
+    is_missing, is_grouped = _is_missing(cells, codes), arrow.matches(cells, _GROUPED)
+    fits = is_grouped | arrow.matches(cells, _PLAIN)
+    digits = arrow.replace(arrow.replace(cells, _GROUPERS, "", is_pattern=True), "−", "-")
+    values = arrow.to_numpy(arrow.cast(_only(digits, fits), pa.float64()), np.float64, np.inf)
+    return np.where(is_missing, np.nan, values)
 
 
-def _grouped(cell: str, decimal: str) -> str:
-    """SQL for a number with separators of thousands or a typeset minus, or null."""
-    mark, grouper = _MARKS[decimal]
-    groupers = grouper + _GROUPERS
-    # Groups of two, before the last, are the Indian way.
-    form = rf"[+−-]?([1-9]\d{{0,2}}([{groupers}]\d\d\d?)*[{groupers}]\d\d\d|\d*)(\{mark}\d*)?"
-    digits = f"translate(trim({cell}), {quote(f'−{mark}{groupers}')}, '-.')"
-    fits = f"regexp_full_match(trim({cell}), {quote(form)})"
-    return f"CASE WHEN {fits} THEN try_cast({digits} AS DOUBLE) END"
+def _plain(cells: Cells, codes: list[str]) -> FloatArray | None:
+    """The numbers, if each has at most a decimal point."""
+    numbers = None
+    if not codes:
+        offsets, _ = arrow.to_bytes(cells)
+        numbers = arrow.try_cast(_only(cells, offsets[1:] > offsets[:-1]), pa.float64())
+    if numbers is None:
+        cells = arrow.trim(cells)
+        numbers = arrow.try_cast(_only(cells, ~_is_missing(cells, codes)), pa.float64())
+    return None if numbers is None else arrow.to_numpy(numbers, np.float64, np.nan)
+
+
+def _is_missing(cells: Cells, codes: list[str]) -> BoolArray:
+    found = arrow.is_among(arrow.call("ascii_lower", cells), MISSING_NUMBERS)
+    return found | arrow.is_among(cells, codes) if codes else found
+
+
+def _only(cells: Cells, kept: BoolArray) -> Cells:
+    """Text with nulls, which a cast passes over, in place of the other cells."""
+    if kept.all():
+        return cells
+    offsets, content = map(pa.py_buffer, arrow.to_bytes(cells))
+    validity = arrow.from_numpy(kept).buffers()[1]
+    return pa.Array.from_buffers(cells.type, len(cells), [validity, offsets, content])

@@ -1,24 +1,30 @@
-"""The cells of one input file, held by DuckDB as they were written."""
+"""The cells of one input file, held by PyArrow as they were written."""
 
 import argparse
-import os
-import shutil
-from collections.abc import Sequence
-from typing import IO, Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import IO, Any, NoReturn, TypeVar
 
-from cmarkov.cli.tables.database import Database, QueryError
+import numpy as np
+
+from cmarkov._threads import map_chunks
+from cmarkov._typing import Array
+from cmarkov.cli.tables import arrow
+from cmarkov.cli.tables.arrow import Cells, pa
 from cmarkov.cli.tables.header import find_column
 
+Result = TypeVar("Result")
+
+_PIECE_ROWS = 1 << 16
 #: What R, pandas, databases and spreadsheets write for a missing number, in lower case.
 MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null")
 
 
 class Table:
-    """Column ``i`` is ``c{i}`` of the SQL table ``cells``. Rows count from 0, without blank ones.
+    """Rows and columns count from 0. Blank rows are left out.
 
     Attributes:
         names: the header.
-        types: the SQL type of each column.
+        columns: the cells of those that were read, by position, in pieces that are not empty.
         separator: what parts the cells of a text file.
         decimal: the decimal mark, once it is known.
         doubts_point: whether the file hints that a point might separate thousands.
@@ -26,14 +32,14 @@ class Table:
     """
 
     names: list[str]
-    types: list[str]
+    columns: dict[int, list[Cells]]
     n_rows: int
     separator = ","
     doubts_point = False
     needs_mark = False
 
-    def __init__(self, database: Database, name: str, options: argparse.Namespace) -> None:
-        self.database, self.name, self.options = database, name, options
+    def __init__(self, name: str, options: argparse.Namespace) -> None:
+        self.name, self.options = name, options
         self.decimal: str | None = options.decimal
 
     def column(self, name: str) -> int:
@@ -43,17 +49,26 @@ class Table:
         """Where a user finds each of these rows."""
         return [f"row {row + 1}" for row in rows]
 
-    def each(self, expression: str) -> Any:
-        """An array of the value of an SQL expression in each row, masked where it is null."""
-        if self.database.n_threads == 1:
-            return self.database.arrays(f"SELECT {expression} FROM cells")[0]
-        rows, values = self.database.arrays(f"SELECT rowid, {expression} FROM cells")
-        # With several threads, some releases of DuckDB deliver the rows out of order.
-        return values if (rows[1:] > rows[:-1]).all() else values[rows.argsort(kind="stable")]
+    def kind(self, column: int) -> Any:
+        """The Arrow type of a column's values."""
+        kind = self.columns[column][0].type
+        return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+    def map(self, column: int, convert: Callable[[Cells], Result]) -> list[Result]:
+        """What a function makes of each piece of a column."""
+        return list(map_chunks(convert, self.columns[column], self.options.jobs))
+
+    def each(self, column: int, convert: Callable[[Cells], Array]) -> Array:
+        """An array of what a function makes of each row."""
+        return np.concatenate(self.map(column, convert))
+
+    def texts(self, column: int, start: int, stop: int) -> Cells:
+        """Some rows of a column, as text."""
+        pieces = pa.chunked_array(self.columns[column])[start:stop].chunks
+        return pa.concat_arrays(list(map(arrow.as_text, pieces)))
 
     def cell(self, column: int, row: int) -> str:
-        query = f"SELECT c{column}::VARCHAR FROM cells ORDER BY rowid LIMIT 1 OFFSET {int(row)}"
-        return str(self.database.rows(query)[0][0] or "").strip()
+        return str(self.texts(column, row, row + 1)[0].as_py()).strip()
 
     def refuse(self, column: int, row: int, problem: str) -> NoReturn:
         """Raise the error for one cell. ``problem`` follows its text."""
@@ -77,27 +92,45 @@ class Table:
         return list(range(len(self.names))) if whole else found
 
     def _count_rows(self) -> None:
-        self.n_rows = self.database.rows("SELECT count(*) FROM cells")[0][0]
+        self.n_rows = sum(map(len, next(iter(self.columns.values()))))
         if not self.n_rows:
             raise ValueError(f"{self.name} has a header but no rows")
 
 
 class ParquetTable(Table):
-    def load(self, file: IO[bytes], path: str | None, wanted: Sequence[str], whole: bool) -> None:
-        """``path`` is given if the bytes can be read there again."""
-        link = self.database.path("input.parquet")
-        if path is not None and os.name == "posix":
-            os.symlink(os.path.realpath(path), link)
-        else:
-            with open(link, "wb") as copy:
-                shutil.copyfileobj(file, copy)
-        source = f"read_parquet({self.database.source('input.parquet')}, hive_partitioning=false)"
+    def load(self, file: IO[bytes], wanted: Sequence[str], whole: bool) -> None:
+        """PyArrow would take a user's file name for a URL, so it is given the open file."""
+        from pyarrow import parquet
+
+        opener: Any = parquet.ParquetFile
         try:
-            described = self.database.rows(f"DESCRIBE FROM {source}")
-            self.names, self.types = [row[0] for row in described], [row[1] for row in described]
-            picks = ", ".join(f"#{at + 1} AS c{at}" for at in self._chosen(wanted, whole))
-            self.database.run(f"CREATE TABLE cells AS SELECT {picks} FROM {source}")
-        except QueryError as error:
-            reason = error.reason.replace(link, self.name)
+            source = file if file.seekable() else pa.BufferReader(file.read())
+            layout = opener(source)
+            self.names = layout.schema_arrow.names
+            chosen = self._chosen(wanted, whole)
+            names = [self.names[self.column(name)] for name in wanted]
+            texts = [leaf.path for leaf in layout.schema if leaf.physical_type == "BYTE_ARRAY"]
+            found = opener(
+                source,
+                metadata=layout.metadata,
+                read_dictionary=[name for name in names if name in texts],
+                pre_buffer=False,
+                page_checksum_verification=True,
+            ).read(None if whole else names, use_threads=False)
+            found.validate(full=True)
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            reason = str(error).strip().partition("\n")[0]
             raise ValueError(f"{self.name} cannot be read as Parquet: {reason}") from None
+        self.columns = {at: _pieces(found.column(at if whole else self.names[at])) for at in chosen}
         self._count_rows()
+
+
+def _pieces(column: Any) -> list[Cells]:
+    pieces = []
+    for chunk in column.chunks:
+        # A long dictionary would be worked through again for each piece.
+        size = max(_PIECE_ROWS, 8 * len(getattr(chunk, "dictionary", ())))
+        pieces += [chunk[start : start + size] for start in range(0, len(chunk), size)]
+    return pieces

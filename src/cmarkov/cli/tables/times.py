@@ -2,25 +2,32 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from cmarkov._typing import Array, IntArray
-from cmarkov.cli.tables.database import quote
-from cmarkov.cli.tables.labels import distinct_texts
-from cmarkov.cli.tables.numbers import NUMERIC_TYPE, read_numbers
+from cmarkov.cli.tables import arrow
+from cmarkov.cli.tables.arrow import Cells, pa
+from cmarkov.cli.tables.numbers import is_numeric, read_numbers
 from cmarkov.cli.tables.table import Table
 
 ORDERS = ("ymd", "dmy", "mdy")
-#: Formats for strptime, once each separator is a space. Those under "" leave no doubt.
+#: Formats, as for strptime, once each separator is a space. Those under "" leave no doubt.
 _FORMATS = {
     "": "%Y %m %d,%Y%m%d,%Y %b %d,%b %d %Y,%b %d %y,%d %b %Y,%Y %m,%Y%m,%m %Y,%b %Y,%Y %b",
     "ymd": "%y %m %d,%y %b %d",
     "dmy": "%d %m %Y,%d %m %y,%d%m%Y,%d %b %y",
     "mdy": "%m %d %Y,%m %d %y,%m%d%Y,%d %b %y",
 }
-_SHAPES = {"%Y": r"[1-9]\d{3}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]+"}
+_FIELDS = {"%Y": "1111", "%y": "11", "%m": "11?", "%d": "11?", "%b": "[a-z]+"}
+_SHAPE = str.maketrans("0123456789", "1" * 10)
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name[:size]: number for number, name in enumerate(_MONTHS.split(), 1) for size in (3, None)
+}
 _YEAR, _MONTH, _MONTH_DAY = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _STAMP = re.compile(rf"{_YEAR}{_MONTH}{_MONTH_DAY}[012]\d[0-5]\d([0-5]\d)?")
 #: Dates that are numbers too, whose order or gaps would be wrong if they were read as such.
@@ -32,11 +39,11 @@ _DISGUISED = (
     re.compile(rf"{_YEAR}\.(0?[1-9]|1[0-2])"),
 )
 _TENTHS = re.compile(r"\d{4}(\.\d)?")
-_SAMPLE = 2000
+_SAMPLE, _REPEATS_SAMPLE = 2000, 1 << 15
 _NUMBER = re.compile(r"[+−-]?[\d.,'’\s]+(e[+-]?\d+)?", re.IGNORECASE)
 _DOTTED_DATE = re.compile(r"\d\d?\. ?\d\d?\. ?(\d\d|\d{4})\.?|\d{4}\.\d\d?\.\d\d?")
-_ISO_DAY = r"[12]\d\d\d-\d\d-\d\d"
-_ISO_CLOCK = r"[ T]\d\d:\d\d:\d\d(\.\d{1,6})?"
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:[\d:.]+(?P<zone>Z|[+-][\d:]+)?)?")
+_YEAR_1000 = np.datetime64("1000-01-01", "us").astype(np.int64)
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _CLOCK = re.compile(
     r"t?(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)? ?(?:([ap])\.?m\.?)? ?"
@@ -49,48 +56,49 @@ _DAY = 86_400 * 10**9
 
 def read_times(table: Table, column: int) -> Array:
     """Numbers, datetime64 (in UTC if the rows have time zones) or timedelta64."""
-    cell, kind = f"c{column}", table.types[column]
-    if kind.startswith(("TIMESTAMP", "DATE")) or kind == "INTERVAL":
-        return _typed_times(table, column, kind)
+    kind = table.kind(column)
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind):
+        return _typed_times(table, column)
     if not (first := table.cell(column, 0)):
         table.refuse(column, 0, "is not a time")
-    if NUMERIC_TYPE.fullmatch(kind) or (
-        _NUMBER.fullmatch(first) and not _DOTTED_DATE.fullmatch(first)
-    ):
-        if text := _disguised_dates(table, cell):
-            return _spelled_times(table, column, text)
+    if is_numeric(kind) or (_NUMBER.fullmatch(first) and not _DOTTED_DATE.fullmatch(first)):
+        if form := _disguise(table, column):
+            table.note("the times are read as dates; give --dates none if they are plain numbers")
+            return _spelled_times(table, column, form)
         return _numeric_times(table, column)
     if table.options.dates in ("serial", "none"):
         table.refuse(column, 0, f"is not a number, which --dates {table.options.dates} needs")
-    if kind == "VARCHAR" and (stamps := _iso_times(table, cell, first)) is not None:
+    if (stamps := _iso_times(table, column, first)) is not None:
         return stamps
-    return _spelled_times(table, column, f"{cell}::VARCHAR")
+    return _spelled_times(table, column)
 
 
-def _disguised_dates(table: Table, cell: str) -> str | None:
-    """SQL for the text of dates like 202401 or 12.2023, if most of the column is in such a form."""
-    text = f"trim({cell}::VARCHAR)"
-    query = f"SELECT coalesce({text}, '') FROM cells ORDER BY rowid LIMIT {_SAMPLE}"
-    sample = [row[0] for row in table.database.rows(query)]
+def _disguise(table: Table, column: int) -> re.Pattern[str] | None:
+    """The form of dates like 202401 or 12.2023, if most of the column has it."""
+    sample = list(map(str.strip, table.texts(column, 0, _SAMPLE).to_pylist()))
     if table.options.dates in ("serial", "none") or all(map(_TENTHS.fullmatch, sample)):
         return None
     for form in _DISGUISED:
         if 2 * len(list(filter(form.fullmatch, sample))) > len(sample):
-            table.note("the times are read as dates; give --dates none if they are plain numbers")
-            if form is not _STAMP:
-                return rf"regexp_replace({text}, '\.0$', '')"
-            minutes = f"{text}[:8] || ' ' || {text}[9:10] || ':' || {text}[11:12]"
-            return f"({minutes} || rtrim(':' || {text}[13:], ':'))"
+            return form
     return None
 
 
-def _typed_times(table: Table, column: int, kind: str) -> Array:
-    cell, unit = f"c{column}", "ns" if kind == "TIMESTAMP_NS" else "us"
-    known = f"{cell} IS NOT NULL" if kind == "INTERVAL" else f"isfinite({cell})"
-    ticks = table.each(f"CASE WHEN {known} THEN epoch_{unit}({cell}) ELSE {_UNREAD} END")
-    if ticks.min() == _UNREAD:
-        table.refuse(column, int(ticks.argmin()), "is not a time")
-    return np.asarray(ticks).view(f"{'m' if kind == 'INTERVAL' else 'M'}8[{unit}]")
+def _typed_times(table: Table, column: int) -> Array:
+    kind = table.kind(column)
+    is_date = pa.types.is_date32(kind)
+    unit = "D" if is_date else getattr(kind, "unit", "ms")
+    stored = np.dtype(np.int32 if is_date else np.int64)
+    limits = np.iinfo(stored)
+    ticks = table.each(column, lambda cells: arrow.to_numpy(cells, stored, limits.min))
+    # Databases write the ends of the range for infinity.
+    finer = "ns" if unit == "ns" else "us"
+    end = min(limits.max, (2**63 - 1) // int(np.timedelta64(1, unit) // np.timedelta64(1, finer)))
+    if ticks.min() <= -end or ticks.max() >= end:
+        table.refuse(column, int(np.argmax((ticks <= -end) | (ticks >= end))), "is not a time")
+    code = "m8" if pa.types.is_duration(kind) else "M8"
+    stamps = ticks.astype(np.int64, copy=False).view(f"{code}[{unit}]")
+    return stamps.astype(f"{code}[{finer}]", copy=False)
 
 
 def _numeric_times(table: Table, column: int) -> Array:
@@ -106,33 +114,32 @@ def _numeric_times(table: Table, column: int) -> Array:
         return values
     whole = values.astype(np.int64)
     if np.abs(whole).max() >= 2**53:  # floats would round nanoseconds since 1970
-        exact = table.each(f"try_cast(c{column} AS BIGINT)")
-        return values if np.ma.is_masked(exact) else np.asarray(exact)
+        exact = _cast_all(table, column, pa.int64(), lambda cells: arrow.trim(arrow.as_text(cells)))
+        return values if exact is None else exact
     return whole
 
 
-def _iso_times(table: Table, cell: str, first: str) -> Array | None:
-    """The quick way, if every row is in the plain ISO 8601 form of the first."""
-    forms = {
-        f"{_ISO_DAY}({_ISO_CLOCK})?": "TIMESTAMP",
-        rf"{_ISO_DAY}{_ISO_CLOCK}(Z|[+-][01]\d(:?[0-5]\d)?)": "TIMESTAMPTZ",
-    }
-    for pattern, kind in forms.items():
-        if re.fullmatch(pattern, first):
-            # The cast alone would take 01-02-03 for the year 1, and drop a time zone.
-            shape = re.sub(r"\d", "_", first) if len(first) in (10, 19) else ""
-            stamp = f"epoch_us(try_cast({cell} AS {kind}))"
-            ticks = table.each(
-                f"coalesce(CASE WHEN {cell} LIKE {quote(shape)} THEN {stamp} WHEN "
-                f"regexp_full_match({cell}, {quote(pattern)}) THEN {stamp} END, {_UNREAD})"
-            )
-            return None if ticks.min() == _UNREAD else np.asarray(ticks).view("M8[us]")
-    return None
+def _cast_all(
+    table: Table, column: int, kind: Any, prepare: Callable[[Cells], Cells] = arrow.as_text
+) -> IntArray | None:
+    """The integers behind a type of 64 bits, if every cell fits it."""
+    pieces = table.map(column, lambda cells: arrow.try_cast(prepare(cells), kind))
+    if any(piece is None for piece in pieces):
+        return None
+    return np.concatenate([arrow.to_numpy(piece, np.int64) for piece in pieces])
 
 
-def _spelled_times(table: Table, column: int, text: str) -> Array:
+def _iso_times(table: Table, column: int, first: str) -> Array | None:
+    """The quick way, if every row is in ISO 8601 form, and either all or none have a zone."""
+    if not (found := _ISO.fullmatch(first)):
+        return None
+    ticks = _cast_all(table, column, pa.timestamp("us", "UTC" if found["zone"] else None))
+    return None if ticks is None or ticks.min() < _YEAR_1000 else ticks.view("M8[us]")
+
+
+def _spelled_times(table: Table, column: int, disguise: re.Pattern[str] | None = None) -> Array:
     """Dates and clock times repeat, so each distinct one is read once."""
-    (dates, date_codes), (clocks, clock_codes) = _dates_and_clocks(table, text)
+    (dates, date_codes), (clocks, clock_codes) = _dates_and_clocks(table, column, disguise)
     days = _days(table, column, dates, date_codes)[date_codes]
     ticks, zoned = np.array([_clock(clock) for clock in clocks], np.int64).T
     if (ticks == _UNREAD).any():
@@ -150,18 +157,47 @@ def _spelled_times(table: Table, column: int, text: str) -> Array:
     return np.asarray(days * (_DAY // 1000) + ticks[clock_codes] // 1000).view("M8[us]")
 
 
-def _dates_and_clocks(table: Table, text: str) -> list[tuple[list[str], Array]]:
+def _dates_and_clocks(
+    table: Table, column: int, disguise: re.Pattern[str] | None
+) -> list[tuple[list[str], Array]]:
     """The distinct texts before and from the hour, and each row's position among them."""
-    colon = f"strpos({text}, ':')"
-    cut = f"CASE WHEN {colon} > 0 THEN greatest({colon} - 3, 0) ELSE length({text}) END"
-    n_distinct = table.database.rows(f"SELECT approx_count_distinct({text}) FROM cells")[0][0]
-    if n_distinct > table.n_rows // 50:
-        parts = f"left({text}, {cut})", f"substr({text}, {cut} + 1)"
-        return [distinct_texts(table, part) for part in parts]
-    # Many sequences share their times, and each is then cut once.
-    texts, codes = distinct_texts(table, text)
-    cuts = [(each, max(each.find(":") - 2, 0) if ":" in each else len(each)) for each in texts]
-    return [([each[:at] for each, at in cuts], codes), ([each[at:] for each, at in cuts], codes)]
+    pieces, rows = table.columns[column], None
+    sample = table.texts(column, 0, _REPEATS_SAMPLE)
+    if 2 * len(arrow.call("unique", sample)) <= len(sample):
+        # Many sequences share their times, and each is then cut once.
+        texts, rows = arrow.distinct(pieces)
+        pieces = [texts]
+    halves = [_halves(arrow.as_text(cells), disguise is _STAMP) for cells in pieces]
+    found = []
+    for parts in zip(*halves, strict=True):
+        texts, codes = arrow.distinct(parts)
+        found.append((texts.to_pylist(), codes if rows is None else codes.take(rows)))
+    (dates, _), (clocks, _) = found
+    if disguise is _STAMP:
+        clocks[:] = (f"{each[:2]}:{each[2:4]}:{each[4:]}".rstrip(":") for each in clocks)
+    elif disguise:
+        dates[:] = (date.strip().removesuffix(".0") for date in dates)
+    return found
+
+
+def _halves(cells: Cells, is_stamp: bool) -> tuple[Cells, Cells]:
+    """Each text before and from its hour, which precedes the first colon or follows 8 digits."""
+    offsets, content = arrow.to_bytes(arrow.trim(cells) if is_stamp else cells)
+    starts, ends = offsets[:-1], offsets[1:]
+    if is_stamp:
+        cuts = np.minimum(starts + 8, ends)
+    else:
+        colons = np.append(np.flatnonzero(content == ord(":")), len(content))
+        colons = colons[colons.searchsorted(starts)]
+        cuts = np.where(colons < ends, np.maximum(colons - 2, starts), ends)
+    while (
+        len(content)
+        and (inside := (content.take(cuts, mode="clip") >> 6 == 2) & (cuts < ends)).any()
+    ):
+        cuts += inside  # to the end of a character of several bytes
+    both = arrow.from_bytes(np.append(np.column_stack([starts, cuts]), ends[-1]), content)
+    dates, clocks = (arrow.take(both, np.arange(half, len(both), 2)) for half in (0, 1))
+    return dates, clocks
 
 
 def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray:
@@ -170,10 +206,7 @@ def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray
     # Spreadsheets write 02-Jan-24 with the day first.
     usual = ["dmy"] if re.search("[a-z]", spaced[codes[0]]) else ORDERS
     orders = [table.options.dates] if table.options.dates else usual
-    readings = table.database.arrays(
-        f"SELECT {', '.join(map(_reading, orders))} FROM (SELECT unnest(string_split("
-        f"{quote(','.join(spaced))}, ',')) AS date)"
-    )
+    readings = _readings(spaced, orders)
 
     def refuse(wrong: Array, problem: Callable[[int], str]) -> None:
         if wrong.any():
@@ -212,17 +245,36 @@ def _spaced(date: str) -> str:
     return text.zfill(8) if len(text) == 7 and text.isdecimal() else text
 
 
-def _reading(order: str) -> str:
-    """SQL for the day of ``date``. Unguarded, strptime would take 24 for a year of four digits."""
-    attempts = []
-    for form in f"{_FORMATS['']},{_FORMATS[order]}".split(","):
-        shape = re.sub("%.", lambda field: _SHAPES[field[0]], form)
-        shape = shape if " " in form else shape.replace("?", "")
-        attempts.append(
-            f"CASE WHEN regexp_full_match(date, '{shape}') "
-            f"THEN try_strptime(date, ['{form}', '{form.replace('%b', '%B')}']) END"
-        )
-    return f"coalesce(coalesce({', '.join(attempts)})::DATE - DATE '1970-01-01', {_UNREAD})"
+def _readings(dates: list[str], orders: Sequence[str]) -> list[IntArray]:
+    """For each order, the day of each date. Dates of one shape are read together."""
+    shapes = defaultdict(list)
+    for at, date in enumerate(dates):
+        shapes[date.translate(_SHAPE)].append(at)
+    readings = [np.full(len(dates), _UNREAD) for _ in orders]
+    for days, order in zip(readings, orders, strict=True):
+        for form in f"{_FORMATS['']},{_FORMATS[order]}".split(","):
+            fields = re.sub("%(.)", lambda field: f"(?P<{field[1]}>{_FIELDS[field[0]]})", form)
+            pattern = re.compile(fields if " " in form else fields.replace("11?", "11"))
+            for found in filter(None, map(pattern.fullmatch, shapes)):
+                rows = [at for at in shapes[found.string] if days[at] == _UNREAD]
+                days[rows] = _in_form([dates[at] for at in rows], found)
+    return readings
+
+
+def _in_form(dates: list[str], found: re.Match[str]) -> IntArray:
+    """The days of dates whose fields are where those of a match are."""
+    digits = np.frombuffer("".join(dates).encode(), np.uint8).reshape(-1, found.end()) - ord("0")
+    fields: dict[str, Any] = {
+        name: digits[:, slice(*found.span(name))] @ 10 ** np.arange(len(text))[::-1]
+        for name, text in found.groupdict().items()
+        if name != "b"
+    }
+    year = fields["Y"] if "Y" in fields else (fields["y"] + 31) % 100 + 1969
+    month = fields["m"] if "m" in fields else _MONTH_NUMBERS.get(found["b"], 0)
+    months = (12 * (year - 1970) + month - 1).astype("M8[M]")
+    days = months.astype("M8[D]") + (fields.get("d", 1) - 1)
+    exists = (year >= 1000) & (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
+    return np.where(exists, days.view(np.int64), _UNREAD)
 
 
 def _clock(text: str) -> tuple[int, bool]:
@@ -233,7 +285,9 @@ def _clock(text: str) -> tuple[int, bool]:
         return _UNREAD, False
     hours, minutes, seconds, fraction, half, zone, sign, zone_hours, zone_minutes = found.groups("")
     hour = int(hours)
-    if not (1 <= hour <= 12 if half else hour < 24):
+    if not (
+        1 <= hour <= 12 if half else hour < 24 + (not f"{minutes}{seconds}{fraction}".strip("0"))
+    ):
         return _UNREAD, False
     if half:
         hour = hour % 12 + 12 * (half == "p")

@@ -1,23 +1,26 @@
 """Writes a table of results as CSV, TSV or Parquet, in the dialect of the input."""
 
-import csv
-import io
 import os
-import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
+from cmarkov._threads import map_chunks
 from cmarkov._typing import Array
-from cmarkov.cli.tables.database import QueryError, quote
+from cmarkov.cli.tables import arrow
+from cmarkov.cli.tables.arrow import Cells, pa
 from cmarkov.cli.tables.header import fold
+from cmarkov.cli.tables.numbers import is_numeric, is_text
 from cmarkov.cli.tables.output import Results
 from cmarkov.cli.tables.table import Table
 
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a number.
 _FORMULA = r"^\s*[=+@＝＋－＠-]"
-_SIGNED_NUMBER = r"\s*[+-]([\d.,' ’" + "\xa0\u202f" + r"]+([eE][+-]?\d+)?%?)?\s*"
+_SIGNED_NUMBER = r"^\s*[+-]([\d.,' ’" + "\xa0\u202f" + r"]+([eE][+-]?\d+)?%?)?\s*$"
+_MAY_START_FORMULA = np.zeros(256, bool)
+_MAY_START_FORMULA[[*b"\t\n\f\r =+@-", "＝".encode()[0]]] = True
+_CELLS_AT_ONCE = 1 << 17
 
 
 def write_table(
@@ -32,65 +35,79 @@ def write_table(
     With ``beside_input`` they follow the input's own columns. It holds the parsed values of any of
     those, which Parquet stores in place of their text.
     """
-    database, extension = table.database, os.path.splitext(path)[1].lower()
-    is_parquet = extension == ".parquet"
+    extension = os.path.splitext(path)[1].lower()
     names: list[str] = []
-    picks: list[str] = []
-    added: dict[str, Array] = {}
-
-    def add(values: Array | Sequence[Any]) -> str:
-        name = f"r{len(added)}"
-        if not isinstance(values, np.ndarray):
-            are_integers = all(type(value) is int for value in values)
-            values = np.array(
-                values if are_integers else [*map(str, values)], None if are_integers else object
-            )
-        added[name] = np.ascontiguousarray(values)
-        if is_parquet or values.dtype.kind in "iuM":
-            return name
-        if values.dtype.kind == "O":
-            return _as_text(f"{name}::VARCHAR")
-        return f"replace({name}::VARCHAR, '.', ',')" if table.decimal == "comma" else name
-
+    contents = []
     if beside_input is not None:
         names += table.names
-        for at, kind in enumerate(table.types):
-            is_text = kind == "VARCHAR"
-            if is_parquet:
-                picks.append(add(beside_input[at]) if is_text and at in beside_input else f"c{at}")
-            else:
-                is_free = is_text or kind.startswith(("BLOB", "ENUM", "JSON", "VARIANT"))
-                picks.append(_as_text(f"c{at}::VARCHAR") if is_free else f"c{at}")
+        for at, pieces in table.columns.items():
+            if extension == ".parquet" and at in beside_input and is_text(table.kind(at)):
+                pieces = [_cells(beside_input[at])]
+            contents.append(pa.chunked_array(pieces))
+    n_kept = len(names)
     for name, values in columns:
         names.append(_unused(name, names))
-        picks.append(add(values))
-    database.connection.register("added", added)
-    source = "added" if beside_input is None else "cells POSITIONAL JOIN added"
-    draft = results.draft(path)
-    if is_parquet:
-        unique: list[str] = []
-        for at, name in enumerate(names):
-            unique.append(_unused(name or f"column{at + 1}", unique))
-        quoted = ('"' + name.replace('"', '""') + '"' for name in unique)
-        picks = [f"{pick} AS {name}" for pick, name in zip(picks, quoted, strict=True)]
-        settings = "FORMAT parquet"
-    else:
-        separator = _separator(table, extension)
-        header = io.StringIO()
-        header.write("\ufeff" * (table.needs_mark and path != "-"))
-        csv.writer(header, delimiter=separator, lineterminator="\n").writerow(map(_name, names))
-        settings = (
-            f"FORMAT csv, DELIMITER {quote(separator)}, HEADER false, "
-            f"PREFIX {quote(header.getvalue())}, SUFFIX chr(10)"
-        )
+        contents.append(pa.chunked_array([_cells(values)]))
     try:
-        database.run(
-            f"COPY (SELECT {', '.join(picks)} FROM {source}) TO {quote(draft)} ({settings})"
-        )
-    except QueryError as error:
-        raise ValueError(f"cannot write {path}: {error.reason}") from None
-    finally:
-        database.connection.unregister("added")
+        with open(results.draft(path), "wb") as file:
+            if extension == ".parquet":
+                _write_parquet(file, names, contents)
+            else:
+                file.write("\ufeff".encode() * (table.needs_mark and path != "-"))
+                _write_text(file, names, contents, table, _separator(table, extension), n_kept)
+    except OSError as error:
+        raise ValueError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _cells(values: Array | Sequence[Any]) -> Cells:
+    if not isinstance(values, np.ndarray) and set(map(type, values)) == {int}:
+        values = np.array(values)
+    if not isinstance(values, np.ndarray) or values.dtype.kind == "O":
+        return arrow.from_texts(list(map(str, values)))
+    cells = arrow.from_numpy(values)
+    if values.dtype.kind == "f" and (is_nan := np.isnan(values)).any():
+        return arrow.call("if_else", arrow.from_numpy(is_nan), pa.nulls(1, cells.type)[0], cells)
+    return cells
+
+
+def _write_parquet(file: IO[bytes], names: list[str], contents: list[Any]) -> None:
+    from pyarrow import parquet
+
+    unique: list[str] = []
+    for at, name in enumerate(names):
+        unique.append(_unused(name or f"column{at + 1}", unique))
+    # Without Arrow's own schema, text that was read through a dictionary is plain text again.
+    parquet.write_table(pa.Table.from_arrays(contents, unique), file, store_schema=False)
+
+
+def _write_text(
+    file: IO[bytes],
+    names: list[str],
+    contents: list[Any],
+    table: Table,
+    separator: str,
+    n_kept: int,
+) -> None:
+    """PyArrow's own writer would put quotation marks round every text."""
+
+    def lines(batch: Any) -> Array:
+        texts = []
+        for at, cells in enumerate(batch.columns):
+            text = arrow.as_text(cells)
+            if not is_numeric(cells.type):
+                text = _inert(text)
+            elif at >= n_kept and table.decimal == "comma":
+                text = arrow.replace(text, ".", ",")
+            texts.append(_quoted(text, separator))
+        texts[-1] = arrow.join(texts[-1], "\n")
+        return arrow.to_bytes(arrow.join(*texts, separator=separator))[1]
+
+    header = _quoted(_inert(arrow.from_texts(names)), separator).to_pylist()
+    file.write(f"{separator.join(header)}\n".encode())
+    rows = pa.Table.from_arrays(contents, names)
+    batches = rows.to_batches(max(_CELLS_AT_ONCE // len(names), 4096))
+    for content in map_chunks(lines, batches, table.options.jobs):
+        file.write(content.data)
 
 
 def _separator(table: Table, extension: str) -> str:
@@ -101,18 +118,25 @@ def _separator(table: Table, extension: str) -> str:
     return "," if extension == ".csv" else table.separator
 
 
-def _as_text(cell: str) -> str:
-    """SQL that puts an apostrophe before what a spreadsheet would run."""
-    is_formula = (
-        f"({cell} < '0' OR {cell} >= '=' AND {cell} < 'A' OR {cell} >= '＋') "
-        f"AND regexp_matches({cell}, {quote(_FORMULA)}) "
-        f"AND NOT regexp_full_match({cell}, {quote(_SIGNED_NUMBER)})"
+def _inert(cells: Cells) -> Cells:
+    """With an apostrophe before what a spreadsheet would run."""
+    where = _MAY_START_FORMULA.take(arrow.first_bytes(cells))
+    if where.any():
+        some = arrow.take(cells, np.flatnonzero(where))
+        is_formula = ~arrow.matches(some, _SIGNED_NUMBER)
+        where[where] = is_formula & arrow.matches(some, _FORMULA) if is_formula.any() else False
+    return arrow.change(cells, where, lambda formulas: arrow.join("'", formulas))
+
+
+def _quoted(cells: Cells, separator: str) -> Cells:
+    offsets, content = arrow.to_bytes(cells)
+    text, where = content.tobytes(), np.zeros(len(cells), bool)
+    for code in f'{separator}"\n\r'.encode():
+        if code in text:
+            where[offsets.searchsorted(np.flatnonzero(content == code), "right") - 1] = True
+    return arrow.change(
+        cells, where, lambda some: arrow.join('"', arrow.replace(some, '"', '""'), '"')
     )
-    return f"CASE WHEN {is_formula} THEN '''' || {cell} ELSE nullif({cell}, '') END"
-
-
-def _name(name: str) -> str:
-    return f"'{name}" if re.match(_FORMULA, name) else name
 
 
 def _unused(name: str, names: list[str]) -> str:

@@ -1,0 +1,219 @@
+"""Moves columns between PyArrow and NumPy, and calls PyArrow's kernels.
+
+``pyarrow.array``, ``pyarrow.scalar`` and ``to_numpy`` import pandas if it is installed, which
+takes longer than most commands do. So columns are built from, and read through, their buffers.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cmarkov._typing import Array, BoolArray
+
+try:
+    import pyarrow
+except ImportError as error:
+    raise ImportError("reading tables needs PyArrow: pip install pyarrow") from error
+try:
+    # pyarrow.compute has the same names, but spends a fifth of a short command on docstrings.
+    import pyarrow._compute as _compute
+except ImportError:
+    import pyarrow.compute as _compute
+
+pa: Any = pyarrow
+kernels: Any = _compute
+Cells: TypeAlias = Any  #: a PyArrow array
+
+_PROBED = 64
+
+
+def call(kernel: str, *arguments: Cells | str, options: Any = None) -> Cells:
+    """One of PyArrow's compute functions."""
+    given = [from_texts([each])[0] if isinstance(each, str) else each for each in arguments]
+    return kernels.call_function(kernel, given, options)
+
+
+def cast(cells: Cells, kind: Any, exact: bool = True) -> Cells:
+    options = kernels.CastOptions.safe if exact else kernels.CastOptions.unsafe
+    return call("cast", cells, options=options(kind))
+
+
+def try_cast(cells: Cells, kind: Any) -> Cells | None:
+    """None unless every cell fits. Each failure is slow, so a few cells go first."""
+    try:
+        cast(cells[:_PROBED], kind)
+        return cast(cells, kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def from_numpy(values: Array) -> Cells:
+    if values.dtype.kind == "b":
+        kind, content = pa.bool_(), np.packbits(values, bitorder="little")
+    else:
+        kind, content = pa.from_numpy_dtype(values.dtype), np.ascontiguousarray(values)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(content)])
+
+
+def to_numpy(cells: Cells, dtype: Any, null: Any = 0) -> Array:
+    """Cells of fixed width, which may share their memory with the result."""
+    if not len(cells):
+        return np.empty(0, dtype)
+    values = _buffer(cells, 1, dtype)
+    return np.where(_buffer(cells, 0, bool), values, null) if cells.null_count else values
+
+
+def _buffer(cells: Cells, at: int, dtype: Any) -> Array:
+    content, end = cells.buffers()[at], cells.offset + len(cells)
+    if dtype is bool:
+        bits = np.unpackbits(np.frombuffer(content, np.uint8), count=end, bitorder="little")
+        return bits[cells.offset :].view(bool)
+    return np.frombuffer(content, dtype, end)[cells.offset :]
+
+
+def from_bytes(offsets: Array, content: Any) -> Cells:
+    """Text, of which cell ``i`` is ``content[offsets[i]:offsets[i + 1]]``."""
+    bounds = pa.py_buffer(offsets.astype(np.int32, copy=False))
+    return pa.Array.from_buffers(
+        pa.string(), len(offsets) - 1, [None, bounds, pa.py_buffer(content)]
+    )
+
+
+def to_bytes(cells: Cells) -> tuple[Array, Array]:
+    """The offsets, from 0, and the content of text."""
+    _, bounds, content = cells.buffers()
+    offsets = np.frombuffer(bounds, np.int32, len(cells) + 1, 4 * cells.offset)
+    codes = np.frombuffer(content or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return offsets - offsets[0] if offsets[0] else offsets, codes
+
+
+def from_texts(texts: Sequence[str]) -> Cells:
+    encoded = [text.encode(errors="backslashreplace") for text in texts]
+    return from_bytes(np.cumsum([0, *map(len, encoded)]), b"".join(encoded))
+
+
+def first_bytes(cells: Cells) -> Array:
+    """The byte that starts each text, or 0 if it is empty."""
+    offsets, content = to_bytes(cells)
+    if not len(content):
+        return np.zeros(len(cells), np.uint8)
+    return np.asarray(content.take(offsets[:-1], mode="clip") * (offsets[1:] > offsets[:-1]))
+
+
+def matches(cells: Cells, pattern: str) -> BoolArray:
+    """Whether each text holds a pattern, in the syntax of RE2."""
+    options = kernels.MatchSubstringOptions(pattern)
+    return to_numpy(call("match_substring_regex", cells, options=options), bool, False)
+
+
+def is_among(cells: Cells, texts: Sequence[str]) -> BoolArray:
+    return to_numpy(call("is_in", cells, options=kernels.SetLookupOptions(from_texts(texts))), bool)
+
+
+def replace(cells: Cells, old: str, new: str, is_pattern: bool = False) -> Cells:
+    kernel = "replace_substring_regex" if is_pattern else "replace_substring"
+    return call(kernel, cells, options=kernels.ReplaceSubstringOptions(old, new))
+
+
+def trim(cells: Cells, characters: str = " \t\n\xa0") -> Cells:
+    return call("utf8_trim", cells, options=kernels.TrimOptions(characters))
+
+
+def take(cells: Cells, positions: Array) -> Cells:
+    return call("take", cells, from_numpy(positions))
+
+
+def change(cells: Cells, where: BoolArray, how: Any) -> Cells:
+    """The cells, with some replaced by what the function ``how`` makes of them."""
+    if not where.any():
+        return cells
+    mask = from_numpy(where)
+    return call("replace_with_mask", cells, mask, how(call("filter", cells, mask)))
+
+
+def join(*parts: Cells | str, separator: str = "") -> Cells:
+    return call("binary_join_element_wise", *parts, separator)
+
+
+def as_text(cells: Cells) -> Cells:
+    """Cells of any type as a text file would hold them. Nulls become empty."""
+    kind, types = cells.type, pa.types
+    if types.is_dictionary(kind):
+        cells = call("take", as_text(cells.dictionary), cells.indices)
+    elif types.is_floating(kind):
+        cells = _floats_as_text(cells)
+    elif types.is_timestamp(kind) or types.is_time(kind):
+        cells = _times_as_text(cells)
+    elif types.is_duration(kind):
+        seconds = to_numpy(cells, f"m8[{kind.unit}]", np.timedelta64("NaT")).astype("m8[us]")
+        cells = from_texts(["" if span is None else str(span) for span in seconds.tolist()])
+    elif not types.is_string(kind):
+        cells = _others_as_text(cells)
+    return call("coalesce", cells, "") if cells.null_count else cells
+
+
+def _floats_as_text(cells: Cells) -> Cells:
+    """The shortest digits that give each float again. Whole ones end in .0, as in Python."""
+    values = to_numpy(cast(cells, pa.float64()), np.float64, np.nan)
+    is_whole = (values == np.rint(values)) & (np.abs(values) < 1e16)
+    integers = from_numpy(values[is_whole].astype(np.int64))
+    return change(
+        cast(cells, pa.string()), is_whole, lambda _: join(cast(integers, pa.string()), ".0")
+    )
+
+
+def _times_as_text(cells: Cells) -> Cells:
+    is_zoned = getattr(cells.type, "tz", None) is not None
+    if is_zoned:  # the ticks are in UTC already
+        cells = cells.view(pa.timestamp(cells.type.unit))
+    whole = pa.timestamp("s") if pa.types.is_timestamp(cells.type) else pa.time32("s")
+    if (seconds := try_cast(cells, whole)) is not None:
+        texts = cast(seconds, pa.string())
+    else:
+        texts = cast(cells, pa.string())
+        for characters in "0.":
+            texts = call("ascii_rtrim", texts, options=kernels.TrimOptions(characters))
+    return join(texts, "+00") if is_zoned else texts
+
+
+def _others_as_text(cells: Cells) -> Cells:
+    if not isinstance(cells.type, pa.BaseExtensionType):
+        try:
+            return cast(cells, pa.string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            pass
+    values = (
+        value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+        for value in cells.to_pylist()
+    )
+    return from_texts(["" if value is None else str(value) for value in values])
+
+
+def distinct(pieces: Sequence[Cells]) -> tuple[Cells, Array]:
+    """The distinct cells of a column, as text, and each row's position among them."""
+    kind = pieces[0].type
+    if pa.types.is_dictionary(kind):
+        return _distinct_of_coded(pieces)
+    if not (pa.types.is_primitive(kind) or pa.types.is_string(kind)) or kind == pa.null():
+        pieces = list(map(as_text, pieces))
+    options = kernels.DictionaryEncodeOptions("encode")
+    coded = call("dictionary_encode", pa.chunked_array(pieces), options=options).chunks
+    codes = np.concatenate([to_numpy(piece.indices, np.int32) for piece in coded])
+    return as_text(coded[-1].dictionary), codes
+
+
+def _distinct_of_coded(pieces: Sequence[Cells]) -> tuple[Cells, Array]:
+    """Each piece has its own dictionary, in which some entries may have no row."""
+    entries, rows = [], []
+    for piece in pieces:
+        known = pa.concat_arrays([as_text(piece.dictionary), from_texts([""])])
+        codes = to_numpy(cast(piece.indices, pa.int32()), np.int32, len(known) - 1)
+        is_used = np.zeros(len(known), bool)
+        is_used[codes] = True
+        entries.append(call("filter", known, from_numpy(is_used)))
+        rows.append((is_used.cumsum() - 1, codes))
+    texts, positions = distinct(entries)
+    parts = np.split(positions, np.cumsum([len(each) for each in entries[:-1]], dtype=int))
+    pairs = zip(parts, rows, strict=True)
+    return texts, np.concatenate([part[rank].take(codes) for part, (rank, codes) in pairs])
