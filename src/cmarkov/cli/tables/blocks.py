@@ -29,6 +29,7 @@ class Block(NamedTuple):
 
     text: bytes
     lines: range | Array
+    has_quotes: bool = True
 
 
 def read_lines(file: IO[bytes], name: str, encoding: str) -> Iterator[Block]:
@@ -116,9 +117,9 @@ class Layout(NamedTuple):
     def whole_rows(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """Blocks of lines as blocks of rows, whose quoted cells may hold line breaks."""
         rest, line = b"", 0
-        for text, lines in blocks:
+        for text, lines, _ in blocks:
             if not rest and b'"' not in text:
-                yield Block(text, lines)
+                yield Block(text, lines, has_quotes=False)
                 continue
             text, line = rest + text, line if rest else int(lines[0])
             codes = np.frombuffer(text, np.uint8)

@@ -86,7 +86,7 @@ class DelimitedTable(Table):
                     pieces.append(cells[column])
                 self._lines.append(lines)
                 last = [*last[-1:], block]
-                trailing = 0 if lines is block.lines else np.sum(block.lines > lines[-1])
+                trailing = 0 if lines is block.lines else np.greater(block.lines, lines[-1]).sum()
                 n_inner = n_seen + len(block.lines) - int(trailing)
             n_seen += len(block.lines)
         self._count_rows()
@@ -133,7 +133,11 @@ class DelimitedTable(Table):
                 block_size=len(block.text) + 1,
                 column_names=list(map(str, range(self._layout.width))),
             ),
-            parser.ParseOptions(delimiter=self._layout.separator, ignore_empty_lines=False),
+            parser.ParseOptions(
+                delimiter=self._layout.separator,
+                quote_char=block.has_quotes and '"',
+                ignore_empty_lines=False,
+            ),
             parser.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(names, pa.string()),

@@ -87,12 +87,12 @@ def _disguise(table: Table, column: int) -> re.Pattern[str] | None:
 def _typed_times(table: Table, column: int) -> Array:
     kind = table.kind(column)
     is_date = pa.types.is_date32(kind)
-    unit = "D" if is_date else getattr(kind, "unit", "ms")
-    stored = np.dtype(np.int32 if is_date else np.int64)
+    unit: Any = "D" if is_date else getattr(kind, "unit", "ms")
+    stored: Any = np.int32 if is_date else np.int64
     limits = np.iinfo(stored)
     ticks = table.each(column, lambda cells: arrow.to_numpy(cells, stored, limits.min))
     # Databases write the ends of the range for infinity.
-    finer = "ns" if unit == "ns" else "us"
+    finer: Any = "ns" if unit == "ns" else "us"
     end = min(limits.max, (2**63 - 1) // int(np.timedelta64(1, unit) // np.timedelta64(1, finer)))
     if ticks.min() <= -end or ticks.max() >= end:
         table.refuse(column, int(np.argmax((ticks <= -end) | (ticks >= end))), "is not a time")
