@@ -1,6 +1,6 @@
 """``python -m cmarkov``."""
 
-from cmarkov.cli import main
+from cmarkov.cli import run_process
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run_process())

@@ -7,6 +7,7 @@ OSError, and writes through `cmarkov.cli.streams.open_output`.
 """
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -61,6 +62,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             _discard_output()
         return FAILED
     return 0
+
+
+def run_process() -> int:
+    """`main`, in a process that ends with it."""
+    # Searching the imported modules for garbage would take a sixth of a short command.
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def _discard_output() -> None:
