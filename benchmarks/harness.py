@@ -16,7 +16,8 @@ os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_paralleli
 def best_time(call: Callable[[], object], budget: float = 0.3) -> float:
     """The shortest of repeated calls, in seconds: at least two, and more within the budget."""
     times: list[float] = []
-    while len(times) < 2 or sum(times) < budget:
+    end = time.perf_counter() + budget
+    while len(times) < 2 or time.perf_counter() < end:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

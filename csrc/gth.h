@@ -1,17 +1,56 @@
-/* The vectorised part of dense state elimination; see elimination/elimination.h. */
+/* The vectorised part of dense state elimination; see elimination/elimination.h.
+ *
+ * A front has a row for each state: its weights to the n states, then `sides` rewards, then zeros
+ * up to a multiple of CM_GTH_STEP. Rows pass through in order, a block at a time. Each first sends
+ * onward the weight it has in earlier states, and is then itself eliminated into the factor. So a
+ * caller who wants only the factor never holds the whole front. */
 #ifndef CM_GTH_H
 #define CM_GTH_H
 
 #include <stddef.h>
+#include <stdint.h>
+
+/* A multiple of every instruction set's tile, in both directions. */
+#define CM_GTH_STEP 24
+
+/* Where the first `count` of n states jump once they are eliminated. */
+typedef struct {
+    ptrdiff_t n, sides, count;
+    ptrdiff_t width; /* of a row of the front, with its padding */
+    double *jumps;   /* factor_size() entries, best aligned to 64 bytes */
+    int32_t *tops;   /* `width` entries, at first all equal to `count` */
+} cm_factor;
+
+/* Consecutive states that play one part in a first-passage problem. */
+typedef enum { CM_INSIDE, CM_OUTSIDE, CM_GOAL } cm_role;
+typedef struct {
+    int32_t end, role;
+} cm_stretch;
 
 typedef struct cm_gth_kernels {
-    /* Eliminates states first..last-1 of the n rows of `front`, whose rows and columns
-     * first..last-1 already hold the effect of earlier states. Columns from n up to `width` are
-     * right-hand sides. Each state is left with its pivot on the diagonal, jump probabilities to
-     * the right of it and incoming weights below. Returns the first state whose pivot underflows,
-     * or -1. */
-    ptrdiff_t (*eliminate_panel)(ptrdiff_t n, ptrdiff_t width, ptrdiff_t first, ptrdiff_t last,
-                                 double *front);
+    ptrdiff_t (*factor_size)(const cm_factor *factor);
+
+    /* Sends onward the weight that these rows have in states from..to-1, having done so for the
+     * states before. `to` is a multiple of CM_GTH_STEP, or the number eliminated so far. Those
+     * columns are left with the weight that passed through each state. */
+    void (*reroute)(const cm_factor *factor, ptrdiff_t from, ptrdiff_t to, ptrdiff_t n_rows,
+                    double *rows);
+
+    /* Takes in the rows from `first`, a multiple of CM_GTH_STEP, already rerouted up to there. An
+     * eliminated row gets its pivot on the diagonal, and any other is rerouted up to `count`.
+     * Returns the first state whose pivot underflows, or -1. */
+    ptrdiff_t (*eliminate)(const cm_factor *factor, ptrdiff_t first, ptrdiff_t n_rows,
+                           double *rows);
+
+    /* Fills the first `count` of the n rows of `values`, which are zeros, with the rewards gathered
+     * on the way to the others plus the values there. `stride` is a multiple of 8. */
+    void (*collect)(const cm_factor *factor, ptrdiff_t stride, double *values);
+
+    /* Makes a row of a front from the n weights out of `state`: those to the other states inside,
+     * then to all the rest as one, then a reward, which is 1 if `timed` and otherwise the weight to
+     * the goals. The row is scaled to a total weight of 1. */
+    void (*passage_row)(const double *weights, ptrdiff_t n, ptrdiff_t state,
+                        const cm_stretch *stretches, int timed, ptrdiff_t width, double *row);
 } cm_gth_kernels;
 
 #endif

@@ -19,20 +19,9 @@ typedef struct {
 cm_wide cm_balance(const double *weights, const int32_t *sources, ptrdiff_t count,
                    const cm_wide *mass, double pivot);
 
-/* Fills the m + 1 rows of `front` with the weights between the first m states in `order` of an
- * n x n matrix, then to all the rest as one, then a reward: the weight to the `goals` among those,
- * or 1 if they are NULL; then zeros up to `width`. Each row is scaled to a total weight of 1. The
- * diagonal is ignored. */
-void cm_passage_front(const double *matrix, ptrdiff_t n, const int32_t *order, ptrdiff_t m,
-                      const uint8_t *goals, ptrdiff_t width, double *front);
-
 /* Fills mass[0..count) from mass[count..n). Row p of `columns` is column p of an eliminated front.
  */
 void cm_spread_mass(const double *columns, ptrdiff_t count, ptrdiff_t n, cm_wide *mass);
-
-/* Adds to rows first..last-1 of `values` what they inherit from later rows of the same panel. */
-void cm_collect_panel(const double *rows, ptrdiff_t width, ptrdiff_t first, ptrdiff_t last,
-                      ptrdiff_t sides, double *values);
 
 /* The states removed by cm_peel, in order. Step s removed states[s]. Its incoming weights are
  * entries bounds[2s]..bounds[2s+1], and its jump probabilities run from there to bounds[2s+2]. */

@@ -1,5 +1,6 @@
 #include "gth.h"
 
-#include "kernels/gth/panel.h"
+#include "kernels/gth/factor.h"
+#include "kernels/gth/passage.h"
 
-const cm_gth_kernels CM_TARGETED(cm_gth) = {eliminate_panel};
+const cm_gth_kernels CM_TARGETED(cm_gth) = {factor_size, reroute, eliminate, collect, passage_row};

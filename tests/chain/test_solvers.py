@@ -95,6 +95,29 @@ def test_every_route_matches_lapack(name, iterate, monkeypatch, isa):
     assert_allclose(found[2:], ends, atol=1e-8)
 
 
+@pytest.mark.parametrize("band", [3, 40, 300])
+def test_large_stiff_fronts_keep_every_entry_at_any_thread_count(band, isa, monkeypatch):
+    rng, n = np.random.default_rng(band), 293
+    links = np.triu(np.tril(10 ** rng.uniform(-12, 0, (n, n)), band), 1)
+    mass = 10 ** rng.uniform(-40, 0, n)
+    rates = (links + links.T) / mass[:, None]
+    inside = rng.random(n) < 0.95
+
+    def solve():
+        return dense.balance(rates / rates.sum(1)[:, None], n - 1), dense.passage(rates, inside)
+
+    alone = solve()
+    flow = np.ldexp(alone[0][:, 0], alone[0][:, 1].astype(int)) / rates.sum(1)
+    assert_allclose(flow / flow[0], mass / mass[0], rtol=1e-12)
+    # In a reversible chain, what flows out of a set times the time spent there is its mass.
+    outflow = (links + links.T)[inside][:, ~inside].sum(1)
+    assert_allclose(outflow @ alone[1], mass[inside].sum(), rtol=1e-12)
+    monkeypatch.setattr(dense, "_STATES_PER_THREAD", 90)
+    monkeypatch.setattr(dense, "thread_count", lambda _: 2)
+    for one, other in zip(alone, solve(), strict=True):
+        assert (one == other).all()
+
+
 @layouts
 def test_nearly_decomposable_pair(layout):
     matrix = layout(np.array([[1 - 1e-17, 1e-17], [2e-17, 1 - 2e-17]]))

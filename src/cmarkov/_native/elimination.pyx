@@ -2,17 +2,33 @@
 
 import numpy as np
 
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
+from libc.string cimport memcpy, memset
 
 from cmarkov._native.status cimport check_status, require
 from cmarkov.capi cimport _kernel_tables
 
 
 cdef extern from "gth.h" nogil:
+    enum: CM_GTH_STEP, CM_INSIDE, CM_OUTSIDE, CM_GOAL
+
+    ctypedef struct cm_factor:
+        ptrdiff_t n, sides, count, width
+        double *jumps
+        int32_t *tops
+
+    ctypedef struct cm_stretch:
+        int32_t end, role
+
     ctypedef struct cm_gth_kernels:
-        ptrdiff_t (*eliminate_panel)(
-            ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *
+        ptrdiff_t (*factor_size)(const cm_factor *) noexcept nogil
+        void (*reroute)(const cm_factor *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
+        ptrdiff_t (*eliminate)(const cm_factor *, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
+        void (*collect)(const cm_factor *, ptrdiff_t, double *) noexcept nogil
+        void (*passage_row)(
+            const double *, ptrdiff_t, ptrdiff_t, const cm_stretch *, int, ptrdiff_t, double *
         ) noexcept nogil
 
 
@@ -33,11 +49,7 @@ cdef extern from "elimination/elimination.h" nogil:
         double *pivots
         double *weights
 
-    void cm_passage_front(
-        const double *, ptrdiff_t, const int32_t *, ptrdiff_t, const uint8_t *, ptrdiff_t, double *
-    )
     void cm_spread_mass(const double *, ptrdiff_t, ptrdiff_t, cm_wide *)
-    void cm_collect_panel(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *)
     int cm_peel(int32_t, int32_t *, int32_t *, int32_t *, double *, cm_peeling *)
     void cm_peeled_mass(const cm_peeling *, cm_wide *)
     void cm_peeled_forward(const cm_peeling *, ptrdiff_t, double *)
@@ -47,50 +59,160 @@ cdef extern from "elimination/elimination.h" nogil:
     )
 
 
-def eliminate_panel(double[:, ::1] front, Py_ssize_t first, Py_ssize_t last):
-    cdef const cm_gth_kernels *kernels = (<const cm_kernels *>_kernel_tables()).gth
-    cdef ptrdiff_t failed
-    require(0 <= first <= last <= front.shape[0] <= front.shape[1])
-    with nogil:
-        failed = kernels.eliminate_panel(front.shape[0], front.shape[1], first, last, &front[0, 0])
-    return failed
+cdef enum:
+    LINE = 8  # doubles in a cache line
+    BLOCK_ROWS = 4 * CM_GTH_STEP
+
+BLOCK = BLOCK_ROWS
 
 
-def passage_front(
-    const double[:, ::1] matrix, const uint8_t[::1] members, const uint8_t[::1] goals
-):
-    cdef Py_ssize_t i, m = 0
-    cdef const uint8_t *marked = NULL
-    if goals is not None:
-        require(goals.shape[0] == members.shape[0])
-        marked = <const uint8_t *>&goals[0]
-    require(matrix.shape[0] == matrix.shape[1] == members.shape[0])
-    cdef int32_t[::1] order = np.empty(members.shape[0], np.int32)
-    for i in range(members.shape[0]):
-        order[m if members[i] else members.shape[0] - 1 - (i - m)] = i
-        m += members[i] != 0
-    # Bands are counted back from column m. With it on a cache line, no vector straddles two.
-    cdef Py_ssize_t width = m + 2 + (-(m + 2) & 7 if m > 64 else 0)
-    room = np.empty((m + 1) * width + 7)
+cdef inline const cm_gth_kernels *kernels() noexcept:
+    return (<const cm_kernels *>_kernel_tables()).gth
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t step) noexcept:
+    return (size + step - 1) // step * step
+
+
+cdef inline double *on_line(void *room) noexcept:
+    return <double *>room + (LINE - <uintptr_t>room // sizeof(double) % LINE) % LINE
+
+
+cdef void *allocate(size_t size) except NULL:
+    cdef void *room = PyMem_Malloc(size)
+    if room == NULL:
+        raise MemoryError()
+    return room
+
+
+cdef object aligned_rows(allocator, Py_ssize_t n_rows, Py_ssize_t columns):
+    cdef Py_ssize_t width = round_up(columns, CM_GTH_STEP)
+    if n_rows <= CM_GTH_STEP:  # too small to repay the alignment
+        return allocator((n_rows, width))
+    room = allocator(n_rows * width + LINE)
     cdef double[::1] cells = room
-    cdef Py_ssize_t skip = (8 - <uintptr_t>&cells[m] // sizeof(double) % 8) % 8
-    with nogil:
-        cm_passage_front(&matrix[0, 0], matrix.shape[0], &order[0], m, marked, width, &cells[skip])
-    return room[skip:skip + (m + 1) * width].reshape(m + 1, width)
+    cdef Py_ssize_t skip = on_line(&cells[0]) - &cells[0]
+    return room[skip:skip + n_rows * width].reshape(n_rows, width)
+
+
+def blank_front(Py_ssize_t n_rows, Py_ssize_t columns):
+    """Zeros, with the rows padded as a Factor needs them."""
+    return aligned_rows(np.zeros, n_rows, columns)
+
+
+cdef class Factor:
+    """The first ``count`` of n states, eliminated from rows that arrive in order."""
+
+    cdef const cm_gth_kernels *kernels
+    cdef cm_factor factor
+    cdef void *room
+    cdef Py_ssize_t taken, done
+
+    def __cinit__(self, Py_ssize_t n, Py_ssize_t sides, Py_ssize_t count):
+        cdef Py_ssize_t j, width = round_up(n + sides, CM_GTH_STEP)
+        require(0 <= count < n < 2**28 and 0 <= sides < 2**30)
+        self.kernels, self.factor = kernels(), cm_factor(n, sides, count, width, NULL, NULL)
+        cdef Py_ssize_t size = self.kernels.factor_size(&self.factor)
+        self.room = allocate((LINE + size) * sizeof(double) + width * sizeof(int32_t))
+        self.factor.jumps = on_line(self.room)
+        self.factor.tops = <int32_t *>(self.factor.jumps + size)
+        for j in range(width):
+            self.factor.tops[j] = count
+
+    def __dealloc__(self):
+        PyMem_Free(self.room)
+
+    def reroute(self, block):
+        """Reroute later rows past the states eliminated so far. Threads may share this work."""
+        cdef double[:, ::1] rows = block
+        require(rows.shape[1] == self.factor.width)
+        with nogil:
+            self.kernels.reroute(&self.factor, 0, self.done, rows.shape[0], &rows[0, 0])
+        return block
+
+    def eliminate(self, double[:, ::1] rows, Py_ssize_t since):
+        """Take the next rows, rerouted up to the state ``since``. Returns a failed state or -1."""
+        cdef Py_ssize_t failed, n_rows = rows.shape[0]
+        require(rows.shape[1] == self.factor.width and self.taken + n_rows <= self.factor.n)
+        require(since >= 0 and self.taken % CM_GTH_STEP == 0)
+        with nogil:
+            self.kernels.reroute(&self.factor, since, self.done, n_rows, &rows[0, 0])
+            failed = self.kernels.eliminate(&self.factor, self.taken, n_rows, &rows[0, 0])
+        if failed < 0:
+            self.taken += n_rows
+            self.done = min(self.taken, self.factor.count)
+        return failed
+
+    def collect(self, const double[:, ::1] known):
+        """The rewards gathered from each state, given those of the states that remain, or None."""
+        cdef Py_ssize_t i, n = self.factor.n, sides = self.factor.sides, count = self.factor.count
+        cdef Py_ssize_t stride = round_up(sides, LINE), size = sides * sizeof(double)
+        require(self.done == count and sides > 0)
+        require(known is None or (known.shape[0] == n - count and known.shape[1] == sides))
+        result = np.empty((n, sides))
+        cdef double[:, ::1] found = result
+        cdef void *room = allocate((LINE + n * stride) * sizeof(double))
+        cdef double *values = on_line(room)
+        with nogil:
+            memset(values, 0, n * stride * sizeof(double))
+            for i in range(count, count if known is None else n):
+                memcpy(values + i * stride, &known[i - count, 0], size)
+            self.kernels.collect(&self.factor, stride, values)
+            for i in range(n):
+                memcpy(&found[i, 0], values + i * stride, size)
+        PyMem_Free(room)
+        return result
+
+
+cdef class Passage:
+    """The front of the ``size`` states inside, made from a dense matrix a block at a time."""
+
+    cdef const double[:, ::1] matrix
+    cdef cm_stretch *stretches
+    cdef int32_t *members
+    cdef bint timed
+    cdef readonly Py_ssize_t size
+
+    def __cinit__(
+        self, const double[:, ::1] matrix, const uint8_t[:] inside, const uint8_t[:] goals
+    ):
+        cdef Py_ssize_t i, last = -1, n = inside.shape[0]
+        cdef int32_t role
+        self.matrix, self.timed = matrix, goals is None
+        require(matrix.shape[0] == matrix.shape[1] == n and (self.timed or goals.shape[0] == n))
+        self.stretches = <cm_stretch *>allocate(n * (sizeof(cm_stretch) + sizeof(int32_t)))
+        self.members = <int32_t *>(self.stretches + n)
+        for i in range(n):
+            role = CM_GOAL if not self.timed and goals[i] else CM_OUTSIDE
+            if inside[i]:
+                role, self.members[self.size] = CM_INSIDE, i
+                self.size += 1
+            last += last < 0 or self.stretches[last].role != role
+            self.stretches[last] = cm_stretch(i + 1, role)
+
+    def __dealloc__(self):
+        PyMem_Free(self.stretches)
+
+    def block_at(self, Py_ssize_t first):
+        cdef const cm_gth_kernels *table = kernels()
+        cdef Py_ssize_t i, state
+        require(0 <= first < self.size)
+        block = aligned_rows(np.empty, min(<Py_ssize_t>BLOCK_ROWS, self.size - first), self.size + 2)
+        cdef double[:, ::1] rows = block
+        with nogil:
+            for i in range(rows.shape[0]):
+                state = self.members[first + i]
+                table.passage_row(
+                    &self.matrix[state, 0], self.matrix.shape[0], state, self.stretches, self.timed,
+                    rows.shape[1], &rows[i, 0]
+                )
+        return block
 
 
 def spread_mass(const double[:, ::1] columns, double[:, ::1] mass):
     require(columns.shape[0] <= columns.shape[1] == mass.shape[0] and mass.shape[1] == 2)
     with nogil:
         cm_spread_mass(&columns[0, 0], columns.shape[0], mass.shape[0], <cm_wide *>&mass[0, 0])
-
-
-def collect_panel(
-    const double[:, ::1] rows, Py_ssize_t first, Py_ssize_t last, double[:, ::1] values
-):
-    require(0 <= first <= last <= min(rows.shape[0], rows.shape[1], values.shape[0]))
-    with nogil:
-        cm_collect_panel(&rows[0, 0], rows.shape[1], first, last, values.shape[1], &values[0, 0])
 
 
 cdef class Assembler:
@@ -151,7 +273,7 @@ cdef class Assembler:
         require(sides >= 0 and 0 <= start <= stop <= self.rows.shape[0])
         for i in range(n):
             require(0 <= states[i] < self.places.shape[0])
-        self.front = result = np.zeros((n, n + sides))
+        self.front = result = blank_front(n, n + sides)
         try:
             for i in range(n):
                 self.places[states[i]] = i
@@ -160,15 +282,16 @@ cdef class Assembler:
                 require(row >= 0 and column >= 0)
                 self.front[row, column] = self.values[i]
             for boundary, block in blocks:
-                self._add(boundary, block)
+                self._add(boundary, block, sides)
         finally:
             for i in range(n):
                 self.places[states[i]] = -1
         return result
 
-    cdef int _add(self, const int64_t[::1] states, const double[:, ::1] block) except -1:
+    cdef int _add(
+        self, const int64_t[::1] states, const double[:, ::1] block, Py_ssize_t sides
+    ) except -1:
         cdef Py_ssize_t i, j, n = states.shape[0], size = self.front.shape[0]
-        cdef Py_ssize_t sides = self.front.shape[1] - size
         cdef int64_t *places = &self.found[0]
         cdef double *row
         require(n <= size and block.shape[0] == n and block.shape[1] == n + sides)

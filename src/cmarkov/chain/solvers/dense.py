@@ -1,14 +1,17 @@
-"""GTH elimination of a dense block, arranged so that most of the work is matrix products."""
+"""GTH elimination of a dense block. csrc/gth.h describes a front and its factor."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from cmarkov._native import elimination
+from cmarkov._native.elimination import BLOCK, Factor, Passage, blank_front, spread_mass
+from cmarkov._threads import map_chunks, thread_count
 from cmarkov._typing import BoolArray, FloatArray
 
 # The middle of the range that values keep, so that most states share the exponent 0.
 UNIT_MASS = (2.0**128, 0.0)
-# Up to this many states, the kernel's own products are quicker than those of BLAS.
-_PANEL = 256
+# A thread is worth starting for each so many states.
+_STATES_PER_THREAD = 600
 
 
 class Trapped(ValueError):
@@ -22,45 +25,44 @@ class Trapped(ValueError):
         self.state = state
 
 
-def _panels(count: int) -> list[tuple[int, int]]:
-    size = _PANEL if count <= _PANEL else 96
-    return [(first, min(first + size, count)) for first in range(0, count, size)]
+def eliminate(front: FloatArray, count: int, sides: int = 0) -> Factor:
+    """Eliminate the first ``count`` states of a `blank_front`, in place.
 
-
-def eliminate(front: FloatArray, count: int) -> None:
-    """Eliminate the first ``count`` states in place, as laid out by cm_eliminate_panel.
-
-    The block between the surviving states is left as it was.
+    Their columns are left with pivots on the diagonal and incoming weights below it, and the other
+    rows with the weights and rewards of the states that remain.
     """
-    for first, last in _panels(count):
-        if first:
-            front[first:last, first:] += front[first:last, :first] @ front[:first, first:]
-            front[last:, first:last] += front[last:, :first] @ front[:first, first:last]
-        failed = elimination.eliminate_panel(front, first, last)
-        if failed >= 0:
-            raise Trapped(failed)
+    factor = Factor(len(front), sides, count)
+    _feed(factor, len(front), lambda first: front[first : first + BLOCK])
+    return factor
 
 
-def collect(rows: FloatArray, values: FloatArray) -> None:
-    """Fill the first ``len(rows)`` rows of ``values`` from the others, given eliminated rows."""
-    n, sides = values.shape
-    rewards = rows[:, n : n + sides]
-    for first, last in reversed(_panels(len(rows))):
-        values[first:last] = rewards[first:last] + rows[first:last, last:n] @ values[last:]
-        elimination.collect_panel(rows, first, last, values)
+def _feed(factor: Factor, n_rows: int, block_at: Callable[[int], FloatArray]) -> None:
+    """Pass every block of rows to the factor. The number of threads does not change a bit."""
+    threads = n_rows // _STATES_PER_THREAD
+    threads = min(threads, thread_count(None)) if threads > 1 else 1
+    for start in range(0, n_rows, threads * BLOCK):
+        if threads == 1:
+            blocks, since = [block_at(start)], 0
+        else:
+            firsts, since = range(start, n_rows, BLOCK)[:threads], start
+            blocks = [*map_chunks(lambda first: factor.reroute(block_at(first)), firsts, threads)]
+        for rows in blocks:
+            if (failed := factor.eliminate(rows, since)) >= 0:
+                raise Trapped(failed)
 
 
 def balance(weights: FloatArray, keep: int) -> FloatArray:
     """Stationary mass relative to the state ``keep``, as rows of (value, binary exponent)."""
     n = len(weights)
-    front, swap = weights.copy(), [keep, n - 1]
+    front, swap = blank_front(n, n), [keep, n - 1]
+    front[:, :n] = weights
     if keep != n - 1:
         front[swap] = front[swap[::-1]]
         front[:, swap] = front[:, swap[::-1]]
     eliminate(front, n - 1)
     mass = np.empty((n, 2))
     mass[-1] = UNIT_MASS
-    elimination.spread_mass(np.ascontiguousarray(front[:, :-1].T), mass)
+    spread_mass(np.ascontiguousarray(front[:, : n - 1].T), mass)
     if keep != n - 1:
         mass[swap] = mass[swap[::-1]]
     return mass
@@ -68,9 +70,10 @@ def balance(weights: FloatArray, keep: int) -> FloatArray:
 
 def accumulate(weights: FloatArray, rewards: FloatArray) -> FloatArray:
     """The reward gathered from each state before reaching the last."""
-    front = np.empty((len(weights), len(weights) + rewards.shape[1]))
-    np.concatenate([weights, rewards], axis=1, out=front)
-    return _solve_front(front, rewards.shape[1])
+    n, sides = rewards.shape
+    front = blank_front(n, n + sides)
+    front[:, :n], front[:, n : n + sides] = weights, rewards
+    return eliminate(front, n - 1, sides).collect(None)
 
 
 def passage(
@@ -81,25 +84,11 @@ def passage(
     None if some state may never leave. It shows as a zero pivot, so the usual case needs no
     search of the graph.
     """
-    masks = inside.view("u1"), None if goals is None else goals.view("u1")
-    front = elimination.passage_front(np.ascontiguousarray(matrix, np.float64), *masks)
+    problem = Passage(np.ascontiguousarray(matrix, np.float64), inside, goals)
+    factor = Factor(problem.size + 1, 1, problem.size)
     try:
-        values = _solve_front(front, 1)[:-1, 0]
+        _feed(factor, problem.size, problem.block_at)
     except Trapped:
         return None
+    values = factor.collect(None)[:-1, 0]
     return values if values.max(initial=0) < np.inf else None
-
-
-def _solve_front(front: FloatArray, sides: int) -> FloatArray:
-    n = len(front)
-    values = np.zeros((n, sides))
-    if n <= _PANEL:  # no products are needed, and their overhead would be most of the time
-        if (failed := elimination.eliminate_panel(front, 0, n - 1)) >= 0:
-            raise Trapped(failed)
-        values[:-1] = front[:-1, n : n + sides]
-        elimination.collect_panel(front, 0, n - 1, values)
-        return values
-    with np.errstate(all="ignore"):
-        eliminate(front, n - 1)
-        collect(front[:-1], values)
-    return values

@@ -63,24 +63,24 @@ class Plan:
         counts = np.bincount(owners, minlength=len(self._bounds))
         self._entry_bounds: list[int] = np.r_[0, np.cumsum(counts)].tolist()
 
-    def _eliminate(self, rewards: FloatArray) -> Iterator[tuple[FloatArray, int]]:
-        """Each eliminated front, and how many states it removed."""
+    def _eliminate(self, rewards: FloatArray) -> Iterator[tuple[FloatArray, elimination.Factor]]:
+        """The columns of the states that each front eliminated, and their factor."""
         sides = rewards.shape[1]
         remains: defaultdict[int, list[tuple[IntArray, FloatArray]]] = defaultdict(list)
         for group, states in enumerate(self._fronts):
             first, last = self._bounds[group : group + 2]
             (start, stop), size = self._entry_bounds[group : group + 2], last - first
             front = self._assembler.assemble(states, start, stop, sides, remains.pop(group, ()))
+            end = states.size + sides
             if sides:
-                front[:size, -sides:] += rewards[first:last]
+                front[:size, states.size : end] += rewards[first:last]
             try:
-                dense.eliminate(front, size)
+                factor = dense.eliminate(front, size, sides)
             except dense.Trapped as error:
                 raise dense.Trapped(int(self._order[first + error.state])) from None
-            block = front[size:, :size] @ front[:size, size:]
-            block += front[size:, size:]
+            block = front[size:, size:end].copy()
             remains[int(self._group_of[states[size]])].append((states[size:], block))
-            yield front, size
+            yield front[:, :size], factor
 
     def _restore(self, ordered: FloatArray) -> FloatArray:
         result = np.empty_like(ordered)
@@ -90,7 +90,7 @@ class Plan:
     def balance(self) -> FloatArray:
         """As ``dense.balance``."""
         fronts = self._eliminate(np.empty((self._order.size, 0)))
-        columns = [front[:, :size].T.copy() for front, size in fronts]
+        columns = [own.T.copy() for own, _ in fronts]
         mass = np.zeros((self._order.size, 2))
         mass[-1] = dense.UNIT_MASS
         for states in reversed(self._fronts):
@@ -101,12 +101,12 @@ class Plan:
 
     def accumulate(self, rewards: FloatArray) -> FloatArray:
         """As ``dense.accumulate``."""
-        rows = [front[:size].copy() for front, size in self._eliminate(rewards[self._order])]
+        factors = [factor for _, factor in self._eliminate(rewards[self._order])]
         values = np.zeros(rewards.shape)
-        for states in reversed(self._fronts):
-            local, size = values.take(states, axis=0), len(rows[-1])
-            dense.collect(rows.pop(), local)
-            values[states[0] : states[0] + size] = local[:size]
+        for group, states in reversed(list(enumerate(self._fronts))):
+            first, last = self._bounds[group : group + 2]
+            known = values.take(states[last - first :], axis=0)
+            values[first:last] = factors.pop().collect(known)[: last - first]
         return self._restore(values)
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from cmarkov._typing import BoolArray, FloatArray
 
-MIN_STATES = 300
+MIN_STATES = 700
 TOLERANCE = 1e-11
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 # Elimination costs about as much as one iteration for every so many states.
-_STATES_PER_ITERATION = 20
+_STATES_PER_ITERATION = 35
 _MAX_ITERATIONS = 120
 
 
