@@ -21,10 +21,10 @@ typedef struct {
     int32_t *tops;   /* `width` entries, at first all equal to `count` */
 } cm_factor;
 
-/* Consecutive states that play one part in a first-passage problem. */
-typedef enum { CM_INSIDE, CM_OUTSIDE, CM_GOAL } cm_role;
+/* Consecutive states that belong to one numbered exit, or to none. */
+#define CM_NO_EXIT (-1)
 typedef struct {
-    int32_t end, role;
+    int32_t end, exit;
 } cm_stretch;
 
 typedef struct cm_gth_kernels {
@@ -46,11 +46,12 @@ typedef struct cm_gth_kernels {
      * on the way to the others plus the values there. `stride` is a multiple of 8. */
     void (*collect)(const cm_factor *factor, ptrdiff_t stride, double *values);
 
-    /* Makes a row of a front from the n weights out of `state`: those to the other states inside,
-     * then to all the rest as one, then a reward, which is 1 if `timed` and otherwise the weight to
-     * the goals. The row is scaled to a total weight of 1. */
-    void (*passage_row)(const double *weights, ptrdiff_t n, ptrdiff_t state,
-                        const cm_stretch *stretches, int timed, ptrdiff_t width, double *row);
+    /* Makes a row of a front from the n weights out of `state`: those to the other states in no
+     * exit, then to all exits as one, then as rewards 1 and the weight to each exit. The row is
+     * divided by its total weight, which is returned, unless that is zero. */
+    double (*passage_row)(const double *weights, ptrdiff_t n, ptrdiff_t state,
+                          const cm_stretch *stretches, ptrdiff_t n_inside, ptrdiff_t width,
+                          double *row);
 } cm_gth_kernels;
 
 #endif

@@ -5,14 +5,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Whether no entry is negative or NaN, and every row sums to 1 within the tolerance. */
-int cm_is_stochastic(const double *matrix, ptrdiff_t rows, ptrdiff_t columns, double tolerance);
-
-/* Whether a CSR graph is shown to be strongly connected within a few passes over its edges.
- * `queue` has room for n + 1 states, and `marks` is n zeros. */
-int cm_surely_connected(ptrdiff_t n, const int32_t *indptr, const int32_t *indices, int32_t *queue,
-                        uint8_t *marks);
-
 /* Adds each pair of neighbours to a width x width table whose first row and column stand for
  * `low`. Returns 0, with the table spoilt, if a value falls outside it. If `units` is not NULL,
  * counts go there and only their carries to the table, so four times as many stay in the cache. */

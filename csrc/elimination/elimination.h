@@ -14,14 +14,17 @@ typedef struct {
     double value, exponent;
 } cm_wide;
 
-/* A state's weight: the sum of weights[i] * mass[sources[i]], over its pivot. With sources NULL,
- * the i-th source is i. */
-cm_wide cm_balance(const double *weights, const int32_t *sources, ptrdiff_t count,
+/* A state's weight: the sum of weights[i * step] * mass[sources[i]], over its pivot. With sources
+ * NULL, the i-th source is i. */
+cm_wide cm_balance(const double *weights, ptrdiff_t step, const int32_t *sources, ptrdiff_t count,
                    const cm_wide *mass, double pivot);
 
-/* Fills mass[0..count) from mass[count..n). Row p of `columns` is column p of an eliminated front.
- */
-void cm_spread_mass(const double *columns, ptrdiff_t count, ptrdiff_t n, cm_wide *mass);
+/* Fills mass[0..count) from mass[count..n), given the n rows of an eliminated front. */
+void cm_spread_mass(const double *front, ptrdiff_t width, ptrdiff_t count, ptrdiff_t n,
+                    cm_wide *mass);
+
+/* Each mass over its positive total, scaled to sum to one. Overwrites the mass. */
+void cm_shares(cm_wide *mass, const double *totals, ptrdiff_t n, double *shares);
 
 /* The states removed by cm_peel, in order. Step s removed states[s]. Its incoming weights are
  * entries bounds[2s]..bounds[2s+1], and its jump probabilities run from there to bounds[2s+2]. */

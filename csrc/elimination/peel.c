@@ -181,7 +181,7 @@ void cm_peeled_mass(const cm_peeling *record, cm_wide *mass) {
     for (ptrdiff_t s = record->steps - 1; s >= 0; s--) {
         const int64_t *bounds = record->bounds + 2 * s;
         mass[record->states[s]] =
-            cm_balance(record->weights + bounds[0], record->neighbours + bounds[0],
+            cm_balance(record->weights + bounds[0], 1, record->neighbours + bounds[0],
                        (ptrdiff_t)(bounds[1] - bounds[0]), mass, record->pivots[s]);
     }
 }

@@ -284,3 +284,29 @@ def test_a_history_needs_an_order():
 def test_wide_characters_line_up():
     wide, narrow = (str(MarkovChain(P, [name, "b", "c"])) for name in ("正常运行", "12345678"))
     assert wide.replace("正常运行", "12345678") == narrow
+
+
+@pytest.mark.parametrize("n", [1, 3, 8, 21, 70, 330])
+@pytest.mark.parametrize("kind", ["mixing", "band", "triangle", "cycle", "two sides"])
+def test_powers_match_plain_products(n, kind, isa):
+    weights = np.random.default_rng(n).uniform(0.1, 1, (n, n))
+    offset = np.arange(n) - np.arange(n)[:, None]
+    weights *= {
+        "mixing": True,
+        "band": abs(offset) < 3,
+        "triangle": offset >= 0,
+        "cycle": offset % n == 1 % n,
+        "two sides": offset % 2 == (n > 1),
+    }[kind]
+    matrix = weights / weights.sum(axis=1, keepdims=True)
+    chain, counts = MarkovChain(matrix), [0, 1, 2, 7, 64, 513, 514] if n < 100 else [1, 5]
+    wanted = [np.linalg.matrix_power(matrix, steps) for steps in counts]
+    for steps, power in zip(counts, wanted, strict=True):
+        assert_allclose(chain.transition_matrix(steps), power, rtol=1e-11, atol=1e-300)
+        assert_allclose(chain.distribution(0, steps), power[0], rtol=1e-11, atol=1e-300)
+    rows = [power[0] for power in wanted]
+    assert_allclose(chain.distribution(0, counts), rows, rtol=1e-11, atol=1e-300)
+    if kind == "cycle" and n < 100:
+        for steps in (2**62, 2**63 - 1, 2**63, 10**18 + 3):
+            assert chain.transition_matrix(steps)[0, steps % n] == 1
+            assert chain.distribution(0, steps)[steps % n] == 1

@@ -90,8 +90,9 @@ def test_every_route_matches_lapack(name, iterate, monkeypatch, isa):
     ends = -inverse @ system[2:, :2]
     first = solvers.hitting_probabilities(rates, mask(n, 0), mask(n, 1))
     assert_allclose(first[2:], ends[:, 0], atol=1e-8)
-    groups, found = solvers.absorption_probabilities(sp.diags(1.0 * ~mask(n, 0, 1)) @ rates)
-    assert [group.tolist() for group in groups] == [[0], [1]]
+    stopped = sp.diags(1.0 * ~mask(n, 0, 1)) @ rates
+    found, times = solvers.absorption(stopped, communicating_classes(stopped))
+    assert_allclose(times[2:], inverse.sum(1), rtol=1e-7)
     assert_allclose(found[2:], ends, atol=1e-8)
 
 
@@ -122,6 +123,12 @@ def test_large_stiff_fronts_keep_every_entry_at_any_thread_count(band, isa, monk
 def test_nearly_decomposable_pair(layout):
     matrix = layout(np.array([[1 - 1e-17, 1e-17], [2e-17, 1 - 2e-17]]))
     assert_allclose(solvers.stationary_distribution(matrix), [2 / 3, 1 / 3], rtol=1e-15)
+
+
+@pytest.mark.parametrize("flip", [1, -1])
+def test_a_state_left_with_a_subnormal_probability(flip):
+    matrix = np.array([[1, 1e-310], [0.5, 0.5]])[::flip, ::flip]
+    assert_allclose(solvers.stationary_distribution(matrix)[::flip], [1, 2e-310])
 
 
 def test_a_valley_deeper_than_float64_does_not_lose_the_far_side():
@@ -196,7 +203,9 @@ def test_classes_and_periods(layout):
 @pytest.mark.parametrize(
     "kind", ["plain", "sticky", "generator", "uniform", "clusters", "band", "rare", "trap"]
 )
-def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind, chances):
+def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind, chances, monkeypatch):
+    monkeypatch.setattr(mixing, "MIN_STATES", 300)
+    monkeypatch.setattr(mixing, "_STATES_PER_ITERATION", 20)
     rng, n = np.random.default_rng(0), 2 * mixing.MIN_STATES + 2
     matrix, inside = rng.dirichlet(np.ones(n), n), np.arange(n) > 1
     goals = np.arange(n) == 0 if chances else None
@@ -216,7 +225,7 @@ def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind, chances):
     if kind == "generator":
         matrix = (matrix - np.eye(n)) * rng.uniform(1e3, 2e3, (n, 1))
     found = mixing.passage(matrix, inside, goals)
-    if kind in ("band", "rare", "trap") or (kind == "clusters" and chances):
+    if kind in ("band", "rare", "trap", "clusters"):
         assert found is None
     else:
         assert_allclose(found, dense.passage(matrix, inside, goals), rtol=mixing.TOLERANCE)
@@ -229,13 +238,16 @@ def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind, chances):
 
 
 @given(st.integers(1, 40), st.floats(0.5, 5), st.booleans(), st.integers(0, 2**32))
-def test_the_shortcut_for_irreducible_graphs_agrees_with_a_search(n, degree, cycle, seed):
+def test_classes_agree_with_the_transitive_closure(n, degree, cycle, seed):
     rng = np.random.default_rng(seed)
     edges, order = rng.random((n, n)) < degree**2 / 5 / n, rng.permutation(n)
     edges[order[:-1], order[1:]] |= cycle
     reach = np.linalg.matrix_power(edges | np.eye(n, dtype=bool), n)
-    found = communicating_classes(sp.csr_array(edges * 1.0)).of_state
-    assert ((found == found[:, None]) == (reach & reach.T)).all()
+    for layout in (np.asarray, sp.csr_array):
+        found, closed = communicating_classes(layout(edges * 1.0))
+        assert ((found == found[:, None]) == (reach & reach.T)).all()
+        assert (closed[found] == (reach <= reach.T).all(axis=1)).all()
+        assert [*dict.fromkeys(found.tolist())] == [*range(closed.size)]
 
 
 @given(st.integers(1, 9), st.integers(0, 2**32))

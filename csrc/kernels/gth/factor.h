@@ -131,7 +131,7 @@ static int eliminate_state(const cm_factor *f, ptrdiff_t from, ptrdiff_t p, doub
         if (top < p) add_to_tile(1, 0, row, strip, top, p, strip, 0, row + s * STRIP);
     }
     const double pivot = sum_of(row + p + 1, f->n - p - 1);
-    if (!(pivot >= DBL_MIN)) return 0;
+    if (!(pivot >= DBL_MIN && pivot <= DBL_MAX)) return 0;
     const vec scale = v_set(1.0 / pivot);
     f->tops[own] = (int32_t)smaller(f->tops[own], p);
     extend_paths(p % STRIP, row + own * STRIP, scale,

@@ -14,8 +14,6 @@ cdef extern from "chain/chain.h" nogil:
     ctypedef struct cm_slot:
         pass
 
-    int cm_is_stochastic(const double *, ptrdiff_t, ptrdiff_t, double)
-    int cm_surely_connected(ptrdiff_t, const int32_t *, const int32_t *, int32_t *, uint8_t *)
     int cm_count_pairs(const int64_t *, ptrdiff_t, int64_t, ptrdiff_t, uint32_t *, uint8_t *)
     int cm_sum_pairs(
         const double *, ptrdiff_t, ptrdiff_t, const int64_t *, const int64_t *, const int64_t *,
@@ -52,13 +50,6 @@ def number_labels(tuple labels, dict positions, int64_t[::1] codes):
                 code = positions[label] = len(positions)
             recent[slot], recent_codes[slot] = <PyObject *>label, code
         codes[i] = recent_codes[slot]
-
-
-def is_stochastic(const double[:, ::1] matrix, double tolerance):
-    cdef bint valid
-    with nogil:
-        valid = cm_is_stochastic(&matrix[0, 0], matrix.shape[0], matrix.shape[1], tolerance)
-    return valid
 
 
 def count_pairs(
@@ -175,56 +166,6 @@ def compact_pairs(const tally[:, ::1] table, int64_t low, const int64_t[::1] fir
             keys[filled], counts[filled] = i * n + j, row[values[j]]
             filled += counts[filled] != 0
     return [values[i] + low for i in range(n)], tallies[:n], runs[0, :filled], runs[1, :filled]
-
-
-def surely_connected(const int32_t[::1] indptr, const int32_t[::1] indices):
-    cdef Py_ssize_t i, n = indptr.shape[0] - 1
-    cdef bint valid = n > 0 and indptr[0] == 0 and indptr[n] <= indices.shape[0]
-    for i in range(n):
-        valid &= indptr[i] <= indptr[i + 1]
-    for i in range(indices.shape[0]):
-        valid &= <uint32_t>indices[i] < n
-    require(valid)
-    cdef int32_t[::1] queue = np.empty(n + 1, np.int32)
-    cdef uint8_t[::1] marks = np.zeros(n, np.uint8)
-    with nogil:
-        valid = cm_surely_connected(n, &indptr[0], &indices[0], &queue[0], &marks[0])
-    return valid
-
-
-def find_periods(
-    const int32_t[::1] indptr,
-    const int32_t[::1] indices,
-    const int64_t[::1] classes,
-    int64_t[::1] periods,
-):
-    """Fill in the periods that are not yet 1, by a breadth-first search of each class."""
-    cdef Py_ssize_t root, head, tail, e, state, other, n = classes.shape[0]
-    cdef int64_t period, slack
-    cdef int64_t[::1] depth = np.zeros(n, np.int64), queue = np.empty(n, np.int64)
-    require(indptr.shape[0] == n + 1)
-    for root in range(n):
-        require(0 <= classes[root] < periods.shape[0])
-        if depth[root] or periods[classes[root]]:
-            continue
-        queue[0], depth[root], head, tail, period = root, 1, 0, 1, 0
-        while head < tail and period != 1:
-            state = queue[head]
-            head += 1
-            require(0 <= indptr[state] and indptr[state + 1] <= indices.shape[0])
-            for e in range(indptr[state], indptr[state + 1]):
-                other = indices[e]
-                require(0 <= other < n)
-                if classes[other] != classes[root]:
-                    continue
-                if not depth[other]:
-                    queue[tail], depth[other] = other, depth[state] + 1
-                    tail += 1
-                # The length of any cycle is the sum of these slacks along it.
-                slack = depth[state] + 1 - depth[other]
-                while slack:
-                    period, slack = slack, period % slack
-        periods[classes[root]] = period
 
 
 def sum_pairs(

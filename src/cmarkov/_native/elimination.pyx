@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Free
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
+from cmarkov._native.aligned cimport LINE, allocate, on_line, round_up
 from cmarkov._native.status cimport check_status, require
 from cmarkov.capi cimport _kernel_tables
 
 
 cdef extern from "gth.h" nogil:
-    enum: CM_GTH_STEP, CM_INSIDE, CM_OUTSIDE, CM_GOAL
+    enum: CM_GTH_STEP, CM_NO_EXIT
 
     ctypedef struct cm_factor:
         ptrdiff_t n, sides, count, width
@@ -20,15 +21,15 @@ cdef extern from "gth.h" nogil:
         int32_t *tops
 
     ctypedef struct cm_stretch:
-        int32_t end, role
+        int32_t end, exit
 
     ctypedef struct cm_gth_kernels:
         ptrdiff_t (*factor_size)(const cm_factor *) noexcept nogil
         void (*reroute)(const cm_factor *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
         ptrdiff_t (*eliminate)(const cm_factor *, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
         void (*collect)(const cm_factor *, ptrdiff_t, double *) noexcept nogil
-        void (*passage_row)(
-            const double *, ptrdiff_t, ptrdiff_t, const cm_stretch *, int, ptrdiff_t, double *
+        double (*passage_row)(
+            const double *, ptrdiff_t, ptrdiff_t, const cm_stretch *, ptrdiff_t, ptrdiff_t, double *
         ) noexcept nogil
 
 
@@ -49,7 +50,8 @@ cdef extern from "elimination/elimination.h" nogil:
         double *pivots
         double *weights
 
-    void cm_spread_mass(const double *, ptrdiff_t, ptrdiff_t, cm_wide *)
+    void cm_spread_mass(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, cm_wide *)
+    void cm_shares(cm_wide *, const double *, ptrdiff_t, double *)
     int cm_peel(int32_t, int32_t *, int32_t *, int32_t *, double *, cm_peeling *)
     void cm_peeled_mass(const cm_peeling *, cm_wide *)
     void cm_peeled_forward(const cm_peeling *, ptrdiff_t, double *)
@@ -60,29 +62,14 @@ cdef extern from "elimination/elimination.h" nogil:
 
 
 cdef enum:
-    LINE = 8  # doubles in a cache line
     BLOCK_ROWS = 4 * CM_GTH_STEP
 
 BLOCK = BLOCK_ROWS
+NO_EXIT = CM_NO_EXIT
 
 
 cdef inline const cm_gth_kernels *kernels() noexcept:
     return (<const cm_kernels *>_kernel_tables()).gth
-
-
-cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t step) noexcept:
-    return (size + step - 1) // step * step
-
-
-cdef inline double *on_line(void *room) noexcept:
-    return <double *>room + (LINE - <uintptr_t>room // sizeof(double) % LINE) % LINE
-
-
-cdef void *allocate(size_t size) except NULL:
-    cdef void *room = PyMem_Malloc(size)
-    if room == NULL:
-        raise MemoryError()
-    return room
 
 
 cdef object aligned_rows(allocator, Py_ssize_t n_rows, Py_ssize_t columns):
@@ -165,54 +152,74 @@ cdef class Factor:
 
 
 cdef class Passage:
-    """The front of the ``size`` states inside, made from a dense matrix a block at a time."""
+    """The front of the ``size`` states in no exit, made from a dense matrix a block at a time."""
 
     cdef const double[:, ::1] matrix
     cdef cm_stretch *stretches
     cdef int32_t *members
-    cdef bint timed
-    cdef readonly Py_ssize_t size
+    cdef readonly Py_ssize_t size, sides
 
-    def __cinit__(
-        self, const double[:, ::1] matrix, const uint8_t[:] inside, const uint8_t[:] goals
-    ):
-        cdef Py_ssize_t i, last = -1, n = inside.shape[0]
-        cdef int32_t role
-        self.matrix, self.timed = matrix, goals is None
-        require(matrix.shape[0] == matrix.shape[1] == n and (self.timed or goals.shape[0] == n))
+    def __cinit__(self, const double[:, ::1] matrix, const int32_t[::1] exits, Py_ssize_t n_exits):
+        cdef Py_ssize_t i, last = -1, n = exits.shape[0]
+        require(matrix.shape[0] == matrix.shape[1] == n and 0 <= n_exits <= n + 2)
+        self.matrix, self.sides = matrix, 1 + n_exits
         self.stretches = <cm_stretch *>allocate(n * (sizeof(cm_stretch) + sizeof(int32_t)))
         self.members = <int32_t *>(self.stretches + n)
         for i in range(n):
-            role = CM_GOAL if not self.timed and goals[i] else CM_OUTSIDE
-            if inside[i]:
-                role, self.members[self.size] = CM_INSIDE, i
-                self.size += 1
-            last += last < 0 or self.stretches[last].role != role
-            self.stretches[last] = cm_stretch(i + 1, role)
+            require(CM_NO_EXIT <= exits[i] < n_exits)
+            self.members[self.size] = i
+            self.size += exits[i] == CM_NO_EXIT
+            last += last < 0 or self.stretches[last].exit != exits[i]
+            self.stretches[last] = cm_stretch(i + 1, exits[i])
 
     def __dealloc__(self):
         PyMem_Free(self.stretches)
 
     def block_at(self, Py_ssize_t first):
         cdef const cm_gth_kernels *table = kernels()
-        cdef Py_ssize_t i, state
+        cdef Py_ssize_t i, state, n_rows = min(<Py_ssize_t>BLOCK_ROWS, self.size - first)
         require(0 <= first < self.size)
-        block = aligned_rows(np.empty, min(<Py_ssize_t>BLOCK_ROWS, self.size - first), self.size + 2)
+        block = aligned_rows(np.empty, n_rows, self.size + 1 + self.sides)
         cdef double[:, ::1] rows = block
         with nogil:
-            for i in range(rows.shape[0]):
+            for i in range(n_rows):
                 state = self.members[first + i]
                 table.passage_row(
-                    &self.matrix[state, 0], self.matrix.shape[0], state, self.stretches, self.timed,
+                    &self.matrix[state, 0], self.matrix.shape[0], state, self.stretches, self.size,
                     rows.shape[1], &rows[i, 0]
                 )
         return block
 
 
-def spread_mass(const double[:, ::1] columns, double[:, ::1] mass):
-    require(columns.shape[0] <= columns.shape[1] == mass.shape[0] and mass.shape[1] == 2)
+def jump_front(const double[:, ::1] matrix):
+    """The front of a whole matrix, its rows scaled to sum to one, and their former sums."""
+    cdef const cm_gth_kernels *table = kernels()
+    cdef Py_ssize_t i, n = matrix.shape[0]
+    cdef cm_stretch whole = cm_stretch(n, CM_NO_EXIT)
+    require(0 < n == matrix.shape[1])
+    front, totals = aligned_rows(np.empty, n, n + 2), np.empty(n)
+    cdef double[:, ::1] rows = front
+    cdef double[::1] sums = totals
     with nogil:
-        cm_spread_mass(&columns[0, 0], columns.shape[0], mass.shape[0], <cm_wide *>&mass[0, 0])
+        for i in range(n):
+            sums[i] = table.passage_row(&matrix[i, 0], n, i, &whole, n, rows.shape[1], &rows[i, 0])
+    return front, totals
+
+
+def spread_mass(const double[:, ::1] front, Py_ssize_t count, double[:, ::1] mass):
+    cdef Py_ssize_t n = mass.shape[0], width = front.shape[1]
+    require(0 <= count < n == front.shape[0] and count <= width and mass.shape[1] == 2)
+    with nogil:
+        cm_spread_mass(&front[0, 0], width, count, n, <cm_wide *>&mass[0, 0])
+
+
+def shares(double[:, ::1] mass, const double[::1] totals):
+    require(mass.shape[0] == totals.shape[0] and mass.shape[1] == 2)
+    result = np.empty(totals.shape[0])
+    cdef double[::1] cells = result
+    with nogil:
+        cm_shares(<cm_wide *>&mass[0, 0], &totals[0], cells.shape[0], &cells[0])
+    return result
 
 
 cdef class Assembler:

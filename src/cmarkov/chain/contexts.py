@@ -26,7 +26,11 @@ class Contexts:
 
     def lift(self, vector: FloatArray) -> FloatArray:
         """A distribution over states as one over contexts."""
-        return np.concatenate([vector, np.zeros(self.size - vector.size)])
+        return (
+            vector
+            if self._order == 1
+            else np.concatenate([vector, np.zeros(self.size - vector.size)])
+        )
 
     def project(self, vector: Array) -> Array:
         """The total of each state, over the contexts that end in it."""

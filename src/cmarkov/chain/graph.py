@@ -3,12 +3,13 @@
 So every function here serves a transition matrix and a generator alike, dense or sparse.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cmarkov._loaded import is_sparse
-from cmarkov._native.chain import find_periods, surely_connected
+from cmarkov._native.graph import find_classes, find_periods, first_is_hub, positive_pattern
 from cmarkov._typing import Array, BoolArray, IntArray
 
 Matrix: TypeAlias = Any  # a square NumPy array or SciPy sparse array
@@ -22,10 +23,19 @@ class Classes(NamedTuple):
 
     def members(self, closed_only: bool = False) -> list[IntArray]:
         """The states of each class."""
-        order = np.argsort(self.of_state, kind="stable")
-        bounds = np.r_[0, np.cumsum(np.bincount(self.of_state))].tolist()
-        wanted = np.flatnonzero(self.closed).tolist() if closed_only else range(self.closed.size)
+        order = self.of_state.argsort(kind="stable")
+        bounds = [0, *np.bincount(self.of_state).cumsum().tolist()]
+        wanted = self.closed.nonzero()[0].tolist() if closed_only else range(self.closed.size)
         return [order[bounds[number] : bounds[number + 1]] for number in wanted]
+
+    def split(self, labels: Sequence[Any]) -> list[list[Any]]:
+        """The labels of each class, given one for each state."""
+        if self.closed.size == 1:
+            return [list(labels)]
+        groups: list[list[Any]] = [[] for _ in range(self.closed.size)]
+        for label, number in zip(labels, self.of_state.tolist(), strict=False):
+            groups[number].append(label)
+        return groups
 
 
 def entry_rows(matrix: Matrix) -> Array:
@@ -72,49 +82,20 @@ def edges_of(matrix: Matrix) -> Matrix:
 
 def communicating_classes(matrix: Matrix) -> Classes:
     """The class of each state, and whether each class is closed (never left)."""
-    n = matrix.shape[0]
-    single = Classes(np.zeros(n, np.int64), np.ones(1, bool))
-    if not is_sparse(matrix) and _surely_irreducible(matrix):
-        return single
-    edges = _pattern(matrix)
-    if surely_connected(edges.indptr, edges.indices):
-        return single
-    from scipy.sparse.csgraph import connected_components
-
-    count, found = connected_components(edges, connection="strong")
-    if count == 1:
-        return single
-    first = np.full(count, n)
-    np.minimum.at(first, found, np.arange(n))
-    rank = np.empty(count, np.int64)
-    rank[np.argsort(first)] = np.arange(count)
-    of_state = rank[found]
-    sources = of_state[entry_rows(edges)]
-    closed = np.ones(count, bool)
-    closed[sources[sources != of_state[edges.indices]]] = False
-    return Classes(of_state, closed)
+    if isinstance(matrix, np.ndarray) and first_is_hub(np.asarray(matrix, np.float64)):
+        return Classes(np.zeros(len(matrix), np.int64), np.array([True]))
+    return Classes(*find_classes(*_pattern(matrix)))
 
 
-def _pattern(matrix: Matrix) -> Matrix:
-    """As `edges_of`, but with no copy where at most the diagonal would go."""
-    ready = is_sparse(matrix) and matrix.format == "csr" and matrix.indptr.dtype == np.int32
-    ready = ready and matrix.has_canonical_format and matrix.data.all()
-    return matrix if ready else edges_of(matrix)
-
-
-def _surely_irreducible(matrix: Array) -> bool:
-    """Whether every state is a few steps to and from the first, which spares building a graph."""
-    for direction in (matrix, matrix.T):
-        seen = direction[0] > 0
-        seen[0] = True
-        for _ in range(3):
-            if seen.all():
-                break
-            # A generator's negative diagonal touches only states already seen.
-            seen |= seen @ direction > 0
-        if not seen.all():
-            return False
-    return True
+def _pattern(matrix: Matrix) -> tuple[Array, Array]:
+    """The CSR bounds and columns of the edges, perhaps with some of the diagonal."""
+    if isinstance(matrix, np.ndarray):
+        return positive_pattern(np.ascontiguousarray(matrix, np.float64))
+    ready = matrix.format == "csr" and matrix.indptr.dtype == np.int32
+    edges = (
+        matrix if ready and matrix.has_canonical_format and matrix.data.all() else edges_of(matrix)
+    )
+    return edges.indptr, edges.indices
 
 
 def reachable(edges: Matrix, sources: BoolArray) -> BoolArray:
@@ -137,6 +118,5 @@ def periods(matrix: Matrix, classes: Classes) -> IntArray:
     period = np.zeros(classes.closed.size, np.int64)
     period[classes.of_state[matrix.diagonal() > 0]] = 1
     if not period.all():
-        edges = _pattern(matrix)
-        find_periods(edges.indptr, edges.indices, classes.of_state, period)
+        find_periods(*_pattern(matrix), classes.of_state, period)
     return period

@@ -75,6 +75,8 @@ class States:
     def find(self, label: Any) -> int | None:
         """The position of a label, or None."""
         if isinstance(self.labels, range):
+            if type(label) is int:
+                return label if label in self.labels else None
             known = isinstance(label, int | float | np.integer | np.floating | np.bool_)
             return int(label) if known and 0 <= label < len(self) and label % 1 == 0 else None
         try:
@@ -86,8 +88,11 @@ class States:
         """The position of a label. An unknown one raises ValueError, which calls it ``what``."""
         position = self.find(label)
         if position is None:
-            raise ValueError(f"unknown {what} {label!r:.80}; the states are {preview(self.labels)}")
+            raise self._unknown(label, what)
         return position
+
+    def _unknown(self, label: Any, what: str) -> ValueError:
+        return ValueError(f"unknown {what} {label!r:.80}; the states are {preview(self.labels)}")
 
     def indices(self, labels: Iterable[Any], what: str = "state") -> IntArray:
         """The positions of several labels."""
@@ -95,11 +100,12 @@ class States:
 
     def mask(self, labels: Any, what: str = "state") -> BoolArray:
         """True at one label, or at each of a collection of them; or a boolean mask, checked."""
-        single = labels in self or isinstance(labels, str) or not isinstance(labels, Iterable)
-        chosen = np.zeros(len(self), bool)
-        if single:
-            chosen[self.index(labels, what)] = True
+        chosen = np.zeros(len(self.labels), bool)
+        if (position := self.find(labels)) is not None:
+            chosen[position] = True
             return chosen
+        if isinstance(labels, str) or not isinstance(labels, Iterable):
+            raise self._unknown(labels, what)
         labels = plain_labels(labels)
         # True equals 1, so a mask would pass for a list of the states 0 and 1.
         if set(map(type, labels)) == {bool} and bool not in set(map(type, self.labels)):
@@ -113,10 +119,12 @@ class States:
 
     def distribution(self, start: Any, what: str = "start") -> FloatArray:
         """A probability vector from one label, a mapping of labels to probabilities or a vector."""
-        vector = np.zeros(len(self))
-        if start in self or isinstance(start, str) or not isinstance(start, Iterable):
-            vector[self.index(start, f"{what} state")] = 1.0
+        vector = np.zeros(len(self.labels))
+        if (position := self.find(start)) is not None:
+            vector[position] = 1.0
             return vector
+        if isinstance(start, str) or not isinstance(start, Iterable):
+            raise self._unknown(start, f"{what} state")
         places: Any = slice(None)
         if hasattr(start, "keys") and not _has_default_index(start, self):
             start = dict(start.items())  # type: ignore[attr-defined]

@@ -18,6 +18,8 @@ def check_result_size(shape: tuple[int, ...], what: str) -> None:
 
 def whole_number(value: Any, what: str, low: int = 0, high: float = math.inf) -> int:
     """``value`` as an int within the bounds. A float such as 1e6 passes if it is whole."""
+    if type(value) is int and low <= value <= high:
+        return value
     whole = isinstance(value, int | np.integer) or (
         isinstance(value, float | np.floating) and float(value).is_integer()
     )

@@ -6,7 +6,8 @@ import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_sparse
-from cmarkov._native.chain import is_stochastic
+from cmarkov._native.graph import is_tidy_and_stochastic
+from cmarkov._native.hmm import all_distributions
 from cmarkov.chain.graph import Matrix, entry_rows, row_sums
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
@@ -28,8 +29,14 @@ def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
         raise ValueError(f"the transition matrix must be square and not empty, not shape {shape}")
     matrix = _copy(transmat)
     states = States(labels, shape[0])
-    if not is_sparse(matrix) and is_stochastic(matrix, SUM_TOLERANCE):
+    if _is_valid(matrix):
+        if not isinstance(matrix, np.ndarray):
+            matrix.has_canonical_format = True
         return matrix, states
+    if is_sparse(matrix):
+        matrix.check_format(full_check=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
     values = matrix.data if is_sparse(matrix) else matrix.ravel()
     if not values.min(initial=0) >= 0:
         place = int(np.argmin(values >= 0))
@@ -91,8 +98,16 @@ def _copy(transmat: Any) -> Matrix:
             f"the transition matrix has {transmat.shape[0]:,} rows but only {transmat.nnz:,} "
             "entries, so some row sums to 0, not 1"
         )
-    matrix = csr_array(transmat, dtype=np.float64, copy=True)
-    matrix.check_format(full_check=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    return matrix
+    if transmat.format != "csr":
+        return csr_array(transmat, dtype=np.float64, copy=True)
+    parts = transmat.data.astype(np.float64), transmat.indices.copy(), transmat.indptr.copy()
+    return csr_array(parts, shape=transmat.shape)
+
+
+def _is_valid(matrix: Matrix) -> bool:
+    """The quick check. A sparse matrix that fails it may only need tidying."""
+    if isinstance(matrix, np.ndarray):
+        return all_distributions(matrix, SUM_TOLERANCE)
+    return matrix.indptr.dtype == matrix.indices.dtype == np.int32 and is_tidy_and_stochastic(
+        matrix.indptr, matrix.indices, matrix.data, SUM_TOLERANCE
+    )

@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -200,14 +201,15 @@ class MarkovChain:
     @property
     def communicating_classes(self) -> list[list[Any]]:
         """The groups of states that lead to each other by one-step transitions."""
-        return [self._rows.names(members) for members in self._classes.members()]
+        return self._classes.split(self._states.labels)
 
     @property
     def recurrent_classes(self) -> list[list[Any]]:
         """The closed classes: groups of states that are never left, and are visited for ever."""
-        return [
-            self._rows.names(members) for members in self._lifted_classes.members(closed_only=True)
-        ]
+        classes = self._lifted_classes
+        if self.order == 1:
+            return list(compress(classes.split(self._states.labels), classes.closed.tolist()))
+        return [self._rows.names(members) for members in classes.members(closed_only=True)]
 
     @property
     def transient_states(self) -> list[Any]:
@@ -232,7 +234,7 @@ class MarkovChain:
     def period(self) -> int:
         """The length of the long-run cycle: the least common multiple over the closed classes."""
         periods = graph.periods(self._lifted, self._lifted_classes)[self._lifted_classes.closed]
-        return math.lcm(*np.unique(periods).tolist())
+        return math.lcm(*set(periods.tolist()))
 
     def stationary(self) -> FloatArray:
         """The long-run share of steps in each state. ValueError if that depends on the start."""
@@ -255,28 +257,29 @@ class MarkovChain:
         ``start`` is a state, a mapping of states to probabilities, or a vector.
         """
         vector = self._rows.lift(self._states.distribution(start))
-        several = isinstance(steps, Iterable) and getattr(steps, "ndim", 1) > 0
-        if several:
-            steps = steps if hasattr(steps, "__len__") else list(steps)
-            check_result_size((len(steps), vector.size), "the distributions")
-        counts = [whole_number(n, "steps", 0, _MAX_STEPS) for n in (steps if several else [steps])]
+        if type(steps) is int or not isinstance(steps, Iterable) or not getattr(steps, "ndim", 1):
+            (found,) = self._powers.distributions(
+                vector, [whole_number(steps, "steps", 0, _MAX_STEPS)]
+            )
+            return self._rows.project(found)
+        steps = steps if hasattr(steps, "__len__") else list(steps)
+        check_result_size((len(steps), vector.size), "the distributions")
+        counts = [whole_number(n, "steps", 0, _MAX_STEPS) for n in steps]
         distinct, places = np.unique(np.array(counts, np.uint64), return_inverse=True)
         result = np.empty((distinct.size, len(self._states)))
         if counts:
-            for row, found in enumerate(
-                powers.distributions(self._lifted, vector, distinct.tolist())
-            ):
+            for row, found in enumerate(self._powers.distributions(vector, distinct.tolist())):
                 result[row] = self._rows.project(found)
-        return result[places] if several else np.asarray(result[0])
+        return result[places]
 
     def transition_matrix(self, steps: int) -> Matrix:
         """The probability of being in each state (column) ``steps`` after each state (row)."""
         steps = whole_number(steps, "steps", 0, _MAX_STEPS)
         if self.order == 1:
-            return powers.power(self._matrix, steps)
+            return self._powers.power(steps)
         check_result_size((len(self._states),) * 2, "the transition matrix")
         if self._rows.size <= powers.QUICKLY_SQUARED:
-            rows = powers.power(self._lifted.toarray(), steps)[: len(self._states)]
+            rows = powers.Powers(self._lifted.toarray()).power(steps)[: len(self._states)]
             return np.array([self._rows.project(row) for row in rows])
         return np.array([self.distribution(label, steps) for label in self.states])
 
@@ -294,12 +297,9 @@ class MarkovChain:
 
     def absorption(self) -> Absorption:
         """From each state, the probability of ending in each closed class, and how soon."""
-        groups, probabilities = solvers.absorption_probabilities(self._lifted)
-        classes, n = self._lifted_classes, len(self._states)
-        steps = solvers.hitting_times(self._lifted, classes.closed[classes.of_state])
-        return Absorption(
-            probabilities[:n], [self._rows.names(group) for group in groups], steps[:n]
-        )
+        probabilities, steps = solvers.absorption(self._lifted, self._lifted_classes)
+        n = len(self._states)
+        return Absorption(probabilities[:n], self.recurrent_classes, steps[:n])
 
     def predict_next(self, history: Any, k: int = 3) -> list[tuple[Any, float]]:
         """The ``k`` likeliest next states with their probabilities, leaving out impossible ones.
@@ -395,6 +395,10 @@ class MarkovChain:
     @cached_property
     def _lifted_classes(self) -> graph.Classes:
         return self._classes if self.order == 1 else graph.communicating_classes(self._lifted)
+
+    @cached_property
+    def _powers(self) -> powers.Powers:
+        return powers.Powers(self._lifted)
 
     @cached_property
     def _sampler(self) -> Sampler:

@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native.powers import SmallPowers
 from cmarkov._typing import FloatArray
 from cmarkov.chain.graph import Matrix
 from cmarkov.chain.limits import check_result_size
@@ -20,6 +21,8 @@ MAX_WORK = 10**11
 _TRIAL_WORK = 10**9
 _MAX_SQUARED_STATES = 4096
 QUICKLY_SQUARED = 1024
+#: Up to these many states, dense and sparse, the whole computation is compiled.
+_SMALL, _SMALL_SPARSE = 320, 128
 _SETTLED = 1e-12
 _UNCHANGED = 1e-14
 
@@ -28,8 +31,30 @@ class _Unsettled(ValueError):
     pass
 
 
-def distributions(matrix: Matrix, start: FloatArray, steps: list[int]) -> Iterable[FloatArray]:
-    """The distribution after each number of steps; ``steps`` is increasing."""
+class Powers:
+    """The future of one validated square matrix."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix, self._is_sparse = matrix, is_sparse(matrix)
+        self._small = None
+        if matrix.shape[0] <= (_SMALL_SPARSE if self._is_sparse else _SMALL):
+            self._small = SmallPowers(matrix.toarray() if self._is_sparse else matrix, _UNCHANGED)
+
+    def distributions(self, start: FloatArray, steps: list[int]) -> Iterable[FloatArray]:
+        """The distribution after each number of steps; ``steps`` is increasing."""
+        if self._small is None:
+            return _distributions(self._matrix, start, steps)
+        return self._small.distributions(start, steps)
+
+    def power(self, steps: int) -> Matrix:
+        """The matrix of transitions in exactly ``steps`` steps; sparse if the matrix is."""
+        if self._small is None or not steps:
+            return _power(self._matrix, steps)
+        found = self._small.power(steps)
+        return type(self._matrix)(found) if self._is_sparse else found
+
+
+def _distributions(matrix: Matrix, start: FloatArray, steps: list[int]) -> Iterable[FloatArray]:
     n, last = start.size, steps[-1]
     step_cost = (matrix.nnz + n if is_sparse(matrix) else n * n // 4) + _STEP_OVERHEAD
     product_cost = (n + len(steps)) * n * n // _PRODUCT_SPEED + 4 * _STEP_OVERHEAD
@@ -72,18 +97,16 @@ def _step_by_step(
         yield vector / vector.sum()
 
 
-def power(matrix: Matrix, steps: int) -> Matrix:
-    """The matrix of transitions in exactly ``steps`` steps; sparse if the matrix is."""
+def _power(matrix: Matrix, steps: int) -> Matrix:
     if not steps and is_sparse(matrix):
         from scipy.sparse import eye_array
 
         return eye_array(matrix.shape[0], format="csr")
     if not steps:
         return np.eye(matrix.shape[0])
-    if is_sparse(matrix) and matrix.shape[0] <= 128:
-        return type(matrix)(power(matrix.toarray(), steps))
     factors = (square for square, bits in _squares(matrix, steps) if steps & bits)
-    return reduce(_product, factors, next(factors).copy())
+    found = reduce(_product, factors)
+    return found.copy() if found is matrix else found
 
 
 def _squares(matrix: Matrix, steps: int) -> Iterator[tuple[Matrix, int]]:
@@ -92,18 +115,24 @@ def _squares(matrix: Matrix, steps: int) -> Iterator[tuple[Matrix, int]]:
     for bit in range(steps.bit_length()):
         if bit:
             previous, square = square, _product(square, square)
-            # Relative to each entry, since a rare transition that still doubles is not settled.
-            if bit > 2 and (abs(square - previous) - _UNCHANGED * square).max() <= 0:
+            if bit > 2 and _is_unchanged(previous, square):
                 yield square, (1 << 64) - (1 << bit)
                 return
         yield square, 1 << bit
+
+
+def _is_unchanged(previous: Matrix, square: Matrix) -> bool:
+    """Relative to each entry, since a rare transition that still doubles is not settled."""
+    # The first row nearly always decides.
+    pairs = (previous[:1], square[:1]), (previous, square)
+    return all((abs(new - old) - _UNCHANGED * new).max() <= 0 for old, new in pairs)
 
 
 def _product(left: Matrix, right: Matrix) -> Matrix:
     """Rows are brought back to sum to one, or their error would double with each squaring."""
     if not is_sparse(left):
         product = left @ right
-        product /= product.sum(axis=1, keepdims=True)
+        product /= (product @ np.ones(product.shape[1]))[:, None]
         return product
     n, terms = left.shape[0], int(np.diff(right.indptr)[left.indices].sum(dtype=np.int64))
     if terms > n**3 // (8 * _PRODUCT_SPEED) and n <= _MAX_SQUARED_STATES:

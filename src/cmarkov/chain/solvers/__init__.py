@@ -10,14 +10,22 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native.elimination import NO_EXIT
 from cmarkov._typing import BoolArray, FloatArray, IntArray
-from cmarkov.chain.graph import Matrix, communicating_classes, edges_of, off_diagonal, reachable
+from cmarkov.chain.graph import (
+    Classes,
+    Matrix,
+    communicating_classes,
+    edges_of,
+    off_diagonal,
+    reachable,
+)
 from cmarkov.chain.limits import check_result_size
 from cmarkov.chain.solvers import dense, mixing
-from cmarkov.chain.solvers.routes import accumulate, balance, is_filled
+from cmarkov.chain.solvers.routes import accumulate, as_filled, balance
 
 __all__ = [
-    "absorption_probabilities",
+    "absorption",
     "hitting_probabilities",
     "hitting_times",
     "stationary_distribution",
@@ -27,6 +35,10 @@ __all__ = [
 
 def stationary_distribution(matrix: Matrix, labels: Sequence[Hashable] | None = None) -> FloatArray:
     """The stationary distribution. If it is not unique, ValueError names two of ``labels``."""
+    if (filled := as_filled(matrix)) is not None and (
+        found := dense.stationary(filled)
+    ) is not None:
+        return found
     weights = off_diagonal(matrix)
     classes = communicating_classes(weights)
     if classes.closed.size == 1 and matrix.shape[0] > 1:
@@ -105,32 +117,34 @@ def hitting_probabilities(matrix: Matrix, targets: BoolArray, avoid: BoolArray) 
     return np.minimum(result, 1.0)
 
 
-def absorption_probabilities(matrix: Matrix) -> tuple[list[IntArray], FloatArray]:
-    """The closed classes, and for each state (row) the probability of ending in each (column)."""
-    classes = communicating_classes(matrix)
-    n, count = matrix.shape[0], int(classes.closed.sum())
+def absorption(matrix: Matrix, classes: Classes) -> tuple[FloatArray, FloatArray]:
+    """For each state, the probability of ending in each closed class, and the mean time to."""
+    n, count = matrix.shape[0], int(np.count_nonzero(classes.closed))
     check_result_size((n, count), "the probabilities of ending in each closed class")
-    groups = classes.members(closed_only=True)
-    if count == 1:
-        return groups, np.ones((n, 1))
-    transient = ~classes.closed[classes.of_state]
-    ends = np.flatnonzero(~transient)
-    columns = (np.cumsum(classes.closed) - 1)[classes.of_state[ends]]
-    result = np.zeros((n, count))
-    result[ends, columns] = 1.0
-    weights = off_diagonal(matrix)
-    direct = weights[np.flatnonzero(transient)] @ result
-    result[transient] = np.minimum(_until_exit(weights, transient, direct), 1.0)
-    return groups, result
+    numbers = np.full(classes.closed.size, NO_EXIT, np.int32)
+    numbers[classes.closed] = np.arange(count)
+    exits = numbers[classes.of_state]
+    transient, result, times = exits == NO_EXIT, np.zeros((n, count)), np.zeros(n)
+    ends = (~transient).nonzero()[0]
+    result[ends, exits[ends]] = 1.0
+    if (filled := as_filled(matrix)) is None or (
+        found := dense.leave(filled, exits, count)
+    ) is None:
+        weights = off_diagonal(matrix)
+        direct = weights[np.flatnonzero(transient)] @ result[:, : count * (count > 1)]
+        found = _until_exit(weights, transient, np.c_[np.ones(len(direct)), direct])
+    times[transient] = found[:, 0]
+    result[transient] = np.minimum(found[:, 1:], 1.0) if count > 1 else 1.0
+    return result, times
 
 
 def _dense_passage(
     matrix: Matrix, inside: BoolArray, goals: BoolArray | None = None
 ) -> FloatArray | None:
-    if not is_filled(matrix):
+    if (filled := as_filled(matrix)) is None:
         return None
-    found = mixing.passage(matrix, inside, goals) if inside.size > mixing.MIN_STATES else None
-    return dense.passage(matrix, inside, goals) if found is None else found
+    found = mixing.passage(filled, inside, goals) if inside.size > mixing.MIN_STATES else None
+    return dense.passage(filled, inside, goals) if found is None else found
 
 
 def _all_step_into(weights: Matrix, targets: BoolArray) -> bool:

@@ -4,9 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cmarkov._native.elimination import BLOCK, Factor, Passage, blank_front, spread_mass
+from cmarkov._native.elimination import (
+    BLOCK,
+    NO_EXIT,
+    Factor,
+    Passage,
+    blank_front,
+    jump_front,
+    shares,
+    spread_mass,
+)
 from cmarkov._threads import map_chunks, thread_count
-from cmarkov._typing import BoolArray, FloatArray
+from cmarkov._typing import Array, BoolArray, FloatArray
 
 # The middle of the range that values keep, so that most states share the exponent 0.
 UNIT_MASS = (2.0**128, 0.0)
@@ -51,6 +60,28 @@ def _feed(factor: Factor, n_rows: int, block_at: Callable[[int], FloatArray]) ->
                 raise Trapped(failed)
 
 
+def stationary(matrix: FloatArray) -> FloatArray | None:
+    """The stationary distribution, or None if some state may never reach the last.
+
+    That shows as a zero pivot, so the usual case needs no search of the graph.
+    """
+    front, totals = jump_front(matrix)
+    try:
+        mass = _mass(front, 2)
+    except Trapped:
+        return None
+    return shares(mass, totals) if totals[-1] > 1e-300 else None
+
+
+def _mass(front: FloatArray, sides: int) -> FloatArray:
+    n = len(front)
+    eliminate(front, n - 1, sides)
+    mass = np.empty((n, 2))
+    mass[-1, 0], mass[-1, 1] = UNIT_MASS
+    spread_mass(front, n - 1, mass)
+    return mass
+
+
 def balance(weights: FloatArray, keep: int) -> FloatArray:
     """Stationary mass relative to the state ``keep``, as rows of (value, binary exponent)."""
     n = len(weights)
@@ -59,10 +90,7 @@ def balance(weights: FloatArray, keep: int) -> FloatArray:
     if keep != n - 1:
         front[swap] = front[swap[::-1]]
         front[:, swap] = front[:, swap[::-1]]
-    eliminate(front, n - 1)
-    mass = np.empty((n, 2))
-    mass[-1] = UNIT_MASS
-    spread_mass(np.ascontiguousarray(front[:, : n - 1].T), mass)
+    mass = _mass(front, 0)
     if keep != n - 1:
         mass[swap] = mass[swap[::-1]]
     return mass
@@ -79,16 +107,23 @@ def accumulate(weights: FloatArray, rewards: FloatArray) -> FloatArray:
 def passage(
     matrix: FloatArray, inside: BoolArray, goals: BoolArray | None = None
 ) -> FloatArray | None:
-    """The mean time to leave ``inside``, or with ``goals`` the chance of leaving for one of them.
+    """The mean time to leave ``inside``, or with ``goals`` the chance of leaving for one."""
+    exits = np.zeros(inside.size, np.int32) if goals is None else goals.astype(np.int32)
+    exits[inside] = NO_EXIT
+    found = leave(matrix, exits, 1 if goals is None else 2)
+    return None if found is None else found[:, 0 if goals is None else 2]
 
-    None if some state may never leave. It shows as a zero pivot, so the usual case needs no
-    search of the graph.
+
+def leave(matrix: FloatArray, exits: Array, n_exits: int) -> FloatArray | None:
+    """A row for each state in no exit: the mean time to reach one, then the chance of each.
+
+    None if some state may never leave, which shows as a zero pivot, or if a time overflows.
     """
-    problem = Passage(np.ascontiguousarray(matrix, np.float64), inside, goals)
-    factor = Factor(problem.size + 1, 1, problem.size)
+    problem = Passage(matrix, exits, n_exits)
+    factor = Factor(problem.size + 1, problem.sides, problem.size)
     try:
         _feed(factor, problem.size, problem.block_at)
     except Trapped:
         return None
-    values = factor.collect(None)[:-1, 0]
-    return values if values.max(initial=0) < np.inf else None
+    values = factor.collect(None)
+    return values[:-1] if values.item(values.argmax()) < np.inf else None

@@ -90,12 +90,12 @@ class Plan:
     def balance(self) -> FloatArray:
         """As ``dense.balance``."""
         fronts = self._eliminate(np.empty((self._order.size, 0)))
-        columns = [own.T.copy() for own, _ in fronts]
+        columns = [own.copy() for own, _ in fronts]
         mass = np.zeros((self._order.size, 2))
         mass[-1] = dense.UNIT_MASS
         for states in reversed(self._fronts):
-            local, size = mass.take(states, axis=0), len(columns[-1])
-            elimination.spread_mass(columns.pop(), local)
+            local, size = mass.take(states, axis=0), columns[-1].shape[1]
+            elimination.spread_mass(columns.pop(), size, local)
             mass[states[0] : states[0] + size] = local[:size]
         return self._restore(mass)
 

@@ -1,4 +1,4 @@
-"""First passage in a large dense chain that has few slow modes, in quadratic time.
+"""First passage in a large dense chain that mixes quickly, in quadratic time.
 
 The answer x solves A x = b. If some z > 0 has A z ≥ 1, then A has a non-negative inverse, and the
 error of x is at most z times its largest residual. The mean passage times are such a z.
@@ -14,6 +14,7 @@ _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 # Elimination costs about as much as one iteration for every so many states.
 _STATES_PER_ITERATION = 35
 _MAX_ITERATIONS = 120
+_SAMPLE = 16
 
 
 def passage(
@@ -25,6 +26,8 @@ def passage(
     if states < MIN_STATES:
         return None
     with np.errstate(all="ignore"):
+        if not _looks_quick(matrix, inside):
+            return None
         system = _System(matrix, inside, min(states // _STATES_PER_ITERATION, _MAX_ITERATIONS))
         times = system.solve(np.ones(system.size), 12 if goals is None else 3)
         if times is None or not times.min() > 0:
@@ -40,6 +43,18 @@ def passage(
             return None
         error = system.largest_residual(chances, direct) * times / (1 - slack)
         return chances if (error <= TOLERANCE * chances).all() else None
+
+
+def _looks_quick(matrix: FloatArray, inside: BoolArray) -> bool:
+    """Whether a few states jump to much the same places, and leave soon enough for the bound."""
+    members = np.flatnonzero(inside)
+    # Uneven gaps, so that clusters laid out in turn are noticed.
+    sample = members[np.arange(_SAMPLE) ** 2 * (members.size - 1) // (_SAMPLE - 1) ** 2]
+    jumps = matrix[sample]
+    jumps[np.arange(_SAMPLE), sample] = 0.0
+    jumps /= jumps.sum(axis=1, keepdims=True)
+    overlap = np.minimum(jumps[1:], jumps[:-1]).sum(axis=1).min()
+    return bool(overlap > 0.05 and jumps[:, ~inside].sum() / _SAMPLE > _ROUNDING / TOLERANCE)
 
 
 class _System:

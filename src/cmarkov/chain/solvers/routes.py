@@ -6,12 +6,12 @@ from contextlib import suppress
 import numpy as np
 
 from cmarkov._loaded import is_sparse
-from cmarkov._native.elimination import Peeling
+from cmarkov._native.elimination import Peeling, shares
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.graph import Matrix, edges_of, entry_rows, row_sums
 from cmarkov.chain.solvers import dense, frontal, iterative
 
-DENSE_STATES = 400
+DENSE_STATES = 500
 _FLOPS_PER_ITERATED_ENTRY = 1000
 _MAX_ITERATIONS = 2000
 
@@ -26,15 +26,7 @@ def balance(weights: Matrix) -> FloatArray:
         peeling.spread_mass(mass)
     else:
         mass = _balance_core(weights)
-    if not mass[:, 1].any() and 1e-200 < totals.min() <= totals.max() < 1e200:
-        shares: FloatArray = mass[:, 0] / totals
-        shares /= shares.sum()
-        return shares
-    (top, above), (bottom, below) = np.frexp(mass[:, 0]), np.frexp(totals)
-    exponent = mass[:, 1] + (above - below)
-    exponent -= exponent[top > 0].max()
-    result = np.ldexp(top / bottom, np.maximum(np.minimum(exponent, 0), -2000).astype(np.int32))
-    return np.asarray(result / result.sum())
+    return shares(mass, totals)
 
 
 def accumulate(weights: Matrix, exits: FloatArray, rewards: FloatArray) -> FloatArray:
@@ -66,18 +58,26 @@ def accumulate(weights: Matrix, exits: FloatArray, rewards: FloatArray) -> Float
 
 
 def is_filled(matrix: Matrix) -> bool:
-    """Whether the matrix is dense, and too small or too full to gain from a sparse layout."""
+    """Whether the matrix is too small or too full to gain from a sparse layout."""
     n = matrix.shape[0]
-    return not is_sparse(matrix) and bool(n <= 200 or np.count_nonzero(matrix[:: n // 64]) > 64 * 8)
+    if isinstance(matrix, np.ndarray):
+        return bool(n <= DENSE_STATES or np.count_nonzero(matrix[:: n // 64]) > 64 * 8)
+    return bool(n <= DENSE_STATES // 2 or matrix.nnz > n * n // 8)
+
+
+def as_filled(matrix: Matrix) -> FloatArray | None:
+    """The matrix in the form that `dense` reads, if that suits it."""
+    if not is_filled(matrix):
+        return None
+    array = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return np.ascontiguousarray(array, np.float64)
 
 
 def _normalise(weights: Matrix) -> tuple[Matrix, FloatArray]:
     """Rows that sum to one, in the layout that suits them, and their former sums."""
-    n = weights.shape[0]
-    if is_sparse(weights):
-        if n <= 64 or weights.nnz > n * n // 8:
-            weights = weights.toarray()
-    elif not is_filled(weights):
+    if (filled := as_filled(weights)) is not None:
+        weights = filled
+    elif not is_sparse(weights):
         weights = edges_of(weights)
     totals = row_sums(weights)
     totals[totals == 0] = 1.0

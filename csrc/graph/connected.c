@@ -1,6 +1,6 @@
 /* Most chains are irreducible, which is far quicker to confirm than to find by depth-first search:
  * here no load waits for the one before it. */
-#include "chain.h"
+#include "graph.h"
 
 #define SWEEPS 8
 

@@ -1,0 +1,5 @@
+#include "powers.h"
+
+#include "kernels/powers/multiply.h"
+
+const cm_powers_kernels CM_TARGETED(cm_powers) = {multiply, is_unchanged};

@@ -1,0 +1,124 @@
+"""Wraps csrc/graph."""
+
+import numpy as np
+
+from libc.math cimport fabs
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+from cmarkov._native.status cimport require
+
+
+cdef extern from "graph/graph.h" nogil:
+    int cm_surely_connected(ptrdiff_t, const int32_t *, const int32_t *, int32_t *, uint8_t *)
+    ptrdiff_t cm_find_classes(
+        ptrdiff_t, const int32_t *, const int32_t *, int32_t *, int64_t *, uint8_t *
+    )
+
+
+cdef bint has_valid_bounds(const int32_t[::1] indptr, Py_ssize_t entries) noexcept:
+    cdef Py_ssize_t i, n = indptr.shape[0] - 1
+    cdef bint valid = n > 0 and indptr[0] == 0 and indptr[n] == entries
+    for i in range(n):
+        valid &= indptr[i] <= indptr[i + 1]
+    return valid
+
+
+def is_tidy_and_stochastic(
+    const int32_t[::1] indptr, const int32_t[::1] indices, const double[::1] data, double tolerance
+):
+    """Whether a square CSR matrix has increasing columns, positive entries and rows of sum 1."""
+    cdef Py_ssize_t i, e, n = indptr.shape[0] - 1
+    cdef int32_t previous
+    cdef double total
+    cdef bint valid = indices.shape[0] == data.shape[0] and has_valid_bounds(indptr, data.shape[0])
+    for i in range(n if valid else 0):
+        previous, total = -1, 0.0
+        for e in range(indptr[i], indptr[i + 1]):
+            valid &= (indices[e] > previous) & (data[e] > 0)
+            previous, total = indices[e], total + data[e]
+        valid &= (previous < n) & (fabs(total - 1) <= tolerance)
+    return valid
+
+
+def first_is_hub(const double[:, :] matrix):
+    """Whether the first state has an edge to and from every other."""
+    cdef Py_ssize_t i
+    require(matrix.shape[0] == matrix.shape[1])
+    for i in range(1, matrix.shape[0]):
+        if not (matrix[0, i] > 0 and matrix[i, 0] > 0):
+            return False
+    return True
+
+
+def positive_pattern(const double[:, ::1] matrix):
+    """The CSR bounds and columns of the positive entries."""
+    cdef Py_ssize_t i, j, filled = 0, n = matrix.shape[0]
+    require(n == matrix.shape[1] and n * n < 2**31 - 1)
+    bounds, columns = np.empty(n + 1, np.int32), np.empty(n * n + 1, np.int32)
+    cdef int32_t[::1] indptr = bounds, indices = columns
+    cdef int32_t *cells = &indices[0]
+    cdef const double *row
+    with nogil:
+        indptr[0] = 0
+        for i in range(n):
+            row = &matrix[i, 0]
+            for j in range(n):
+                cells[filled] = j
+                filled += row[j] > 0
+            indptr[i + 1] = filled
+    return bounds, columns[:filled]
+
+
+def find_classes(const int32_t[::1] indptr, const int32_t[::1] indices):
+    """The class of each state, and whether each class is closed."""
+    cdef Py_ssize_t i, count = 1, n = indptr.shape[0] - 1
+    cdef bint valid = has_valid_bounds(indptr, indices.shape[0])
+    for i in range(indices.shape[0]):
+        valid &= <uint32_t>indices[i] < n
+    require(valid)
+    of_state, is_closed = np.zeros(n, np.int64), np.zeros(n, np.bool_)
+    cdef int64_t[::1] classes = of_state
+    cdef uint8_t[::1] closed = is_closed
+    cdef int32_t[::1] work = np.zeros(5 * n + 1, np.int32)
+    with nogil:
+        if cm_surely_connected(n, &indptr[0], &indices[0], &work[4 * n], &closed[0]):
+            closed[0] = True
+        else:
+            count = cm_find_classes(n, &indptr[0], &indices[0], &work[0], &classes[0], &closed[0])
+    return of_state, is_closed[:count]
+
+
+def find_periods(
+    const int32_t[::1] indptr,
+    const int32_t[::1] indices,
+    const int64_t[::1] classes,
+    int64_t[::1] periods,
+):
+    """Fill in the periods that are not yet 1, by a breadth-first search of each class."""
+    cdef Py_ssize_t root, head, tail, e, state, other, n = classes.shape[0]
+    cdef int64_t period, slack
+    cdef int64_t[::1] depth = np.zeros(n, np.int64), queue = np.empty(n, np.int64)
+    require(indptr.shape[0] == n + 1)
+    for root in range(n):
+        require(0 <= classes[root] < periods.shape[0])
+        if depth[root] or periods[classes[root]]:
+            continue
+        queue[0], depth[root], head, tail, period = root, 1, 0, 1, 0
+        while head < tail and period != 1:
+            state = queue[head]
+            head += 1
+            require(0 <= indptr[state] and indptr[state + 1] <= indices.shape[0])
+            for e in range(indptr[state], indptr[state + 1]):
+                other = indices[e]
+                require(0 <= other < n)
+                if classes[other] != classes[root]:
+                    continue
+                if not depth[other]:
+                    queue[tail], depth[other] = other, depth[state] + 1
+                    tail += 1
+                # The length of any cycle is the sum of these slacks along it.
+                slack = depth[state] + 1 - depth[other]
+                while slack:
+                    period, slack = slack, period % slack
+        periods[classes[root]] = period

@@ -1,0 +1,153 @@
+"""Wraps csrc/powers.h."""
+
+import numpy as np
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Free
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+
+from cmarkov._native.aligned cimport LINE, allocate, on_line, round_up
+from cmarkov._native.status cimport require
+from cmarkov.capi cimport _kernel_tables
+
+
+cdef extern from "powers.h" nogil:
+    enum: CM_POWERS_STEP
+
+    ctypedef struct cm_powers_kernels:
+        void (*multiply)(
+            ptrdiff_t, ptrdiff_t, const double *, const double *, double *
+        ) noexcept nogil
+        int (*is_unchanged)(ptrdiff_t, const double *, const double *, double) noexcept nogil
+
+
+cdef extern from "dispatch.h":
+    ctypedef struct cm_kernels:
+        const cm_powers_kernels *powers
+
+
+cdef inline const cm_powers_kernels *kernels() noexcept:
+    return (<const cm_kernels *>_kernel_tables()).powers
+
+
+cdef inline void multiply(
+    Py_ssize_t n_rows, Py_ssize_t n, const double *left, const double *right, double *out
+) noexcept:
+    cdef const cm_powers_kernels *table = kernels()
+    if n_rows * n * n < 100_000:  # quicker than letting other threads in
+        table.multiply(n_rows, n, left, right, out)
+    else:
+        with nogil:
+            table.multiply(n_rows, n, left, right, out)
+
+
+cdef class SmallPowers:
+    """A validated dense matrix. A square within ``tolerance`` of the last is taken as the limit."""
+
+    cdef void *room
+    cdef double *matrix
+    cdef Py_ssize_t n, width
+    cdef double tolerance
+
+    def __cinit__(self, const double[:, ::1] matrix, double tolerance):
+        cdef Py_ssize_t i, n = matrix.shape[0]
+        require(0 < n == matrix.shape[1])
+        self.n, self.width, self.tolerance = n, round_up(n, CM_POWERS_STEP), tolerance
+        self.room = allocate((LINE + n * self.width) * sizeof(double))
+        self.matrix = on_line(self.room)
+        memset(self.matrix, 0, n * self.width * sizeof(double))
+        for i in range(n):
+            memcpy(self.matrix + i * self.width, &matrix[i, 0], n * sizeof(double))
+
+    def __dealloc__(self):
+        PyMem_Free(self.room)
+
+    cdef bint _square(self, const double *square, double *out) noexcept:
+        """Returns whether it has settled."""
+        multiply(self.n, self.n, square, square, out)
+        return kernels().is_unchanged(self.n * self.width, square, out, self.tolerance)
+
+    def power(self, uint64_t steps):
+        """The matrix of transitions in ``steps`` steps, at least one."""
+        cdef Py_ssize_t i, n = self.n, size = n * self.width
+        cdef int bit = 63
+        require(steps > 0)
+        result = np.empty((n, n))
+        cdef double[:, ::1] rows = result
+        cdef void *room = allocate((LINE + 2 * size) * sizeof(double))
+        cdef double *spares = on_line(room)
+        cdef double *current = self.matrix
+        cdef double *out = spares
+        cdef bint settled
+        while not steps >> bit:
+            bit -= 1
+        # From the top bit down, the other factor is the matrix itself, which has the most zeros.
+        for bit in range(bit - 1, -1, -1):
+            settled = self._square(current, out)
+            current, out = out, spares + size * (out == spares)
+            if steps >> bit & 1:
+                multiply(n, n, self.matrix, current, out)
+                settled = settled and kernels().is_unchanged(size, current, out, self.tolerance)
+                current, out = out, spares + size * (out == spares)
+            elif settled and steps & ((<uint64_t>1 << bit) - 1):
+                # A cycle whose length divides this power is unchanged by squaring too.
+                multiply(n, n, self.matrix, current, out)
+                settled = kernels().is_unchanged(size, current, out, self.tolerance)
+            if settled:
+                break
+        for i in range(n):
+            memcpy(&rows[i, 0], current + i * self.width, n * sizeof(double))
+        PyMem_Free(room)
+        return result
+
+    def distributions(self, const double[::1] start, list steps):
+        """The distribution after each of an increasing list of numbers of steps."""
+        cdef Py_ssize_t row, n = self.n, width = self.width, size = n * width
+        cdef uint64_t gap, count, done = 0
+        cdef int level, top = self._worthwhile_squares(steps)
+        cdef bint settled = False
+        cdef const double *squares[64]
+        require(start.shape[0] == n)
+        result = np.empty((len(steps), n))
+        cdef double[:, ::1] rows = result
+        cdef void *room = allocate((LINE + 2 * width + top * size) * sizeof(double))
+        cdef double *vector = on_line(room)
+        cdef double *spare = vector + width
+        try:
+            squares[0] = self.matrix
+            for level in range(top):
+                squares[level + 1] = spare + width + level * size
+                if settled := self._square(squares[level], spare + width + level * size):
+                    top = level + 1
+                    break
+            memset(vector, 0, width * sizeof(double))
+            memcpy(vector, &start[0], n * sizeof(double))
+            for row in range(rows.shape[0]):
+                gap = <uint64_t>steps[row] - done
+                done += gap
+                for level in range(top + 1):
+                    count = gap >> level & 1 if level < top else gap >> top
+                    for _ in range(1 if settled and count else count):
+                        multiply(1, n, vector, squares[level], spare)
+                        vector, spare = spare, vector
+                memcpy(&rows[row, 0], vector, n * sizeof(double))
+                PyErr_CheckSignals()
+        finally:
+            PyMem_Free(room)
+        return result
+
+    cdef int _worthwhile_squares(self, list steps) except -1:
+        """Each squaring halves the steps left to take, and costs as much as n / 4 of them."""
+        cdef uint64_t step, left, done
+        cdef int top
+        for top in range(63):
+            left = done = 0
+            for step in steps:
+                require(step >= done)
+                left += (step - done) >> top >> 1
+                done = step
+            if left <= <uint64_t>self.n // 4 + 1:
+                return top
+        return 63
