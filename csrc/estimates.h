@@ -16,11 +16,13 @@ typedef struct cm_estimates_kernels {
     /* The largest value other than NaN, or -1; NaN unless all those are whole and not negative. */
     double (*largest_count)(const double *values, ptrdiff_t n);
     /* Each row of weights over its sum; the fallback's row where that is at most least.
-     * With keep_zeros, a weight counts only where the fallback is not zero. */
+     * With keep_zeros, a weight counts only where the fallback is not zero, and out may be that. */
     void (*normalize_rows)(const double *weights, const double *fallback, ptrdiff_t n_rows,
                            ptrdiff_t width, int keep_zeros, double least, double *out);
     /* The largest value, and the number of those that are not zero. */
     void (*outline_row)(const double *values, ptrdiff_t n, double out[2]);
+    /* 1 / sqrt(x) for finite positive x, within 1 ulp. */
+    void (*inverse_roots)(const double *x, ptrdiff_t n, double *out);
     /* Describes n >= 1 ascending values, which it overwrites. work: n_groups. */
     cm_column (*describe_column)(double *ascending, ptrdiff_t n, ptrdiff_t n_groups,
                                  ptrdiff_t run_length, double *work);

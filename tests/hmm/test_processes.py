@@ -45,7 +45,8 @@ def test_an_interrupt_anywhere_leaves_the_result_of_a_whole_iteration(kind):
     X, options = kinds.data(kind, 40), {"tol": -np.inf}
     whole = [{}, *(kinds.parameters(make(kind, n_iter=n, **options).fit(X)) for n in (1, 2))]
     reached, previous = set(), sys.gettrace()
-    for calls_allowed in range(1, 10_000, 17):
+
+    def finishes(calls_allowed):
         model, calls = make(kind, n_iter=2, **options), iter(range(calls_allowed))
 
         def interrupt(frame, event, argument, calls=calls):
@@ -54,8 +55,7 @@ def test_an_interrupt_anywhere_leaves_the_result_of_a_whole_iteration(kind):
 
         sys.settrace(interrupt)
         try:
-            model.fit(X)
-            break
+            return model.fit(X) is model
         except KeyboardInterrupt:
             pass
         finally:
@@ -66,6 +66,11 @@ def test_an_interrupt_anywhere_leaves_the_result_of_a_whole_iteration(kind):
             for each in whole
         ]
         reached.add(same.index(True))
+        return False
+
+    enough = next(filter(finishes, range(1, 10_000, 17)))
+    for calls_allowed in range(enough - 34, enough):  # a compiled iteration makes few calls
+        finishes(calls_allowed)
     assert {0, 1} <= reached
 
 

@@ -8,7 +8,7 @@ from scipy import special
 from cmarkov._native import small
 
 
-def test_expected_logs_at_any_concentration():
+def test_expected_logs_at_any_concentration(isa):
     rows = np.column_stack([np.logspace(-12, 12, 400), np.full(400, 0.7)])
     expected = special.digamma(rows) - special.digamma(rows.sum(axis=1, keepdims=True))
     assert_allclose(small.expected_log(rows), expected, rtol=1e-13, atol=1e-14)
@@ -31,8 +31,33 @@ def test_inverse_factors_whiten_columns_of_any_scale(isa, width):
 
 def test_arrays_of_the_wrong_size_are_refused():
     with pytest.raises(ValueError, match="expected 4 values"):
-        small.normalized_rows(np.ones(3), np.ones((2, 2)), False, 0)
+        small.normalized_rows(np.ones(3), np.ones((2, 2)), False)
     with pytest.raises(ValueError, match="expected 2 values"):
         small.kl_dirichlet([1, 2], [1])
     with pytest.raises(ValueError, match="square"):
         small.inverse_factors(np.ones((2, 3)))
+
+
+def test_inverse_roots_of_any_size(isa):
+    values = np.r_[5e-324, np.logspace(-308, 308, 1001), 1, 4, np.finfo(float).max]
+    assert_allclose(small.inverse_roots(values), 1 / np.sqrt(values), rtol=4e-16)
+
+
+@pytest.mark.parametrize("width", [2, 9, 37])
+def test_the_divergence_of_dirichlet_distributions(isa, width):
+    q, p = 10.0 ** np.random.default_rng(width).uniform(-6, 3, (2, 3, width))
+    p[1] = 0.5
+    logs = special.digamma(q) - special.digamma(q.sum(axis=1, keepdims=True))
+    sizes = special.gammaln(q.sum(axis=1)) - special.gammaln(p.sum(axis=1))
+    expected = sizes.sum() + (special.gammaln(p) - special.gammaln(q) + (q - p) * logs).sum()
+    assert_allclose(small.kl_dirichlet(q, p), expected, rtol=1e-12)
+    assert small.kl_dirichlet(q, q) == 0
+
+
+@pytest.mark.parametrize("place", [0, 7, 8, 18])
+def test_a_wrong_count_is_found_in_any_lane(isa, place):
+    values = np.r_[np.arange(17.0), np.nan, 2.0**60]
+    assert small.largest_count(values) == 2.0**60
+    for wrong in (-1, 0.5, 2.0**51 + 0.5, -np.inf):
+        values[place] = wrong
+        assert np.isnan(small.largest_count(values))

@@ -115,7 +115,7 @@ def test_every_kind_of_restart_copes_with_gaps_and_constant_columns(kind):
 
 
 @pytest.mark.parametrize("n_groups", [1, 2, 3, 40])
-def test_the_scale_of_the_data(n_groups):
+def test_the_scale_of_the_data(isa, n_groups):
     rng = np.random.default_rng(0)
     noise, groups = rng.normal(size=90), np.arange(90) % 3
     far, gappy = noise + 1e4 * groups, np.where(groups == 0, np.nan, 3 * noise)

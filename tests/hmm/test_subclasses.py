@@ -1,10 +1,12 @@
 """Subclasses that use hmmlearn's hooks get what they would get from hmmlearn."""
 
+import copy
+
 import hmm_kinds as kinds
 import hmmlearn.base
 import numpy as np
 import pytest
-from hmm_kinds import each_kind, make, starting_from
+from hmm_kinds import data, each_em_kind, each_kind, make, starting_from, with_gaps
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cmarkov import base, hmm
@@ -156,3 +158,42 @@ def test_short_sequences_get_the_lattices_of_the_engine(implementation, monkeypa
     general, counts = model._lattices(logs, scaled)
     for ours, expected in zip((*quick, quick_counts), (*general, counts), strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-12)
+
+
+def fitted_state(model):
+    return {name: value for name, value in vars(model).items() if isinstance(value, np.ndarray)}
+
+
+@pytest.mark.parametrize("params", ["stmcwel", "tmw", "sc"])
+@pytest.mark.parametrize("with_priors", [False, True])
+@each_em_kind
+def test_compiled_iterations_equal_checked_ones(kind, with_priors, params):
+    X, lengths = with_gaps(data(kind, 200, 3)), [80, 0, 120]
+    start = make(kind, 3, n_iter=0, random_state=0).fit(X, lengths)
+    start.transmat_ = np.array([[0.8, 0.2, 0], [0.1, 0.8, 0.1], [0.2, 0.2, 0.6]])
+    start.set_params(n_iter=4, tol=-np.inf, init_params="", params=params)
+    priors = {"startprob_prior": 2, "transmat_prior": 1 + 5 * np.eye(3), "emissionprob_prior": 1.5}
+    priors |= {"covars_prior": 0.3} if "gaussian" in kind else {"weights_prior": 3}
+    if with_priors:
+        start.set_params(**{name: priors[name] for name in priors.keys() & start.get_params()})
+    compiled, checked = copy.deepcopy(start), copy.deepcopy(start)
+    checked._estep_begin = lambda: None
+    given = fitted_state(compiled)
+    compiled.fit(X, lengths), checked.fit(X, lengths)
+    assert_allclose(compiled.monitor_.history, checked.monitor_.history, rtol=1e-12)
+    assert fitted_state(compiled).keys() == fitted_state(checked).keys()
+    for name, value in fitted_state(checked).items():
+        assert_allclose(getattr(compiled, name), value, rtol=1e-9, atol=1e-12, err_msg=name)
+    for name, value in given.items():  # the arrays that the user assigned are never written to
+        assert_array_equal(value, getattr(start, name))
+
+
+@each_em_kind
+def test_parameters_score_alike_in_any_layout(kind):
+    X = data(kind, 100, 3)
+    model = make(kind, 3, n_iter=2, random_state=0).fit(X)
+    expected = model.score(X)
+    for name, value in fitted_state(model).items():
+        setattr(model, name, np.repeat(value, 2, axis=-1)[..., ::2])
+        assert model.score(X) == expected
+        setattr(model, name, value)

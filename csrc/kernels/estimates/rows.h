@@ -34,22 +34,27 @@ static double largest_count(const double *values, ptrdiff_t n) {
 
 static void normalize_rows(const double *weights, const double *fallback, ptrdiff_t n_rows,
                            ptrdiff_t width, int keep_zeros, double least, double *out) {
+    const double forbidden = keep_zeros ? 0 : NAN;
+    const ptrdiff_t whole = width / W * W;
     for (; n_rows--; weights += width, fallback += width, out += width) {
-        const double *kept = weights;
-        if (keep_zeros) {
-            ptrdiff_t i = 0;
-            for (; i + W <= width; i += W) {
-                vmask forbidden = v_eq(v_load(fallback + i), v_zero());
-                v_store(out + i, v_select(forbidden, v_zero(), v_load(weights + i)));
-            }
-            for (; i < width; i++) out[i] = fallback[i] == 0 ? 0 : weights[i];
-            kept = out;
+        vec lanes = v_zero();
+        for (ptrdiff_t i = 0; i < whole; i += W) {
+            vmask skipped = v_eq(v_load(fallback + i), v_set(forbidden));
+            lanes = v_add(lanes, v_select(skipped, v_zero(), v_load(weights + i)));
         }
-        const double total = sum_of(kept, width);
-        if (total > least) {
-            for (ptrdiff_t i = 0; i < width; i++) out[i] = kept[i] / total;
-        } else {
-            memcpy(out, fallback, (size_t)width * sizeof *out);
+        double total = whole ? v_sum(lanes) : 0;
+        for (ptrdiff_t i = whole; i < width; i++)
+            total += fallback[i] == forbidden ? 0 : weights[i];
+        if (!(total > least)) {
+            memmove(out, fallback, (size_t)width * sizeof *out);
+            continue;
+        }
+        for (ptrdiff_t i = 0; i < whole; i += W) {
+            vmask skipped = v_eq(v_load(fallback + i), v_set(forbidden));
+            v_store(out + i, v_select(skipped, v_zero(), v_div(v_load(weights + i), v_set(total))));
+        }
+        for (ptrdiff_t i = whole; i < width; i++) {
+            out[i] = fallback[i] == forbidden ? 0 : weights[i] / total;
         }
     }
 }
@@ -59,4 +64,14 @@ static void outline_row(const double *values, ptrdiff_t n, double out[2]) {
     for (ptrdiff_t i = 0; i < n; i++) count += values[i] != 0;
     out[0] = max_of(values, n);
     out[1] = (double)count;
+}
+
+/* By exp and log, which lose digits far from 1, and a step of Newton's method. */
+static void inverse_roots(const double *x, ptrdiff_t n, double *out) {
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        const vec given = load_first(x + i, n - i, 1);
+        const vec near = v_exp(v_mul(v_set(-0.5), v_log_any(given)));
+        const vec excess = v_fma(v_mul(given, near), near, v_set(-1.0));
+        store_first(out + i, n - i, v_fma(v_mul(v_set(-0.5), near), excess, near));
+    }
 }

@@ -9,6 +9,7 @@ cdef extern from "estimates.h" nogil:
         void normalize_rows(const double *, const double *, Py_ssize_t, Py_ssize_t, bint, double,
                             double *) nogil
         void outline_row(const double *, Py_ssize_t, double *) nogil
+        void inverse_roots(const double *, Py_ssize_t, double *) nogil
         cm_column describe_column(double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, double *) nogil
         void digammas(const double *, Py_ssize_t, double *) nogil
         double gamma_divergence(const double *, const double *, Py_ssize_t) nogil

@@ -1,207 +1,234 @@
+# cython: binding=False
 """The M-step of Gaussians, and the scale of their data. `cmarkov.emissions` explains the terms.
 
 There are C components of D features. A spread is (C, D) or (C, D, D).
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs, sqrt
 
-from cmarkov._native.estimates_api cimport cm_column, cm_kernels
-from cmarkov._native.small cimport Doubles, doubles
-from cmarkov.capi cimport _kernel_tables
+from cmarkov._native.estimates_api cimport cm_column
+from cmarkov._native.small cimport Doubles, doubles, kernels, no_evidence
+from cmarkov._native.status cimport require
 
 import numpy as np
 
 cdef object empty = np.empty
 
 
-cdef class Broadcast:
-    """An array that NumPy would broadcast to a spread, over components, entries or both."""
-
-    cdef Doubles held
-    cdef Py_ssize_t row_step, step
-
-    cdef inline double at(self, Py_ssize_t component, Py_ssize_t entry) noexcept:
-        return self.held.values[component * self.row_step + entry * self.step]
+cdef inline double term(Terms terms, Py_ssize_t component, Py_ssize_t entry) noexcept:
+    return terms.values[component * terms.row_step + entry * terms.step] if terms.values else 0
 
 
-cdef Broadcast broadcast(array, Doubles spread):
-    cdef Broadcast result = Broadcast.__new__(Broadcast)
-    cdef Doubles held = doubles(array)
+cdef Terms terms(Doubles held, Doubles spread) except *:
+    """The values as NumPy would broadcast them to the spread."""
+    if held is None:
+        return Terms(NULL, 0, 0)
     cdef Py_ssize_t n = spread.view.shape[0]
     cdef Py_ssize_t rows = held.view.shape[0] if held.view.ndim == spread.view.ndim else 1
-    if rows not in (1, n) or held.size not in (rows, rows * (spread.size // n)):
-        raise ValueError(f"shape {np.shape(array)} does not match the covariances")
-    result.held, result.step = held, held.size > rows
-    result.row_step = held.size // rows if rows > 1 else 0
-    return result
+    if not n or rows not in (1, n) or held.size not in (rows, rows * (spread.size // n)):
+        raise ValueError("the prior does not match the covariances")
+    return Terms(held.values, held.size // rows if rows > 1 else 0, held.size > rows)
 
 
-cdef Py_ssize_t count_components(Doubles spread) except -1:
-    cdef Py_ssize_t axes = spread.view.ndim
-    if not spread.size or axes not in (2, 3) or spread.view.shape[1] != spread.width:
-        raise ValueError("a spread must have shape (C, D) or (C, D, D)")
-    return spread.view.shape[0]
+cdef class HeldSums:
+    """The arrays of a `Moments` that has second moments."""
+
+    cdef Doubles weights, first, second, centers
+    cdef Sums sums
 
 
-def is_off_center(weights, first, squares, least_variances, double least_weight):
-    """Whether any mean explains all but a millionth of its sum of squares, and more than noise.
+cdef HeldSums hold_sums(moments):
+    cdef HeldSums held = HeldSums.__new__(HeldSums)
+    held.first, held.second = doubles(moments.first), doubles(moments.second)
+    require(held.first.size and held.first.view.ndim == 2)
+    cdef Py_ssize_t size = held.first.size, width = held.first.width
+    require(held.second.size == size * (width if held.second.view.ndim == 3 else 1))
+    held.weights = doubles(moments.weights, size)
+    held.centers = held.first if moments.centers is None else doubles(moments.centers, size)
+    held.sums = Sums(
+        size // width, width, held.second.size // (size // width), held.weights.values,
+        held.first.values, held.second.values, held.centers.values,
+    )
+    return held
 
-    The first three are (C, D); ``least_variances`` is one number or D.
-    """
-    cdef Doubles n = doubles(weights), floor = doubles(least_variances)
-    cdef Doubles sums = doubles(first, n.size), second = doubles(squares, n.size)
-    cdef Py_ssize_t i
-    cdef double explained, rest
-    if floor.size == 0:
-        raise ValueError("least_variances is empty")
-    for i in range(n.size):
-        explained = sums.values[i] * (sums.values[i] / max(n.values[i], least_weight))
-        rest = explained - (1 - 1e-6) * second.values[i]
-        if rest > 0 and rest > n.values[i] * floor.values[i % floor.size]:
-            return True
+
+cdef bint off_center(const Sums *sums, Terms least_variances, Terms scatter) noexcept:
+    """Whether a variance has lost six digits, which neither a floor nor added scatter hides."""
+    cdef Py_ssize_t c, i, at, entry, step = sums.width + 1 if sums.entries > sums.width else 1
+    cdef double weight, explained, squares
+    for c in range(sums.n):
+        for i in range(sums.width):
+            at, entry = c * sums.width + i, i * step
+            weight = sums.weights[at]
+            explained = sums.first[at] * (sums.first[at] / max(weight, no_evidence))
+            squares = sums.second[c * sums.entries + entry] + term(scatter, c, entry)
+            if explained > (1 - 1e-6) * squares + weight * term(least_variances, 0, i):
+                return True
     return False
 
 
-cdef int move_sums(weights, first, second, old, new, Doubles first_out, Doubles out) except -1:
-    """Take sums about the old centers to the new ones."""
-    cdef Py_ssize_t size = count_components(out) * out.width, width = out.width, c, i, j, at
-    cdef Doubles n = doubles(weights, size), sums = doubles(first, size)
-    cdef Doubles squares = doubles(second, out.size)
-    cdef Doubles before = doubles(old, size), after = doubles(new, size)
-    cdef double *moved = first_out.values
+def is_off_center(moments, least_variances):
+    """Whether any mean explains all but a millionth of its sum of squares, and more than noise."""
+    cdef HeldSums held = hold_sums(moments)
+    cdef Doubles least = doubles(least_variances)
+    return off_center(&held.sums, terms(least, held.first), Terms(NULL, 0, 0))
+
+
+cdef void move(const Sums *sums, const double *centers, double *first, double *second) noexcept:
+    """The sums about other centers."""
+    cdef Py_ssize_t width = sums.width, c, i, j, at
     cdef double shift, middle
-    if first_out.size != size:
-        raise ValueError("the first and second moments do not match")
-    for i in range(size):
-        shift = after.values[i] - before.values[i]
-        moved[i] = sums.values[i] - n.values[i] * shift
-        if out.view.ndim == 2:
-            out.values[i] = squares.values[i] - shift * (sums.values[i] + moved[i])
-    for c in range(size // width if out.view.ndim == 3 else 0):
+    for i in range(sums.n * width):
+        shift = centers[i] - sums.centers[i]
+        first[i] = sums.first[i] - sums.weights[i] * shift
+        if sums.entries == width:
+            second[i] = sums.second[i] - shift * (sums.first[i] + first[i])
+    for c in range(sums.n if sums.entries > width else 0):
         for i in range(c * width, (c + 1) * width):
-            shift, middle = after.values[i] - before.values[i], 0.5 * (sums.values[i] + moved[i])
+            shift, middle = centers[i] - sums.centers[i], 0.5 * (sums.first[i] + first[i])
             at = (i - c) * width
             for j in range(c * width, (c + 1) * width):
-                out.values[at + j] = squares.values[at + j] - (
-                    shift * (0.5 * (sums.values[j] + moved[j]))
-                    + (after.values[j] - before.values[j]) * middle
+                second[at + j] = sums.second[at + j] - (
+                    shift * (0.5 * (sums.first[j] + first[j]))
+                    + (centers[j] - sums.centers[j]) * middle
                 )
-    return 0
 
 
-def moved_sums(weights, first, second, old_centers, new_centers):
+def moved_sums(moments, centers):
     """The first and second moments about other centers."""
-    result = empty(first.shape), empty(second.shape)
-    move_sums(
-        weights, first, second, old_centers, new_centers, doubles(result[0]), doubles(result[1])
-    )
-    return result
+    cdef HeldSums held = hold_sums(moments)
+    cdef Doubles new = doubles(centers, held.first.size)
+    first, second = empty(moments.first.shape), empty(moments.second.shape)
+    move(&held.sums, new.values, doubles(first).values, doubles(second).values)
+    return first, second
 
 
-def best_means(moments, current, targets, targets_weight, double least_weight):
-    """The means of the data and of imaginary rows at the targets, if any; else the current ones."""
-    result = empty(current.shape)
-    cdef Doubles out = doubles(result), old = doubles(current)
-    cdef Doubles n = doubles(moments.weights, out.size), sums = doubles(moments.first, out.size)
-    cdef Doubles centers = doubles(moments.centers, out.size), aim = None, aim_weight = None
+cdef void fit_means(const Sums *sums, const double *targets, const double *targets_weight,
+                    const double *current, double *out) noexcept:
     cdef Py_ssize_t i
     cdef double pull, weight
-    if targets is not None and targets_weight is not None:
-        aim, aim_weight = doubles(targets, out.size), doubles(targets_weight, out.size)
-    for i in range(out.size):
-        pull, weight = sums.values[i], n.values[i]
-        if aim is not None:
-            pull += aim_weight.values[i] * (aim.values[i] - centers.values[i])
-            weight += aim_weight.values[i]
-        out.values[i] = (
-            centers.values[i] + pull / weight if weight > least_weight else old.values[i]
-        )
+    for i in range(sums.n * sums.width):
+        pull, weight = sums.first[i], sums.weights[i]
+        if targets != NULL:
+            pull += targets_weight[i] * (targets[i] - sums.centers[i])
+            weight += targets_weight[i]
+        out[i] = sums.centers[i] + pull / weight if weight > no_evidence else current[i]
+
+
+def best_means(moments, current, targets, targets_weight):
+    """The means of the data and of imaginary rows at the targets, if any; else the current ones."""
+    cdef HeldSums held = hold_sums(moments)
+    cdef Doubles old = doubles(current, held.first.size), aim, aim_weight
+    result = empty(current.shape)
+    if targets is None or targets_weight is None:
+        fit_means(&held.sums, NULL, NULL, old.values, doubles(result).values)
+    else:
+        aim, aim_weight = doubles(targets, old.size), doubles(targets_weight, old.size)
+        fit_means(&held.sums, aim.values, aim_weight.values, old.values, doubles(result).values)
     return result
 
 
-cdef int pool(Doubles held, Py_ssize_t n_tied, bint spherical) except -1:
-    cdef Py_ssize_t count = held.width if spherical else n_tied, group, first, i
-    if count == 1 or not held.size:
-        return 0
-    if count < 1 or (not spherical and held.view.shape[0] % count):
-        raise ValueError("the components do not form whole groups")
-    cdef Py_ssize_t entries = 1 if spherical else held.size // held.view.shape[0]
-    cdef double *values
-    for group in range(held.size // (count * entries)):
-        values = held.values + group * count * entries
-        for first in range(1, count):
+cdef void pool(double *values, Py_ssize_t n, Py_ssize_t entries, Sharing sharing) noexcept:
+    cdef Py_ssize_t size = n * entries, count = sharing.n_tied, member, i
+    if sharing.spherical:
+        count, entries = entries, 1
+    for _ in range(size // (count * entries) if count > 1 else 0):
+        for member in range(1, count):
             for i in range(entries):
-                values[i] += values[first * entries + i]
+                values[i] += values[member * entries + i]
         for i in range(entries):
             values[i] /= count
         for i in range(entries, count * entries):
             values[i] = values[i - entries]
-    return 0
+        values += count * entries
 
 
 def pooled(values, Py_ssize_t n_tied, bint spherical):
     """Each entry as the mean of its row if spherical, or else over its group of components."""
-    result = np.array(values, np.float64, order="C", ndmin=1)
-    pool(doubles(result), n_tied, spherical)
+    result = np.array(values, np.float64, order="C")
+    cdef Doubles out = doubles(result)
+    cdef Py_ssize_t n = len(result)
+    require(out.size and n_tied > 0 and (spherical or n % n_tied == 0))
+    pool(out.values, n, out.size // n, Sharing(n_tied, spherical))
     return result
 
 
-def best_spread(moments, means, current, scatter, scatter_weight, Py_ssize_t n_tied,
-                bint spherical, double least_weight, double least_divisor):
-    """The pooled sums of squares about the means over their weight, imaginary ones included."""
-    result, weights = empty(current.shape), moments.weights
-    cdef Doubles out = doubles(result), old = doubles(current)
-    cdef Py_ssize_t n = count_components(out), entries = out.size // n, c, i
-    cdef Doubles seen = doubles(weights, n * out.width), work = doubles(empty((n, out.width)))
-    cdef Broadcast extra = broadcast(scatter, out)
-    cdef Broadcast extra_weight = None if scatter_weight is None else broadcast(scatter_weight, out)
-    cdef Py_ssize_t step = out.view.ndim == 2  # a matrix has one weight
-    cdef double weight
-    move_sums(weights, moments.first, moments.second, moments.centers, means, work, out)
-    for c in range(n):
+cdef void fit_spread(const Sums *sums, const double *means, Terms scatter, Terms scatter_weight,
+                     bint damped, Sharing sharing, const double *current, double *work,
+                     double *out) noexcept:
+    """The pooled sums of squares about the means over their weight, imaginary ones included.
+
+    ``work`` has the size of the means.
+    """
+    cdef Py_ssize_t width = sums.width, entries = sums.entries, c, i, at
+    cdef Py_ssize_t step = entries == width  # a matrix has one weight
+    # A fading state would be blown up by its prior beyond any chance of returning.
+    cdef double weight, least = 1e-5 if damped else no_evidence
+    move(sums, means, work, out)
+    for c in range(sums.n):
         for i in range(entries):
-            out.values[c * entries + i] += extra.at(c, i)
-        for i in range(out.width):
-            weight = seen.values[c * out.width + i]
-            work.values[c * out.width + i] = weight + (
-                0 if extra_weight is None else extra_weight.at(c, i)
-            )
-    pool(out, n_tied, spherical)
-    pool(work, n_tied, spherical)
-    for c in range(n):
+            out[c * entries + i] += term(scatter, c, i)
+        for i in range(width):
+            work[c * width + i] = sums.weights[c * width + i] + term(scatter_weight, c, i)
+    pool(out, sums.n, entries, sharing)
+    pool(work, sums.n, width, sharing)
+    for c in range(sums.n):
         for i in range(entries):
-            weight = work.values[c * out.width + i * step]
-            out.values[c * entries + i] = (
-                out.values[c * entries + i] / max(weight, least_divisor)
-                if weight > least_weight else old.values[c * entries + i]
-            )
+            at, weight = c * entries + i, work[c * width + i * step]
+            out[at] = out[at] / max(weight, least) if weight > no_evidence else current[at]
+
+
+def best_spread(moments, means, current, scatter, scatter_weight, bint damped, Py_ssize_t n_tied,
+                bint spherical):
+    """The likeliest spread about these means; the current one where there is no evidence."""
+    cdef HeldSums held = hold_sums(moments)
+    cdef Doubles old = doubles(current, held.second.size), new = doubles(means, held.first.size)
+    cdef Doubles extra = doubles(scatter), work = doubles(empty(new.size))
+    cdef Doubles extra_weight = None if scatter_weight is None else doubles(scatter_weight)
+    require(n_tied > 0 and held.sums.n % n_tied == 0)
+    result = empty(current.shape)
+    fit_spread(
+        &held.sums, new.values, terms(extra, held.second), terms(extra_weight, held.second), damped,
+        Sharing(n_tied, spherical), old.values, work.values, doubles(result).values,
+    )
     return result
+
+
+cdef double ratios(Terms scatter, Doubles variances) noexcept:
+    cdef Py_ssize_t c, i, width = variances.width
+    cdef double total = 0
+    for c in range(variances.view.shape[0]):
+        for i in range(width):
+            total += term(scatter, c, i) / variances.values[c * width + i]
+    return total
 
 
 def sum_of_ratios(scatter, variances):
     """Of sums of squares that broadcast to (C, D) variances, to those."""
-    cdef Doubles spread = doubles(variances)
-    cdef Py_ssize_t c, i, n = count_components(spread)
-    cdef Broadcast squares = broadcast(scatter, spread)
-    cdef double total = 0
-    for c in range(n):
-        for i in range(spread.width):
-            total += squares.at(c, i) / spread.values[c * spread.width + i]
-    return total
+    cdef Doubles spread = doubles(variances), squares = doubles(scatter)
+    require(spread.view.ndim == 2)
+    return ratios(terms(squares, spread), spread)
 
 
-def are_symmetric(matrices):
-    """Whether (..., D, D) matrices equal their transposes exactly."""
-    cdef Doubles held = doubles(matrices)
-    cdef Py_ssize_t n = held.width, c, i, j
+cdef Py_ssize_t find_asymmetric(Doubles matrices) noexcept:
+    cdef Py_ssize_t n = matrices.width, c, i, j
     cdef const double *matrix
-    cdef bint same = True
-    for c in range(held.size // (n * n) if n else 0):
-        matrix = held.values + c * n * n
+    cdef double gap
+    for c in range(matrices.size // (n * n) if n else 0):
+        matrix = matrices.values + c * n * n
         for i in range(n):
             for j in range(i):
-                same &= matrix[i * n + j] == matrix[j * n + i]
-    return same
+                gap = matrix[i * n + j] - matrix[j * n + i]
+                if gap != 0 and fabs(gap) > 1e-5 * (
+                    sqrt(fabs(matrix[i * n + i])) * sqrt(fabs(matrix[j * n + j]))
+                ):
+                    return c
+    return -1
+
+
+def first_asymmetric(matrices):
+    """The flat index of the first (..., D, D) matrix that is not nearly symmetric, or -1."""
+    return find_asymmetric(doubles(matrices))
 
 
 def excess_over(matrices, bound, double share):
@@ -248,7 +275,7 @@ def measure_columns(columns, Py_ssize_t n_groups, Py_ssize_t run_length, double 
                 f"column {index} of X spans {extent:.3g}, so its variance is beyond float64; "
                 "rescale it"
             )
-        column = (<const cm_kernels *>_kernel_tables()).estimates.describe_column(
+        column = kernels().describe_column(
             values, n, n_groups, run_length, work.values
         )
         if 0 < column.within < far_apart * column.variance:

@@ -12,6 +12,7 @@ cdef extern from "hmm.h" nogil:
         CM_TABLE
         CM_DIAGONAL
         CM_FULL
+        CM_POISSON
 
     ctypedef enum cm_task:
         CM_SCORE

@@ -1,3 +1,4 @@
+# cython: binding=False
 """Steps on parameter-sized arrays, where NumPy's cost per call would exceed a short E-step's."""
 
 from cpython.buffer cimport (
@@ -5,6 +6,7 @@ from cpython.buffer cimport (
 )
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, nextafter
+from libc.stdlib cimport free, malloc
 
 from cmarkov._native cimport hmm_api
 from cmarkov._native.estimates_api cimport cm_estimates_kernels, cm_kernels
@@ -14,6 +16,9 @@ import numpy as np
 
 cdef object empty = np.empty, as_contiguous = np.ascontiguousarray
 cdef object ndarray = np.ndarray, float64 = np.dtype(np.float64)
+
+# A weight below this is no evidence at all.
+NO_EVIDENCE = no_evidence = 1e-100
 
 
 cdef class Doubles:
@@ -50,7 +55,7 @@ cdef Doubles doubles(array, Py_ssize_t expected=-1):
     return held
 
 
-cdef inline const cm_estimates_kernels *kernels() noexcept:
+cdef const cm_estimates_kernels *kernels() noexcept:
     return (<const cm_kernels *>_kernel_tables()).estimates
 
 
@@ -80,8 +85,8 @@ def largest_count(array):
     return kernels().largest_count(held.values, held.size)
 
 
-def normalized_rows(weights, fallback, bint keep_zeros, double least):
-    """Weights over their sum along the last axis; the fallback where that is at most ``least``.
+def normalized_rows(weights, fallback, bint keep_zeros):
+    """Weights over their sum along the last axis; the fallback where there is no evidence.
 
     With ``keep_zeros``, a weight counts only where the fallback is not zero.
     """
@@ -89,7 +94,7 @@ def normalized_rows(weights, fallback, bint keep_zeros, double least):
     cdef Doubles out = doubles(result)
     cdef Doubles new = doubles(weights, out.size), old = doubles(fallback, out.size)
     kernels().normalize_rows(
-        new.values, old.values, count_rows(out), out.width, keep_zeros, least, out.values
+        new.values, old.values, count_rows(out), out.width, keep_zeros, no_evidence, out.values
     )
     return result
 
@@ -159,6 +164,32 @@ def kl_dirichlet(q, p):
     )
 
 
+cdef int whiten(const double *spread, Py_ssize_t count, Py_ssize_t width, bint matrices,
+                double *out) except -1:
+    """Inverse roots of positive variances, or inverse Cholesky factors if there are any."""
+    if not matrices:
+        kernels().inverse_roots(spread, count * width, out)
+        return True
+    cdef double *work = <double *>malloc(2 * (width + 8) * (width + 8) * sizeof(double))
+    cdef bint definite
+    if work == NULL:
+        raise MemoryError
+    with nogil:
+        definite = (<const hmm_api.cm_kernels *>_kernel_tables()).hmm.inverse_factors(
+            spread, count, width, work, out
+        )
+    free(work)
+    return definite
+
+
+def inverse_roots(variances):
+    """One over the square root of each of these finite, positive numbers."""
+    result = empty(variances.shape)
+    cdef Doubles given = doubles(variances)
+    whiten(given.values, given.size, 1, False, doubles(result).values)
+    return result
+
+
 def inverse_factors(matrices):
     """The inverse Cholesky factors of (..., D, D) matrices; None unless all are definite."""
     result = empty(matrices.shape)
@@ -166,12 +197,6 @@ def inverse_factors(matrices):
     cdef Py_ssize_t n = out.width
     if out.view.ndim < 2 or out.view.shape[out.view.ndim - 2] != n:
         raise ValueError("the matrices must be square")
-    if out.size == 0:
-        return result
-    cdef Doubles work = doubles(empty(2 * (n + 8) * (n + 8)))
-    cdef bint definite
-    with nogil:
-        definite = (<const hmm_api.cm_kernels *>_kernel_tables()).hmm.inverse_factors(
-            given.values, out.size // (n * n), n, work.values, out.values
-        )
-    return result if definite else None
+    if out.size and not whiten(given.values, out.size // (n * n), n, True, out.values):
+        return None
+    return result

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from cmarkov._checks import as_lengths, as_table, check_distributions
+from cmarkov._checks import SUM_TOLERANCE, as_lengths, as_table, check_distributions
+from cmarkov._native.plain import Reader, overrides_any
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Seed
 from cmarkov._utils import split_X_lengths as split
 from cmarkov.base import saving, training, transitions
@@ -24,6 +25,12 @@ if TYPE_CHECKING:
     from cmarkov.inference.paths import RankedPaths
 
 MAX_SAMPLE_VALUES = 2**32
+_SCORING_HOOKS = ("_compute_log_likelihood", "_compute_likelihood", "_check")
+
+
+def plain_reader(family: int, name: str) -> Callable[[object], engine.Model | None]:
+    """`_read_plain` for a family of `densities` whose parameters are in attribute ``name``."""
+    return Reader(family, name, (engine.Model, densities.Density), SUM_TOLERANCE).read
 
 
 def _column_names(X: Any) -> list[Any] | None:
@@ -36,8 +43,6 @@ def _column_names(X: Any) -> list[Any] | None:
 
 def _flat(lengths: Any) -> Any:
     """hmmlearn also takes one number, or a column, as lengths."""
-    if lengths is None:
-        return None
     column = getattr(lengths, "shape", ())[1:] == (1,)
     return np.ravel(lengths) if column or isinstance(lengths, int | np.integer) else lengths
 
@@ -339,6 +344,11 @@ class _AbstractHMM(Fitting):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "startprob_")
 
+    @staticmethod
+    def _read_plain(model: object, /) -> engine.Model | None:
+        """The checked model if compiled code can tell that it is valid as it stands, else None."""
+        return None
+
     def _chain(self) -> tuple[FloatArray, Any, FloatArray | None]:
         """The checked start, transition and end probabilities."""
         startprob = self._fitted("startprob_")
@@ -363,13 +373,15 @@ class _AbstractHMM(Fitting):
         """
         if type(X) is not np.ndarray:
             self._check_column_names(X)
-        lengths = _flat(lengths)
-        custom = is_overridden(self._compute_log_likelihood) or is_overridden(
-            self._compute_likelihood
-        )
-        if custom or is_overridden(self._check):
+        if lengths is not None:
+            lengths = _flat(lengths)
+        custom = False
+        if overrides_any(self, _SCORING_HOOKS):
+            custom = overrides_any(self, _SCORING_HOOKS[:2])
             self._fitted("startprob_")
             self._check()
+        elif emissions is None and (plain := self._read_plain(self)) is not None:
+            return plain, self._table(X), lengths
         startprob, transmat, endprob = self._chain()
         table = self._table(X)
         emissions = None if custom else emissions or self._emissions()
@@ -393,7 +405,7 @@ class _AbstractHMM(Fitting):
         """The table, lengths and weights, checked. Sequences of weight 0 are emptied."""
         self._check_arguments()
         table = self._table(X)
-        sizes, weights = as_lengths(_flat(lengths), len(table)), None
+        sizes, weights = as_lengths(None if lengths is None else _flat(lengths), len(table)), None
         if sample_weight is not None:
             weights = non_negative("sample_weight", sample_weight)
             if weights.shape != sizes.shape:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native.plain import overrides_any
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
-from cmarkov.base import shortcut, smoothing, starts, transitions
+from cmarkov.base import shortcut, smoothing, starts, training, transitions
 from cmarkov.base.abstract import _AbstractHMM
-from cmarkov.base.hooks import overrides_any
 from cmarkov.emissions import dirichlet
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -116,8 +116,8 @@ class BaseHMM(_AbstractHMM):
         """The rows on a scale on which equal distances mean about the same."""
         return rows
 
-    def _shortcut(self, X: Array, lengths: IntArray | None) -> shortcut.Iteration | None:
-        return shortcut.Iteration(self, X, lengths) if shortcut.applies(self) else None
+    def _shortcut(self, X: Array, lengths: IntArray | None) -> training.Steps | None:
+        return shortcut.iteration(self, X, lengths)
 
     def _emission_prior(self) -> Any:
         """The prior in the form that the family's ``updated`` takes, or None if it is flat."""
@@ -131,6 +131,8 @@ class BaseHMM(_AbstractHMM):
         """Set the attributes with these letters from a built-in family."""
 
     def _check(self) -> None:
+        if self._read_plain(self) is not None:
+            return
         self._chain()
         emissions = self._emissions()
         if emissions is not None:

@@ -1,19 +1,20 @@
 """What EM and variational estimators share in training: the start, the E-step and the M-step."""
 
 import numbers
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cmarkov._checks import as_table
+from cmarkov._native.plain import overrides_any
 from cmarkov._threads import thread_count
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import smoothing
 from cmarkov.base.estimator import Monitored, borrowed_random, check_integer
 from cmarkov.base.expectations import Expectations
-from cmarkov.base.hooks import Hooks, is_overridden, overrides_any
+from cmarkov.base.hooks import Hooks, is_overridden
 from cmarkov.base.monitor import ConvergenceMonitor, log_warning
+from cmarkov.base.training import Steps
 from cmarkov.emissions import DataScale, Emissions
 from cmarkov.inference import engine
 
@@ -155,9 +156,7 @@ class Fitting(Hooks):
         stats.log_prob = log_prob
         return stats
 
-    def _shortcut(
-        self, X: Array, lengths: IntArray | None
-    ) -> Callable[[], tuple[float, Expectations]] | None:
+    def _shortcut(self, X: Array, lengths: IntArray | None) -> Steps | None:
         """A quicker way to iterate on unlabelled, unweighted data, if this model has one."""
         return None
 

@@ -12,6 +12,7 @@ from cmarkov import _hmmc, inference
 from cmarkov._checks import as_doubles, as_integers, check_distributions
 from cmarkov._loaded import is_sparse
 from cmarkov._native.lattices import scale_lattices, short_lattices
+from cmarkov._native.plain import is_overridden as is_overridden
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Seed
 from cmarkov._utils import split_X_lengths as split
 from cmarkov.base.estimator import Estimator, as_random, not_fitted
@@ -22,24 +23,10 @@ from cmarkov.emissions.parameters import non_negative
 from cmarkov.inference import densities, engine
 from cmarkov.inference.errors import check_labels
 
-_OWN_PACKAGES = frozenset({"cmarkov.base", "cmarkov.hmm", "cmarkov.vhmm"})
-
 # Below this many rows times transitions, setting the engine up would take longer than running it.
 _SHORT = 100_000
 
 Lattices = tuple[FloatArray, float, FloatArray, FloatArray, FloatArray]
-
-
-def is_overridden(method: Any) -> bool:
-    """Whether a bound method was defined outside the library, in a subclass or on the instance."""
-    try:
-        return method.__globals__["__package__"] not in _OWN_PACKAGES
-    except (AttributeError, KeyError):
-        return True
-
-
-def overrides_any(model: object, names: tuple[str, ...]) -> bool:
-    return any(map(is_overridden, map(model.__getattribute__, names)))
 
 
 class Hooks(Estimator):

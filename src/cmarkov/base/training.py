@@ -4,7 +4,7 @@ import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -40,6 +40,34 @@ class Unlabeled:
         return model._expect(self.X, self.lengths, None, self.weights)
 
 
+class Steps(Protocol):
+    """Iterations of EM on one model."""
+
+    def __call__(self) -> float:
+        """Do one more, and return the objective before it."""
+
+    def evidence(self) -> FloatArray | None:
+        """The `smoothing.evidence` of the last, if it is known."""
+
+
+class _CheckedSteps:
+    """`Steps` through the model's own methods, which a subclass may override."""
+
+    def __init__(self, model: "_AbstractHMM", estep: EStep) -> None:
+        self.model, self.estep, self.stats = model, estep, Expectations()
+
+    def __call__(self) -> float:
+        stats = self.estep(self.model)
+        objective = self.model._compute_lower_bound(stats.log_prob)
+        self.model._maximize(stats)
+        self.stats = stats
+        return objective
+
+    def evidence(self) -> FloatArray | None:
+        known = "start" in self.stats and "trans" in self.stats
+        return smoothing.evidence(self.stats) if known else None
+
+
 class _Stopped(Exception):
     """Ends a restart because the fit as a whole has ended."""
 
@@ -65,7 +93,7 @@ def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listene
 
     After an error or Ctrl-C the model is as the last whole iteration left it, or as it came.
     """
-    last_whole, used = dict(vars(model)), None
+    last_whole, used = vars(model).copy(), None
     try:
         start(model)
         monitor, model.converged_ = model.monitor_, False
@@ -74,11 +102,12 @@ def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listene
         shortcut = None
         if model.n_iter and isinstance(estep, Unlabeled) and estep.weights is None:
             shortcut = model._shortcut(estep.X, estep.lengths)
+        steps = shortcut or _CheckedSteps(model, estep)
         for iteration in range(model.n_iter):
-            objective, stats = shortcut() if shortcut else _iterate(model, estep)
+            objective = steps()
             if iteration == 0:
                 monitor._reset()
-            last_whole, used = dict(vars(model)), stats
+            last_whole, used = vars(model).copy(), steps
             monitor.report(objective)
             if listener:
                 listener(objective)
@@ -95,19 +124,12 @@ def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listene
         model.converged_ = bool(last - previous < tol and not is_descent(previous, last, tol))
 
 
-def _iterate(model: "_AbstractHMM", estep: EStep) -> tuple[float, Expectations]:
-    stats = estep(model)
-    objective = model._compute_lower_bound(stats.log_prob)
-    model._maximize(stats)
-    return objective, stats
-
-
-def _note_evidence(model: "_AbstractHMM", stats: Expectations | None) -> None:
+def _note_evidence(model: "_AbstractHMM", steps: Steps | None) -> None:
     """Keep how much data each state saw, for `partial_fit` to weigh a batch against."""
-    if stats is None:
+    if steps is None:
         return
-    if "start" in stats and "trans" in stats:
-        model.evidence_ = smoothing.evidence(stats)
+    if (evidence := steps.evidence()) is not None:
+        model.evidence_ = evidence
     smoothing.note_unseen(model)
 
 

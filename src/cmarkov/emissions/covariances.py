@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmarkov._native.gaussian import are_symmetric, excess_over, pooled
+from cmarkov._native.gaussian import excess_over, first_asymmetric, pooled
 from cmarkov._native.small import inverse_factors
 from cmarkov._typing import ArrayLike, FloatArray
 from cmarkov.emissions.parameters import MAX_TABLE_SIZE, finite, positive
@@ -98,13 +98,9 @@ def check_values(name: str, covars: ArrayLike, covariance_type: str) -> FloatArr
     matrices = finite(name, covars)
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2]:
         raise ValueError(f"{covariance_type!r} {name} must hold square matrices")
-    if not are_symmetric(matrices):
-        mirrored = matrices.swapaxes(-1, -2)
-        size = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))
-        uneven = np.abs(matrices - mirrored) > 1e-5 * size[..., None] * size[..., None, :]
-        if uneven.any():
-            place = np.argwhere(uneven)[0][:-2].tolist()
-            raise ValueError(f"{name}{place or ''} must be symmetric")
+    if (index := first_asymmetric(matrices)) >= 0:
+        place = [int(i) for i in np.unravel_index(index, matrices.shape[:-2] or (1,))]
+        raise ValueError(f"{name}{place if matrices.ndim > 2 else ''} must be symmetric")
     return matrices
 
 

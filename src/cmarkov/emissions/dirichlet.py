@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from cmarkov._native.small import normalized_rows
+from cmarkov._native.small import NO_EVIDENCE, normalized_rows
 from cmarkov._typing import ArrayLike, FloatArray, IntArray
-from cmarkov.emissions.moments import NO_EVIDENCE
 from cmarkov.emissions.parameters import is_number, non_negative, spread_over
 
 # What a prior below 1 leaves of something that was seen. Zero could make the data impossible.
@@ -29,7 +28,7 @@ def normalized(
     ``rows`` gives the row of each entry when the arrays are the values of a sparse matrix.
     """
     if rows is None:
-        return normalized_rows(weights, fallback, keep_zeros, NO_EVIDENCE)
+        return normalized_rows(weights, fallback, keep_zeros)
     if keep_zeros:
         weights = np.where(fallback, weights, 0.0)
     totals = np.bincount(rows, weights)[rows]

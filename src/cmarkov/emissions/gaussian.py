@@ -11,7 +11,7 @@ from cmarkov.emissions import covariances
 from cmarkov.emissions.clustering import column_means, completed, kmeans
 from cmarkov.emissions.covariances import Floor
 from cmarkov.emissions.family import Emissions
-from cmarkov.emissions.moments import NO_EVIDENCE, Moments
+from cmarkov.emissions.moments import Moments
 from cmarkov.emissions.parameters import check_axes, finite
 from cmarkov.emissions.sampling import Emitter
 from cmarkov.emissions.scale import DataScale
@@ -64,15 +64,6 @@ class GaussianPrior(NamedTuple):
     def is_flat(self) -> bool:
         """Whether it is at most a floor."""
         return self.scatter is self.scatter_weight is self.means is self.weights is None
-
-    def is_imprecise_with(self, moments: Moments) -> bool:
-        """Whether the moments are off center, by more than the floor and the scatter hide."""
-        if not moments.is_off_center(0.0 if self.floor is None else self.floor.variances):
-            return False
-        if self.scatter is None or moments.second is None:
-            return True
-        second = moments.second + self.scatter
-        return Moments(moments.occupancy, moments.observed, moments.first, second).is_off_center()
 
     def imaginary_scatter(self, means: FloatArray, matrices: bool) -> FloatArray | float:
         """The sums of squares of the imaginary data about these means."""
@@ -145,6 +136,12 @@ class Gaussian(Emissions):
         """The covariances in the compact form of their type."""
         return covariances.to_compact(self.spread, self.covariance_type, self.components)
 
+    @property
+    def sharing(self) -> tuple[int, bool]:
+        """How many components share a matrix, and whether the features share a variance."""
+        kind = self.covariance_type
+        return self.components[-1] if kind == "tied" else 1, kind == "spherical"
+
     def density(self) -> densities.Density:
         if self._density is None:
             n_mix = len(self.centers) // self.n_states
@@ -183,7 +180,7 @@ class Gaussian(Emissions):
         prior = prior or GaussianPrior()
         means, spread = self.centers, self.spread
         if params is None or "m" in params:
-            means = best_means(moments, means, prior.means, prior.means_weight, NO_EVIDENCE)
+            means = best_means(moments, means, prior.means, prior.means_weight)
         if params is None or "c" in params:
             spread = self._best_spread(moments, means, prior)
         return self._with(means, spread)
@@ -195,19 +192,9 @@ class Gaussian(Emissions):
         return self.updated(self._label_moments(rows, labels, 0.0), prior, params)
 
     def _best_spread(self, moments: Moments, means: FloatArray, prior: GaussianPrior) -> FloatArray:
-        kind = self.covariance_type
-        spread = best_spread(
-            moments,
-            means,
-            self.spread,
-            prior.imaginary_scatter(means, self.spread.ndim == 3),
-            prior.scatter_weight,
-            self.components[-1] if kind == "tied" else 1,
-            kind == "spherical",
-            NO_EVIDENCE,
-            # A fading state would be blown up by its prior beyond any chance of returning.
-            NO_EVIDENCE if prior.scatter is None else 1e-5,
-        )
+        scatter = prior.imaginary_scatter(means, self.spread.ndim == 3)
+        imaginary = scatter, prior.scatter_weight, prior.scatter is not None
+        spread = best_spread(moments, means, self.spread, *imaginary, *self.sharing)
         return spread if prior.floor is None else prior.floor.apply(spread)
 
     def log_prior(self, prior: GaussianPrior | None) -> float:
@@ -217,7 +204,7 @@ class Gaussian(Emissions):
         scatter = prior.imaginary_scatter(self.centers, matrices)
         if matrices:
             whitening: Any = self.density().whitening
-            misfit = 0.0 if isinstance(scatter, float) else np.vdot(whitening @ scatter, whitening)
+            misfit = 0.0 if isinstance(scatter, float) else whitened_trace(whitening, scatter)
         else:
             misfit = sum_of_ratios(scatter, self.spread)
         if weight is not None and matrices:
@@ -244,6 +231,11 @@ class Gaussian(Emissions):
         if uneven.any():
             factors[uneven] = np.linalg.cholesky(matrices[uneven]).transpose(0, 2, 1)
         return Emitter(NORMAL, None, means, factors.copy())
+
+
+def whitened_trace(whitening: FloatArray, scatter: FloatArray) -> float:
+    """The sum over the components of trace(inverse covariance @ scatter)."""
+    return float(np.vdot(whitening @ scatter, whitening))
 
 
 def starting_covars(

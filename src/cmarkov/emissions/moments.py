@@ -3,10 +3,8 @@
 import numpy as np
 
 from cmarkov._native.gaussian import is_off_center, moved_sums
+from cmarkov._native.small import NO_EVIDENCE as NO_EVIDENCE
 from cmarkov._typing import FloatArray
-
-#: A weight below this is no evidence at all.
-NO_EVIDENCE = 1e-100
 
 
 class Moments:
@@ -49,8 +47,7 @@ class Moments:
         """The same sums about other centers."""
         if centers is self.centers or centers is None or self.centers is None:
             return self
-        assert self.second is not None
-        first, second = moved_sums(self.weights, self.first, self.second, self.centers, centers)
+        first, second = moved_sums(self, centers)
         return Moments(self.occupancy, self.observed, first, second, centers)
 
     def sample_means(self) -> FloatArray:
@@ -60,9 +57,7 @@ class Moments:
 
     def is_off_center(self, least_variance: FloatArray | float = 0.0) -> bool:
         """Whether the data lie so far from a center that their variance has lost six digits."""
-        if self.second is None:
-            return False
-        return is_off_center(self.weights, self.first, self.squares, least_variance, NO_EVIDENCE)
+        return self.second is not None and is_off_center(self, least_variance)
 
     def __add__(self, other: "Moments") -> "Moments":
         left, right = self, other

@@ -6,16 +6,19 @@ from typing import Any
 from cmarkov._checks import as_table
 from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
 from cmarkov.base import BaseHMM, _AbstractHMM
+from cmarkov.base.abstract import plain_reader
 from cmarkov.base.estimator import Inferred, check_integer
 from cmarkov.emissions import Categorical, dirichlet
 from cmarkov.emissions.categorical import count_symbols
 from cmarkov.emissions.symbols import symbol_start
+from cmarkov.inference.densities import TABLE
 
 
 class SymbolModel(_AbstractHMM):
     """What the EM and the variational model of one column of symbols share."""
 
     n_features = Inferred()
+    _read_plain = staticmethod(plain_reader(TABLE, "emissionprob_"))
     emissionprob_: Any
 
     def _table(self, X: ArrayLike) -> Array:

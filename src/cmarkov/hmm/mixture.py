@@ -120,7 +120,7 @@ class GMMHMM(RegularizedModel):
         if "w" in letters:
             self.weights_ = emissions.weights
         if "m" in letters:
-            self.means_ = emissions.means
+            self.means_ = emissions.centers.reshape(*emissions.components, -1)
         if "c" in letters:
             self.covars_ = emissions.covars
 

@@ -7,10 +7,12 @@ import numpy as np
 from cmarkov._checks import as_doubles, as_table
 from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
 from cmarkov.base import BaseHMM
+from cmarkov.base.abstract import plain_reader
 from cmarkov.base.estimator import Inferred
 from cmarkov.emissions import Multinomial
 from cmarkov.emissions.categorical import check_counts
 from cmarkov.emissions.clustering import subsample
+from cmarkov.inference.densities import MULTINOMIAL
 
 
 class MultinomialHMM(BaseHMM):
@@ -30,6 +32,7 @@ class MultinomialHMM(BaseHMM):
 
     _STARTED = ("transmat_", "emissionprob_")
     n_trials = Inferred()
+    _read_plain = staticmethod(plain_reader(MULTINOMIAL, "emissionprob_"))
     emissionprob_: Any
 
     def __init__(

@@ -7,12 +7,14 @@ import numpy as np
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray
 from cmarkov._utils import _validate_covars
 from cmarkov.base import BaseHMM, _AbstractHMM
+from cmarkov.base.abstract import plain_reader
 from cmarkov.base.estimator import Default, constructor_defaults, not_fitted
 from cmarkov.emissions import DataScale, Gaussian, GaussianPrior, Moments, covariances
 from cmarkov.emissions.clustering import subsample
 from cmarkov.emissions.covariances import Floor
 from cmarkov.emissions.gaussian import MIN_COVAR
 from cmarkov.emissions.parameters import is_number, non_negative, spread_over
+from cmarkov.inference.densities import DIAGONAL
 from cmarkov.utils import fill_covars
 
 DEFAULT_MIN_COVAR = Default(MIN_COVAR)
@@ -52,6 +54,7 @@ class OneGaussianModel(MeasuringModel):
     """A model with one Gaussian per state."""
 
     _covars_: Any
+    _read_plain = staticmethod(plain_reader(DIAGONAL, "means_"))
 
     @property
     def covars_(self) -> Any:

@@ -6,10 +6,12 @@ import numpy as np
 
 from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
 from cmarkov.base import BaseHMM
+from cmarkov.base.abstract import plain_reader
 from cmarkov.emissions import GammaPrior, Poisson
 from cmarkov.emissions.categorical import check_counts
 from cmarkov.emissions.clustering import matching, subsample
 from cmarkov.emissions.parameters import is_number, non_negative, spread_over
+from cmarkov.inference.densities import POISSON
 
 
 class PoissonHMM(BaseHMM):
@@ -28,6 +30,7 @@ class PoissonHMM(BaseHMM):
 
     _STARTED = ("transmat_", "lambdas_")
     lambdas_: Any
+    _read_plain = staticmethod(plain_reader(POISSON, "lambdas_"))
 
     def __init__(
         self,

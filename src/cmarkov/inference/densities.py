@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmarkov._native.small import inverse_factors
+from cmarkov._native.small import inverse_factors, inverse_roots
 from cmarkov._typing import ArrayLike, FloatArray
 
 # The values of cm_family in csrc/hmm.h.
@@ -88,7 +88,7 @@ def gaussian(
     return Density(
         DIAGONAL if spread.ndim == 2 else FULL,
         _doubles(means),
-        spread**-0.5 if spread.ndim == 2 else whitening(spread),
+        inverse_roots(spread) if spread.ndim == 2 else whitening(spread),
         None if log_weights is None else _doubles(log_weights),
         None if centers is None else _doubles(centers),
         n_mix,

@@ -134,33 +134,6 @@ def smooth(
     return Smoothed(task.log_prob, task.rows, start_counts, transition_counts, statistics)
 
 
-class RepeatedExpectation:
-    """The E-step on the same data, for one model after another with the shapes of the first."""
-
-    def __init__(
-        self, model: Model, X: ArrayLike, lengths: ArrayLike | None, n_jobs: int | None
-    ) -> None:
-        given = (model.startprob, model.transmat, *model.density[1:4])
-        own: list[Any] = [None if a is None else np.array(a, np.float64, order="C") for a in given]
-        density = Density(model.density.family, own[2], own[3], own[4], None, model.density.n_mix)
-        self._arrays, self._n_jobs = own, n_jobs
-        self._task = Task(tasks.EXPECT, Model(own[0], own[1], density, model.endprob), X, lengths)
-        self._layout = _layout(self._task)
-
-    def __call__(
-        self, startprob: FloatArray, transmat: FloatArray, density: Density
-    ) -> tuple[FloatArray, FloatArray, FloatArray, Statistics]:
-        """The log-likelihoods, and the three kinds of sums."""
-        for own, new in zip(self._arrays, (startprob, transmat, *density[1:4]), strict=True):
-            if own is not None:
-                own[...] = new
-        task = self._task
-        sums = task.run(self._n_jobs)
-        task.require_possible()
-        start, transitions, statistics = _split(self._layout, sums)
-        return task.log_prob, start, transitions.reshape(transmat.shape), statistics
-
-
 def viterbi(
     model: Model,
     X: ArrayLike,
