@@ -11,11 +11,11 @@
 int cm_count_pairs(const int64_t *values, ptrdiff_t count, int64_t low, ptrdiff_t width,
                    uint32_t *table, uint8_t *units);
 
-/* For each sequence, the sum over its steps of table[rows[t - 1], columns[t]]. A step with a
- * negative index adds nothing. */
-int cm_sum_pairs(const double *table, ptrdiff_t n_rows, ptrdiff_t n_columns, const int64_t *rows,
-                 const int64_t *columns, const int64_t *lengths, ptrdiff_t n_sequences,
-                 double *sums);
+/* For each sequence, the logarithm of the product over its steps of matrix[rows[t - 1],
+ * columns[t]], whose entries are probabilities. A step with a negative index is left out. */
+int cm_score_pairs(const double *matrix, ptrdiff_t n_rows, ptrdiff_t n_columns, const int64_t *rows,
+                   const int64_t *columns, const int64_t *lengths, ptrdiff_t n_sequences,
+                   double *scores);
 
 /* One slot of Walker's alias table: choice[1] if a 53-bit fraction is below the threshold. */
 typedef struct {

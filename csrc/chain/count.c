@@ -1,7 +1,9 @@
+#include <math.h>
+
 #include "chain.h"
 #include "status.h"
 
-#define BLOCK 1024
+#define LN2 0.693147180559945309417
 
 static inline void add_one(uint64_t cell, uint32_t *table, uint8_t *units) {
     if (!units)
@@ -37,23 +39,27 @@ int cm_count_pairs(const int64_t *values, ptrdiff_t count, int64_t low, ptrdiff_
     return 1;
 }
 
-int cm_sum_pairs(const double *table, ptrdiff_t n_rows, ptrdiff_t n_columns, const int64_t *rows,
-                 const int64_t *columns, const int64_t *lengths, ptrdiff_t n_sequences,
-                 double *sums) {
+int cm_score_pairs(const double *matrix, ptrdiff_t n_rows, ptrdiff_t n_columns, const int64_t *rows,
+                   const int64_t *columns, const int64_t *lengths, ptrdiff_t n_sequences,
+                   double *scores) {
     for (ptrdiff_t s = 0; s < n_sequences; rows += lengths[s], columns += lengths[s++]) {
-        double total = 0.0;
-        /* Summing in blocks keeps the rounding error of a long sequence small. */
-        for (int64_t start = 1; start < lengths[s]; start += BLOCK) {
-            const int64_t stop = start + BLOCK < lengths[s] ? start + BLOCK : lengths[s];
-            double sum = 0.0;
-            for (int64_t t = start; t < stop; t++) {
-                if (rows[t - 1] >= n_rows || columns[t] >= n_columns) return CM_BAD_ARGUMENT;
-                if ((rows[t - 1] | columns[t]) >= 0)
-                    sum += table[rows[t - 1] * n_columns + columns[t]];
+        /* The probability is product * 2^exponent, so a sequence takes one logarithm. */
+        double product = 1.0, exponent = 0.0;
+        for (int64_t t = 1; t < lengths[s]; t++) {
+            if (rows[t - 1] >= n_rows || columns[t] >= n_columns) return CM_BAD_ARGUMENT;
+            if ((rows[t - 1] | columns[t]) < 0) continue;
+            const double factor = matrix[rows[t - 1] * n_columns + columns[t]];
+            const double next = product * factor;
+            if (next > 0x1p-900 && next < 2) {
+                product = next;
+            } else {
+                int old, added;
+                product = frexp(product, &old) * frexp(factor, &added);
+                exponent += old + added;
+                if (product == 0) break;
             }
-            total += sum;
         }
-        sums[s] = total;
+        scores[s] = product > 0 ? log(product) + exponent * LN2 : -HUGE_VAL;
     }
     return CM_OK;
 }

@@ -12,11 +12,11 @@
  * with some to spare at the top. */
 static void build_row(const int32_t *indices, const double *probabilities, int32_t count,
                       double *shares, int32_t *waiting, cm_slot *slots) {
-    double total = 0.0;
+    double total = 0.0, top = 0.0;
     int32_t largest = 0, poor = 0, rich = count;
     for (int32_t j = 0; j < count; j++) {
         total += probabilities[j];
-        largest = probabilities[j] > probabilities[largest] ? j : largest;
+        if (probabilities[j] > top) top = probabilities[largest = j];
     }
     const double scale = count / total;
     for (int32_t j = 0; j < count; j++) {

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._loaded import is_instance, is_sparse
+from cmarkov._loaded import is_instance, is_null, is_sparse
 from cmarkov._native.hmm import DATA_TYPES, all_distributions
 from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray, Seed
 
@@ -55,7 +55,7 @@ def _first_fault(values: Any) -> str | None:
     if ragged:
         return "its items differ in length; join sequences with np.concatenate, and pass lengths"
     for place, cell in np.ndenumerate(cells) if cells.ndim in (1, 2) else ():
-        if type(cell).__name__ not in ("NoneType", "NAType", "bool") and not isinstance(cell, Real):
+        if not (is_null(cell) or isinstance(cell, Real | np.bool_)):
             columns = getattr(values, "column_names", getattr(values, "columns", None))
             column = place[-1] if columns is None else repr(list(columns)[place[-1]])
             return f"row {place[0]}{f', column {column}' * (cells.ndim == 2)} holds {cell!r:.60}"

@@ -15,6 +15,11 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, loaded(module, name, ()))
 
 
+def is_null(value: object) -> bool:
+    """Whether this is None or pandas' NA."""
+    return value is None or value is loaded("pandas", "NA")
+
+
 def is_sparse(value: object) -> bool:
     """Whether this is a SciPy sparse matrix or array."""
     issparse = loaded("scipy.sparse", "issparse")

@@ -16,6 +16,7 @@ from scipy.stats import binomtest
 
 import cmarkov
 from cmarkov import MarkovChain, TransitionCounts
+from cmarkov.chain.integers import tally
 
 labels = st.sampled_from(["a", "b", 3, ("x", 1), None])
 corpora = st.lists(st.lists(labels, max_size=12), max_size=5).map(lambda rest: [["a"], *rest])
@@ -289,3 +290,41 @@ def test_wide_ranges_of_integers_agree_with_a_counter(width, size, apart, dtype)
     assert np.repeat(counts.states, counts.starts).tolist() == sorted(p[0] for p in pieces[1:])
     table = MarkovChain.from_counts(counts, sparse=True).counts.todok()
     assert {(counts.states[i], counts.states[j]): n for (i, j), n in table.items()} == wanted
+
+
+@pytest.mark.parametrize("words", [["home", "cart"], ["ok", "up"], ("home", "search", "cart")])
+def test_a_few_words_are_not_taken_for_characters(words):
+    with pytest.raises(ValueError, match=r"pass \[labels\]"):
+        MarkovChain.from_sequences(words)
+    assert MarkovChain.from_sequences([words]).states == sorted(words)
+    assert MarkovChain.from_sequences(words, states=words).counts.sum() == len(words) - 1
+    assert MarkovChain.from_sequences(map(list, words)).states == sorted(set("".join(words)))
+    assert MarkovChain.from_sequences(["ACGT", "GGA"]).states == [*"ACGT"]
+
+
+@pytest.mark.parametrize("span", [5, 10**6, 2**61])
+@pytest.mark.parametrize("renumber", [False, True])
+def test_every_way_to_tally_agrees_with_unique(span, renumber):
+    keys = np.random.default_rng(0).choice([-1, 0, 3, span - 1], 50)
+    wanted, found = np.unique(keys[keys >= 0], return_counts=True), keys.copy()
+    assert_array_equal(tally(found, span, renumber), wanted)
+    if renumber:
+        assert_array_equal(np.r_[wanted[0], -1][found], keys)
+
+
+def test_scores_keep_their_digits_far_below_float64():
+    rare = [1e-320, 1e-200]
+    chain = MarkovChain([[1.0, rare[0]], [rare[1], 1.0]])
+    path = np.arange(2001, dtype=np.uint8) % 2
+    assert_allclose(chain.score(path), 1000 * np.log(rare).sum(), rtol=1e-15)
+    for unknown in (-1, 2):
+        with pytest.raises(ValueError, match="sequence 0, step 1: unknown state"):
+            chain.score(np.array([0, unknown]))
+
+
+@pytest.mark.parametrize("k", [1, 3, 32, 33, 10**30])
+def test_predictions_are_ranked_with_ties_in_state_order(k):
+    weights = np.random.default_rng(0).integers(4, size=60)
+    row = weights / weights.sum()
+    ranked = sorted(enumerate(row), key=lambda pair: -pair[1])[: np.count_nonzero(row)]
+    assert MarkovChain([row] * 60).predict_next(0, k) == ranked[:k]

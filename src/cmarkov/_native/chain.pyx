@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from cpython.object cimport PyObject
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from cmarkov._native.status cimport check_status, require
 
@@ -15,7 +13,7 @@ cdef extern from "chain/chain.h" nogil:
         pass
 
     int cm_count_pairs(const int64_t *, ptrdiff_t, int64_t, ptrdiff_t, uint32_t *, uint8_t *)
-    int cm_sum_pairs(
+    int cm_score_pairs(
         const double *, ptrdiff_t, ptrdiff_t, const int64_t *, const int64_t *, const int64_t *,
         ptrdiff_t, double *
     )
@@ -29,27 +27,7 @@ cdef extern from "chain/chain.h" nogil:
 
 
 cdef enum:
-    REMEMBERED_BITS = 10
-
-
-def number_labels(tuple labels, dict positions, int64_t[::1] codes):
-    """Write each label's position, adding new labels to ``positions`` as they come."""
-    # Data mostly repeats a few objects, and the tuple keeps them alive, so an address is enough.
-    cdef PyObject *recent[1 << REMEMBERED_BITS]
-    cdef int64_t recent_codes[1 << REMEMBERED_BITS]
-    cdef Py_ssize_t i
-    cdef uint64_t slot
-    require(len(labels) == codes.shape[0])
-    memset(recent, 0, sizeof(recent))
-    for i in range(codes.shape[0]):
-        label = labels[i]
-        slot = <uintptr_t><PyObject *>label * 0x9E3779B97F4A7C15ULL >> (64 - REMEMBERED_BITS)
-        if recent[slot] != <PyObject *>label:
-            code = positions.get(label)
-            if code is None:
-                code = positions[label] = len(positions)
-            recent[slot], recent_codes[slot] = <PyObject *>label, code
-        codes[i] = recent_codes[slot]
+    FEW = 32
 
 
 def count_pairs(
@@ -65,50 +43,6 @@ def count_pairs(
     with nogil:
         fits = cm_count_pairs(&values[0], values.shape[0], low, width, &table[0, 0], small)
     return fits
-
-
-def pair_keys(const int64_t[::1] values, const int64_t[::1] lengths, int64_t low, Py_ssize_t width):
-    """The offsets from ``low`` that occur, and in terms of those the key of every pair."""
-    cdef Py_ssize_t i, t, n = 0, filled = 0, start = 0
-    cdef int64_t previous, current
-    require(0 < width < 2**31)
-    cdef int32_t[::1] rank = np.zeros(width, np.int32)
-    seen, keys = np.empty(min(width, values.shape[0]) + 1, np.int64), np.empty_like(values)
-    cdef int64_t[::1] offsets = seen, pairs = keys
-    for t in range(values.shape[0]):
-        require(<uint64_t>values[t] - <uint64_t>low < <uint64_t>width)
-        rank[values[t] - low] = 1
-    for i in range(width):
-        offsets[n] = i
-        rank[i], n = n, n + rank[i]
-    for i in range(lengths.shape[0]):
-        require(0 <= lengths[i] <= values.shape[0] - start)
-        previous = rank[values[start] - low] if lengths[i] else 0
-        for t in range(start + 1, start + lengths[i]):
-            current = rank[values[t] - low]
-            pairs[filled], previous = previous * n + current, current
-            filled += 1
-        start += lengths[i]
-    return seen[:n], keys[:filled]
-
-
-def merge_repeats(int64_t[::1] keys):
-    """Move the distinct values of a sorted array to its front, and return their counts."""
-    cdef Py_ssize_t i, last = 0
-    cdef int64_t key, previous, run = 0
-    cdef bint is_new
-    result = np.empty(keys.shape[0], np.int64)
-    cdef int64_t[::1] counts = result
-    if not keys.shape[0]:
-        return result
-    previous = keys[0]
-    for i in range(keys.shape[0]):
-        key = keys[i]
-        is_new = key != previous
-        last += is_new
-        run = (run & (is_new - 1)) + 1
-        keys[last], counts[last], previous = key, run, key
-    return result[:last + 1]
 
 
 ctypedef fused index:
@@ -131,63 +65,81 @@ def split_rows(const int64_t[::1] keys, int64_t n, index[::1] indptr, index[::1]
     require(i == keys.shape[0])
 
 
-ctypedef fused tally:
-    uint32_t
-    int64_t
-
-
-def compact_pairs(const tally[:, ::1] table, int64_t low, const int64_t[::1] firsts):
-    """The values that occur, how often each is first, and the key and count of each pair."""
-    cdef Py_ssize_t i, j, n = 0, filled = 0, width = table.shape[0]
-    require(table.shape[1] == width)
-    tallies = np.zeros(2 * width, np.int64)
-    cdef int64_t[::1] starts = tallies, values = starts[width:]
-    for i in range(firsts.shape[0]):
-        require(<uint64_t>firsts[i] - <uint64_t>low < <uint64_t>width)
-        starts[firsts[i] - low] += 1
-    for i in range(width):
-        for j in range(width):
-            filled += table[i, j] != 0
-            values[j] |= table[i, j]
-    for j in range(width):
-        if values[j] or starts[j]:
-            values[n], starts[n] = j, starts[j]
-            n += 1
-    # One spare cell lets the loop write without a branch.
-    runs = np.empty((2, filled + 1), np.int64)
-    cdef int64_t[:, ::1] cells = runs
-    cdef int64_t *keys = &cells[0, 0]
-    cdef int64_t *counts = &cells[1, 0]
-    cdef const tally *row
-    filled = 0
-    for i in range(n):
-        row = &table[values[i], 0]
-        for j in range(n):
-            keys[filled], counts[filled] = i * n + j, row[values[j]]
-            filled += counts[filled] != 0
-    return [values[i] + low for i in range(n)], tallies[:n], runs[0, :filled], runs[1, :filled]
-
-
-def sum_pairs(
+def score_pairs(
     const double[:, ::1] table,
     const int64_t[::1] rows,
     const int64_t[::1] columns,
     const int64_t[::1] lengths,
-    double[::1] sums,
 ):
+    result = np.empty(lengths.shape[0])
+    cdef double[::1] sums = result
     cdef int status
     cdef int64_t left = rows.shape[0]
     cdef Py_ssize_t i
-    require(rows.shape[0] == columns.shape[0] and lengths.shape[0] == sums.shape[0])
+    require(rows.shape[0] == columns.shape[0])
     for i in range(lengths.shape[0]):
         require(0 <= lengths[i] <= left)
         left -= lengths[i]
     with nogil:
-        status = cm_sum_pairs(
+        status = cm_score_pairs(
             &table[0, 0], table.shape[0], table.shape[1], &rows[0], &columns[0], &lengths[0],
             lengths.shape[0], &sums[0]
         )
     check_status(status)
+    return result
+
+
+def likeliest(const double[::1] values, Py_ssize_t k):
+    """The positions and values of the k largest that are positive; of equals, the first."""
+    cdef Py_ssize_t best[FEW + 1]
+    cdef Py_ssize_t i, place, count = 0
+    cdef double least = 0.0
+    require(k > 0)
+    if k > FEW:
+        order = np.argsort(np.negative(values), kind="stable")[:k].tolist()
+        return [(i, values[i]) for i in order if values[i] > 0]
+    for i in range(values.shape[0]):
+        if values[i] > least:
+            place = count
+            while place and values[best[place - 1]] < values[i]:
+                best[place] = best[place - 1]
+                place -= 1
+            best[place], count = i, min(count + 1, k)
+            least = values[best[k - 1]] if count == k else 0.0
+    return [(best[i], values[best[i]]) for i in range(count)]
+
+
+def estimate_rows(
+    const int64_t[::1] keys,
+    const int64_t[::1] counts,
+    const int64_t[::1] shorter,
+    double smoothing,
+    double[:, ::1] matrix,
+):
+    """Turn zeros into the probabilities that chain/estimate.py defines."""
+    cdef Py_ssize_t context, e, j, start, stop = 0, n = matrix.shape[1]
+    cdef double total, pull = smoothing * n
+    cdef double *row
+    require(keys.shape[0] == counts.shape[0])
+    require(matrix.shape[0] <= max(n, shorter.shape[0]))
+    for context in range(matrix.shape[0]):
+        row, start, total = &matrix[context, 0], stop, 0.0
+        while stop < keys.shape[0] and <uint64_t>(keys[stop] - context * n) < <uint64_t>n:
+            total += counts[stop]
+            stop += 1
+        if context < n and (stop == start or stop == start + 1 and keys[start] % n == context):
+            row[context] = 1.0
+            continue
+        for e in range(start, stop):
+            row[keys[e] - context * n] = counts[e] if smoothing else counts[e] / total
+        if smoothing and context < n:
+            for j in range(n):
+                row[j] = (row[j] + smoothing) / (total + pull)
+        elif smoothing:
+            require(0 <= shorter[context] < context)
+            for j in range(n):
+                row[j] = (row[j] + pull * matrix[shorter[context], j]) / (total + pull)
+    require(stop == keys.shape[0])
 
 
 def shuffle_table(

@@ -53,10 +53,12 @@ class Contexts:
     def after(self, history: Any) -> int | None:
         """The context in force after a state or a sequence of them; None after an empty one."""
         states = self._states
+        if (position := states.find(history)) is not None:
+            return position
         is_word = isinstance(history, str) and not all(letter in states for letter in history)
-        if is_word or history in states or not isinstance(history, Iterable):
+        if is_word or not isinstance(history, Iterable):
             return states.index(history)
-        if isinstance(history, Set | Mapping):
+        if not isinstance(history, list) and isinstance(history, Set | Mapping):
             raise ValueError(f"history must be in order, not a {type(history).__name__}")
         recent = history[-self._order :] if isinstance(history, list | np.ndarray) else history
         recent = plain_labels(recent)[-self._order :]

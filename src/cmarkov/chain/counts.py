@@ -5,11 +5,13 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
+from cmarkov._native.runs import extend_runs
 from cmarkov._typing import Array, IntArray
 from cmarkov.chain.events import read_events
-from cmarkov.chain.labels import MISSING, States, encode_integers, plain_labels, sort_order
+from cmarkov.chain.integers import encode_integers, tally
+from cmarkov.chain.labels import MISSING, States, plain_labels, sort_order
 from cmarkov.chain.limits import MAX_ORDER, whole_number
-from cmarkov.chain.pairs import count_integers, tally_keys
+from cmarkov.chain.pairs import count_integers
 from cmarkov.chain.sequences import Sequences, first_positions, read_sequences
 
 _MAX_COUNT = 2**53
@@ -125,23 +127,13 @@ class TransitionCounts:
             codes = np.insert(codes, np.r_[begins[1:], codes.size], len(labels))
             begins, labels = begins + np.arange(begins.size), [*labels, end]
         n, firsts = len(labels), codes[begins]
-        broken = codes == MISSING
-        broken[begins] = True
-        runs, latest, span = [], codes, n
-        for length in range(2, order + 2):
-            # Position t stands for the run that ends at codes[t + length - 1].
-            whole = ~broken[length - 1 :] & (latest[:-1] != MISSING)
-            keys = latest[:-1] * n
-            keys += codes[length - 1 :]
-            keys = keys[whole]
-            if length == order + 1:
-                runs.append(_tally(keys, span * n))
-            else:
-                distinct, positions = encode_integers(keys)
-                runs.append(Runs(distinct, np.bincount(positions)))
-                latest, span = np.full(whole.size, MISSING), distinct.size
-                latest[whole] = positions
-        counts = cls(labels, np.bincount(firsts[firsts != MISSING], minlength=n), runs)
+        runs: list[Runs] = []
+        latest, keys, span = codes, np.empty(codes.size, np.int64), n
+        for level in range(order):
+            extend_runs(latest, codes, begins, n, keys)
+            runs.append(Runs(*tally(keys, span * n, renumber=level < order - 1)))
+            latest, span = keys, runs[-1].keys.size
+        counts = cls(labels, np.bincount(firsts + 1, minlength=n + 1)[1:], runs)
         return counts if end is None else counts._relabel(_sorted(labels))
 
     @property
@@ -258,17 +250,6 @@ def locate(keys: IntArray, wanted: IntArray) -> IntArray:
 
 def _sorted(labels: list[Any]) -> States:
     return States([labels[position] for position in sort_order(labels)])
-
-
-def _nonzero(table: IntArray) -> Runs:
-    keys = np.flatnonzero(table > 0)
-    return Runs(keys, table if keys.size == table.size else table[keys])
-
-
-def _tally(keys: IntArray, span: int) -> Runs:
-    if span <= 2 * keys.size:
-        return _nonzero(np.bincount(keys))
-    return Runs(*tally_keys(keys))
 
 
 def _integers(array: Array) -> IntArray:

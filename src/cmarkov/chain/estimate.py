@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._loaded import is_sparse
-from cmarkov._native.chain import split_rows
+from cmarkov._native.chain import estimate_rows, split_rows
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.chain.counts import TransitionCounts, locate
 from cmarkov.chain.graph import Matrix, entry_rows
@@ -101,10 +101,13 @@ class Estimate:
             bounds, columns = np.empty(self.shape[0] + 1, kind), np.empty(keys.size, kind)
             split_rows(keys, self.n, bounds, columns)
             return csr_array((values.copy(), columns, bounds), shape=self.shape)
-        check_result_size(self.shape, "the dense matrix (smoothing makes every entry positive)")
-        dense = np.zeros(self.shape, values.dtype)
+        dense = self._zeros(values.dtype)
         dense.ravel()[keys] = values
         return dense
+
+    def _zeros(self, dtype: Any) -> Array:
+        check_result_size(self.shape, "the dense matrix (smoothing makes every entry positive)")
+        return np.zeros(self.shape, dtype)
 
     def matrix(self) -> Matrix:
         """The probability of each state after each context."""
@@ -114,17 +117,8 @@ class Estimate:
             places = np.searchsorted(self.keys, loops)
             values = np.insert(self.seen / self.totals[self.keys // n], places, 1.0)
             return self.table(values, np.insert(self.keys, places, loops))
-        matrix = self.table(self.seen.astype(np.float64))
-        for first, last in pairwise(self._bounds):
-            rows = matrix[first:last]
-            if self.smoothing:
-                rows += self._pull * matrix[self._shorter[first:last]] if first else self.smoothing
-            with np.errstate(invalid="ignore"):
-                rows /= self.totals[first:last, None] + self._pull
-            if not first:
-                absorbing = np.flatnonzero(self._never_left)
-                rows[absorbing] = 0.0
-                rows[absorbing, absorbing] = 1.0
+        matrix = self._zeros(np.float64)
+        estimate_rows(self.keys, self.seen, self._shorter, self.smoothing, matrix)
         return matrix
 
     def probabilities(self, contexts: IntArray, states: IntArray) -> FloatArray:

@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
-from cmarkov._loaded import loaded
-from cmarkov._native.chain import number_labels
+from cmarkov._loaded import is_null
+from cmarkov._native.runs import all_below, number_labels
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
+from cmarkov.chain.integers import as_int64, encode_integers
 from cmarkov.chain.limits import check_result_size
 
 MISSING = -1
@@ -97,6 +98,25 @@ class States:
     def indices(self, labels: Iterable[Any], what: str = "state") -> IntArray:
         """The positions of several labels."""
         return np.array([self.index(label, what) for label in plain_labels(labels)], np.int64)
+
+    def known_codes(self, values: Any) -> IntArray | None:
+        """The positions of a list or array of labels, if they are quick to find and all known.
+
+        The result may be ``values`` itself.
+        """
+        if type(values) is np.ndarray and values.dtype.kind in "iu" and self._are_numbered:
+            codes = as_int64(values)
+            return codes if all_below(codes, len(self.labels)) else None
+        if type(values) is not list or len(self.labels) > _BLOCK + len(values):
+            return None
+        try:
+            return _number(values, self._positions, grow=False)
+        except (KeyError, TypeError):
+            return None
+
+    @cached_property
+    def _are_numbered(self) -> bool:
+        return isinstance(self.labels, range) or self.labels == list(range(len(self)))
 
     def mask(self, labels: Any, what: str = "state") -> BoolArray:
         """True at one label, or at each of a collection of them; or a boolean mask, checked."""
@@ -184,9 +204,7 @@ def plain_labels(labels: Iterable[Any]) -> list[Any]:
 
 def is_missing(label: Any) -> bool:
     """Whether this is None, NaN, NaT or pandas' NA."""
-    if label is None or label is loaded("pandas", "NA"):
-        return True
-    return bool(label != label)
+    return is_null(label) or bool(label != label)
 
 
 def _sort_key(label: Any) -> tuple[Any, ...]:
@@ -237,21 +255,6 @@ def encode_labels(values: Any) -> tuple[list[Any], IntArray]:
     return [found[place] for place in ordered], rank[codes]
 
 
-def encode_integers(values: Array) -> tuple[Array, IntArray]:
-    """As ``np.unique`` with the inverse, but without sorting when the values are close together."""
-    if not values.size:
-        return values, np.empty(0, np.int64)
-    low, high = int(values.min()), int(values.max())
-    if high - low > 4 * values.size + 1024 or high >= 2**63:
-        labels, codes = np.unique(values, return_inverse=True)
-        return labels, codes.astype(np.int64, copy=False)
-    offsets = np.subtract(values, low, dtype=np.int64, casting="unsafe")
-    seen = np.zeros(high - low + 1, bool)
-    seen[offsets] = True
-    codes = offsets if seen.all() else (np.cumsum(seen, dtype=np.int64) - 1)[offsets]
-    return np.flatnonzero(seen) + low, codes
-
-
 def _factorize(values: Any) -> tuple[Any, Array]:
     """Distinct values in any order and codes into them, by the column's own library if any."""
     library = type(values).__module__.partition(".")[0]
@@ -283,11 +286,17 @@ def _factorize(values: Any) -> tuple[Any, Array]:
             return np.unique(values, return_inverse=True)
         values = values.tolist()
     positions: dict[Any, int] = {}
-    codes, remaining = np.empty(len(values), np.int64), iter(values)
     try:
-        for start in range(0, codes.size, _BLOCK):
-            block = tuple(islice(remaining, _BLOCK))
-            number_labels(block, positions, codes[start : start + _BLOCK])
+        return positions, _number(values, positions, grow=True)
     except TypeError as error:
         raise ValueError(f"labels must be hashable, like strings or tuples ({error})") from None
-    return positions, codes
+
+
+def _number(values: Any, positions: dict[Any, int], grow: bool) -> IntArray:
+    """Each value's position. A new one is added, or without ``grow`` raises KeyError."""
+    codes, remaining = np.empty(len(values), np.int64), iter(values)
+    for start in range(0, codes.size, _BLOCK):
+        block = tuple(values if codes.size <= _BLOCK else islice(remaining, _BLOCK))
+        if not number_labels(block, positions, codes[start : start + _BLOCK], grow):
+            raise KeyError
+    return codes

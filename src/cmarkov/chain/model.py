@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native.chain import likeliest, score_pairs
 from cmarkov._typing import Array, FloatArray, Seed
 from cmarkov.chain import graph, powers, score, solvers
 from cmarkov.chain.contexts import Contexts
@@ -309,18 +310,18 @@ class MarkovChain:
         """
         k = whole_number(k, "k", 1)
         context = self._rows.after(history)
+        labels, states = self._states.labels, None
         if context is None:
-            states, values = np.arange(len(self._states)), self.startprob
+            values = self.startprob
         elif self._estimate and self._estimate.is_large:
             states, values = self._estimate.row(context)
         elif self._is_sparse:
             own = slice(*self._matrix.indptr[context : context + 2])
             states, values = self._matrix.indices[own], self._matrix.data[own]
         else:
-            states, values = np.arange(len(self._states)), self._matrix[context]
-        best = np.argsort(-values, kind="stable")[:k]
-        pairs = zip(states[best].tolist(), values[best].tolist(), strict=True)
-        return [(self._states.labels[state], value) for state, value in pairs if value > 0]
+            values = self._matrix[context]
+        best = likeliest(values, min(k, values.size))
+        return [(labels[at if states is None else states.item(at)], value) for at, value in best]
 
     def score(self, sequences: Any, lengths: Any = None) -> float:
         """The total of `score_sequences`."""
@@ -332,11 +333,12 @@ class MarkovChain:
         An impossible sequence scores -inf. Transitions into and out of a None or NaN are left out.
         """
         data = read_sequences(sequences, lengths, self._states)
-        codes, begins = data.encode_as(self._states), first_positions(data.lengths)
-        contexts = self._rows.along(codes, begins)
-        if not self._is_sparse and self._rows.size * len(self._states) <= max(codes.size, 1 << 16):
-            return score.by_table(self._log_matrix, contexts, codes, data.lengths)
-        fit = self._estimate
+        codes, fit = data.encode_as(self._states), self._estimate
+        contexts = (
+            codes if self.order == 1 else self._rows.along(codes, first_positions(data.lengths))
+        )
+        if not (self._is_sparse or (fit and fit.is_large and math.prod(fit.shape) > codes.size)):
+            return score_pairs(self._matrix, contexts, codes, data.lengths)
         look_up = fit.probabilities if fit and fit.is_large else lambda *at: self._matrix[at]
         return score.by_look_up(look_up, contexts, codes, data.lengths)
 
@@ -384,11 +386,6 @@ class MarkovChain:
         )
 
     @cached_property
-    def _log_matrix(self) -> FloatArray:
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log(self._matrix))
-
-    @cached_property
     def _classes(self) -> graph.Classes:
         return graph.communicating_classes(self._one_step)
 
@@ -412,7 +409,7 @@ class MarkovChain:
     def _one_step(self) -> Matrix:
         return self._matrix if self.order == 1 else self._matrix[: len(self._states)]
 
-    @property
+    @cached_property
     def _is_sparse(self) -> bool:
         return self._estimate.sparse if self._estimate else is_sparse(self._matrix)
 

@@ -5,9 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cmarkov._native.chain import compact_pairs, count_pairs, merge_repeats, pair_keys
+from cmarkov._native.chain import count_pairs
+from cmarkov._native.runs import compact_pairs, pair_keys
 from cmarkov._threads import map_chunks
 from cmarkov._typing import Array, IntArray
+from cmarkov.chain.integers import as_int64, extremes, tally
 from cmarkov.chain.sequences import Sequences, first_positions
 
 _MAX_WIDTH = 3000
@@ -40,39 +42,27 @@ def count_integers(sequences: Sequences, n_jobs: int | None) -> Pairs | None:
     return None
 
 
-def tally_keys(keys: IntArray) -> tuple[IntArray, IntArray]:
-    """As ``np.unique`` with the counts, but overwriting the keys."""
-    keys.sort()
-    counts = merge_repeats(keys)
-    distinct = keys[: counts.size]
-    # A short view would keep the whole array alive.
-    return (distinct, counts) if 2 * counts.size > keys.size else (distinct.copy(), counts.copy())
-
-
 def _bounds(parts: list[Array], stride: int) -> tuple[int, int]:
-    if len(parts) == 1 and len(part := parts[0][::stride]) <= _BLOCK:
-        # These start several times sooner than min and max, but may copy the array.
-        return part.item(part.argmin()), part.item(part.argmax())
-    samples = [part[::stride] for part in parts]
-    return min(int(part.min()) for part in samples), max(int(part.max()) for part in samples)
+    if len(parts) == 1:
+        return extremes(parts[0][::stride])
+    lows, highs = zip(*(extremes(part[::stride]) for part in parts), strict=True)
+    return min(lows), max(highs)
 
 
 def _from_table(table: Array, low: int, parts: list[Array], lengths: IntArray) -> Pairs:
     if len(parts) == lengths.size or len(parts) > 1:
-        return compact_pairs(table, low, np.array([part[0] for part in parts], np.int64))
+        return compact_pairs(table, low, np.array([part[0] for part in parts], np.int64), None)
     begins = first_positions(lengths)
-    firsts, lasts = (parts[0][at].astype(np.int64) for at in (begins, begins[1:] - 1))
-    seams = (lasts - low) * len(table) + (firsts[1:] - low)
-    np.subtract.at(table.ravel(), seams, table.dtype.type(1))
-    return compact_pairs(table, low, firsts)
+    firsts, lasts = parts[0][begins], parts[0][begins[1:] - 1]
+    return compact_pairs(table, low, firsts.astype(np.int64), lasts.astype(np.int64))
 
 
 def _by_sorting(parts: list[Array], lengths: IntArray, low: int, width: int) -> Pairs:
-    values = _as_int64(parts[0] if len(parts) == 1 else np.concatenate(parts))
+    values = as_int64(parts[0] if len(parts) == 1 else np.concatenate(parts))
     labels, keys = pair_keys(values, lengths, low, width)
     labels += low
     firsts = labels.searchsorted(values[first_positions(lengths)])
-    return labels.tolist(), np.bincount(firsts, minlength=labels.size), *tally_keys(keys)
+    return labels.tolist(), np.bincount(firsts, minlength=labels.size), *tally(keys, labels.size**2)
 
 
 def _count(parts: list[Array], low: int, width: int, n_jobs: int | None) -> Array | None:
@@ -105,11 +95,6 @@ def _count_chunk(low: int, width: int, blocks: list[Array]) -> Array | None:
         # Such a value would wrap to a negative one, which the margin might hold.
         if block.dtype.kind == "u" and block.itemsize == 8 and int(block.max()) >= 2**63:
             return None
-        if not count_pairs(_as_int64(block), low, table, units):
+        if not count_pairs(as_int64(block), low, table, units):
             return None
     return table if units is None else np.add(table, units, out=table)
-
-
-def _as_int64(block: Array) -> IntArray:
-    flags = block.flags
-    return block.astype(np.int64, order="C", copy=not (flags.aligned and flags.c_contiguous))

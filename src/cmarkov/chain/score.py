@@ -1,4 +1,4 @@
-"""Adds up the log-probabilities of the transitions in each sequence.
+"""Adds up the log-probabilities of the transitions in each sequence, with no dense matrix.
 
 The step to ``codes[t]`` is made from ``contexts[t - 1]``, and is left out if either is MISSING.
 """
@@ -7,19 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cmarkov._native.chain import sum_pairs
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.labels import MISSING
 from cmarkov.chain.sequences import first_positions
-
-
-def by_table(
-    logs: FloatArray, contexts: IntArray, codes: IntArray, lengths: IntArray
-) -> FloatArray:
-    """From a dense matrix of log-probabilities."""
-    scores = np.empty(lengths.size)
-    sum_pairs(logs, contexts, codes, lengths, scores)
-    return scores
 
 
 def by_look_up(

@@ -8,11 +8,13 @@ import numpy as np
 
 from cmarkov._checks import as_lengths
 from cmarkov._loaded import is_sparse
+from cmarkov._native.runs import first_positions as first_positions
 from cmarkov._typing import IntArray
 from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels
 
 # Arrays shorter than this, on average, are quicker to join than to visit one by one.
 _LONG = 2048
+_LONGEST_WORD = 20
 
 
 class Sequences(NamedTuple):
@@ -23,11 +25,17 @@ class Sequences(NamedTuple):
 
     def encode(self) -> tuple[list[Any], IntArray]:
         """As ``encode_labels``."""
-        return encode_labels(self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts))
+        return encode_labels(self._joined())
+
+    def _joined(self) -> Any:
+        return self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts)
 
     def encode_as(self, states: States) -> IntArray:
         """Positions among known states. Any other label raises ValueError with its place."""
-        labels, codes = self.encode()
+        values = self._joined()
+        if (codes := states.known_codes(values)) is not None:
+            return codes
+        labels, codes = encode_labels(values)
         positions = [states.find(label) for label in labels]
         if None in positions:
             place = int(np.argmax(np.array([*(p is None for p in positions), False])[codes]))
@@ -50,6 +58,8 @@ def read_sequences(data: Any, lengths: Any = None, states: States | None = None)
     """
     if type(data) is np.ndarray and data.ndim == 1 and data.size and data.dtype.kind in "iu":
         return Sequences([data], as_lengths(lengths, data.size))
+    if type(data) is list and data and type(data[0]) in (list, np.ndarray) and lengths is None:
+        return _gather(data)
     if hasattr(data, "columns") and len(data.columns) == 1 and hasattr(data, "to_numpy"):
         data = data.to_numpy()
     if hasattr(data, "columns") or isinstance(data, Mapping):
@@ -94,12 +104,20 @@ def _is_one_sequence(data: Any, states: States | None) -> bool:
     if _is_column(data) or _all_characters(data):
         return True
     texts = [text for text in data if isinstance(text, str)]
-    if len(set(texts)) < len(texts):
+    if len(set(texts)) < len(texts) or (len(texts) > 1 and _look_like_words(texts)):
         raise ValueError(
-            "a list of strings with repeats could be one sequence of labels or many sequences of "
+            "this list of strings could be one sequence of labels or many sequences of "
             "characters; pass [labels] for the first, or map(list, strings) for the second"
         )
     return False
+
+
+def _look_like_words(texts: list[str]) -> bool:
+    """Whether they are short, and their characters recur too seldom to be the states of a chain."""
+    if max(map(len, texts)) > _LONGEST_WORD:
+        return False
+    length, alphabet = sum(map(len, texts)), len(set("".join(texts)))
+    return length == alphabet or (alphabet > 4 and length < 3 * alphabet)
 
 
 def _all_characters(data: Any) -> bool:
@@ -113,6 +131,9 @@ def _all_characters(data: Any) -> bool:
 
 
 def _gather(items: list[Any]) -> Sequences:
+    first = items[0]
+    if len(items) == 1 and (type(first) is list or (type(first) is np.ndarray and first.ndim == 1)):
+        return Sequences([first], np.array([len(first)], np.int64))
     kinds = set(map(type, items))
     if not kinds <= {list, tuple, str, np.ndarray}:
         items = [_as_sequence(item, index) for index, item in enumerate(items)]
@@ -122,7 +143,7 @@ def _gather(items: list[Any]) -> Sequences:
         items = [_as_column(item, index) for index, item in enumerate(items)]
     # Joining arrays of different types could turn numbers into text, or round them.
     if kinds == {np.ndarray} and len({item.dtype for item in items}) == 1:
-        apart = len(items) == 1 or lengths.mean() > _LONG
+        apart = len(items) == 1 or lengths.sum() > _LONG * len(items)
         return Sequences(items if apart else [np.concatenate(items)], lengths)
     if len(items) == 1:
         return Sequences(items, lengths)
@@ -151,8 +172,3 @@ def _as_sequence(item: Any, index: int) -> Any:
     if _is_column(item) and (array := np.asarray(item)).dtype.kind in "iu":
         return array
     return plain_labels(item)
-
-
-def first_positions(lengths: IntArray) -> IntArray:
-    """Where each sequence that is not empty begins."""
-    return np.asarray((np.cumsum(lengths) - lengths)[lengths > 0])

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cmarkov._checks import as_generator
 from cmarkov._loaded import is_sparse
 from cmarkov._native.chain import Walker
 from cmarkov._typing import Array, FloatArray, IntArray, Random, Seed
@@ -29,8 +30,7 @@ class Sampler:
     def sample(self, n: int, seed: Seed, start: Any, n_sequences: int | None) -> Array:
         """As `MarkovChain.sample`."""
         n = whole_number(n, "n")
-        ready = isinstance(seed, np.random.Generator | np.random.RandomState)
-        random: Any = seed if ready else np.random.default_rng(seed)
+        random = as_generator(seed)
         if n_sequences is None and 0 < n <= _BLOCK:
             paths = self.walker.path(self._firsts(start, None, random), random.random(n - 1))
         else:
