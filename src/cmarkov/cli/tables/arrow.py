@@ -4,11 +4,12 @@
 takes longer than most commands do. So columns are built from, and read through, their buffers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from cmarkov._native.cells import TextNumbering
 from cmarkov._typing import Array, BoolArray
 
 try:
@@ -101,6 +102,14 @@ def first_bytes(cells: Cells) -> Array:
     return np.asarray(content.take(offsets[:-1], mode="clip") * (offsets[1:] > offsets[:-1]))
 
 
+def holds(cells: Cells, test: Callable[[Array], BoolArray]) -> BoolArray:
+    """Whether each text has a byte that passes a test."""
+    offsets, content = to_bytes(cells)
+    found = np.zeros(len(cells), bool)
+    found[offsets.searchsorted(np.flatnonzero(test(content)), "right") - 1] = True
+    return found
+
+
 def matches(cells: Cells, pattern: str) -> BoolArray:
     """Whether each text holds a pattern, in the syntax of RE2."""
     options = kernels.MatchSubstringOptions(pattern)
@@ -124,16 +133,29 @@ def take(cells: Cells, positions: Array) -> Cells:
     return call("take", cells, from_numpy(positions))
 
 
-def change(cells: Cells, where: BoolArray, how: Any) -> Cells:
+def select(cells: Cells, where: BoolArray) -> Cells:
+    return call("filter", cells, from_numpy(where))
+
+
+def change(cells: Cells, where: BoolArray, how: Callable[[Cells], Cells]) -> Cells:
     """The cells, with some replaced by what the function ``how`` makes of them."""
     if not where.any():
         return cells
-    mask = from_numpy(where)
-    return call("replace_with_mask", cells, mask, how(call("filter", cells, mask)))
+    return call("replace_with_mask", cells, from_numpy(where), how(select(cells, where)))
+
+
+def rewrite(cells: Cells, where: BoolArray, how: Callable[[str], str]) -> Cells:
+    """As `change`, with a function of one text."""
+    return change(cells, where, lambda some: from_texts(list(map(how, some.to_pylist()))))
 
 
 def join(*parts: Cells | str, separator: str = "") -> Cells:
     return call("binary_join_element_wise", *parts, separator)
+
+
+def look_up(values: Array, codes: Array) -> Array:
+    """``values[codes]``, without NumPy's copy of the codes in 64 bits."""
+    return to_numpy(take(from_numpy(values), codes), values.dtype)
 
 
 def as_text(cells: Cells) -> Cells:
@@ -195,12 +217,15 @@ def distinct(pieces: Sequence[Cells]) -> tuple[Cells, Array]:
     kind = pieces[0].type
     if pa.types.is_dictionary(kind):
         return _distinct_of_coded(pieces)
-    if not (pa.types.is_primitive(kind) or pa.types.is_string(kind)) or kind == pa.null():
-        pieces = list(map(as_text, pieces))
-    options = kernels.DictionaryEncodeOptions("encode")
-    coded = call("dictionary_encode", pa.chunked_array(pieces), options=options).chunks
-    codes = np.concatenate([to_numpy(piece.indices, np.int32) for piece in coded])
-    return as_text(coded[-1].dictionary), codes
+    if pa.types.is_primitive(kind) and kind != pa.null():
+        options = kernels.DictionaryEncodeOptions("encode")
+        coded = call("dictionary_encode", pa.chunked_array(pieces), options=options).chunks
+        codes = np.concatenate([to_numpy(piece.indices, np.int32) for piece in coded])
+        return as_text(coded[-1].dictionary), codes
+    numbering, codes, start = TextNumbering(), np.empty(sum(map(len, pieces)), np.int32), 0
+    for piece in pieces:
+        numbering.add(*to_bytes(as_text(piece)), codes[start : (start := start + len(piece))])
+    return from_bytes(*numbering.texts()), codes
 
 
 def _distinct_of_coded(pieces: Sequence[Cells]) -> tuple[Cells, Array]:
@@ -211,7 +236,7 @@ def _distinct_of_coded(pieces: Sequence[Cells]) -> tuple[Cells, Array]:
         codes = to_numpy(cast(piece.indices, pa.int32()), np.int32, len(known) - 1)
         is_used = np.zeros(len(known), bool)
         is_used[codes] = True
-        entries.append(call("filter", known, from_numpy(is_used)))
+        entries.append(select(known, is_used))
         rows.append((is_used.cumsum() - 1, codes))
     texts, positions = distinct(entries)
     parts = np.split(positions, np.cumsum([len(each) for each in entries[:-1]], dtype=int))

@@ -18,29 +18,28 @@ from cmarkov._typing import Array
 
 MAX_ROW_BYTES = 2_000_000
 NO_SEPARATOR = "\x1f"
-_BLOCK_BYTES, _MAX_BLOCK_BYTES, _BLOCK_ROWS = 1 << 20, 1 << 23, 1 << 12
+BLOCK_BYTES = 1 << 21
 _NEWLINE, _QUOTE = b'\n"'
 
 Record = tuple[int, list[str]]  #: the first line of a row, and its cells
 
 
 class Block(NamedTuple):
-    """UTF-8 in which every line ends in a line feed. ``lines`` numbers its lines, or its rows."""
+    """UTF-8 in which every line ends in a line feed."""
 
     text: bytes
-    lines: range | Array
+    lines: range | Array  #: the number of each line, or of the one on which each row starts
     has_quotes: bool = True
 
 
 def read_lines(file: IO[bytes], name: str, encoding: str) -> Iterator[Block]:
-    """Blocks of whole lines. The first has a megabyte or so, if the file does."""
-    line, size = 1, _BLOCK_BYTES
-    pieces = iter(lambda: file.read(size), b"")
+    """Blocks of whole lines. A small file is one block."""
+    pieces = iter(lambda: file.read(BLOCK_BYTES), b"")
     if not is_utf8(encoding):
         pieces = _recoded(file, name, encoding)
-    rest = b""
+    rest, line = b"", 1
     for piece in chain(pieces, [b""]):
-        if 0 < len(piece) < _BLOCK_BYTES:  # the last, whose final line may have no end
+        if 0 < len(piece) < BLOCK_BYTES:  # the last, whose final line may have no end
             rest += piece
             continue
         if piece:
@@ -61,9 +60,15 @@ def read_lines(file: IO[bytes], name: str, encoding: str) -> Iterator[Block]:
         if text:
             n_lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == _NEWLINE))
             yield Block(text, range(line, line := line + n_lines))
-            size = min(max(len(text) // n_lines * _BLOCK_ROWS, _BLOCK_BYTES), _MAX_BLOCK_BYTES)
         if len(rest) > MAX_ROW_BYTES:
             raise ValueError(f"{name}, line {line}: a row may have at most 2 MB")
+
+
+def first_lines(block: Block) -> Array:
+    """The line on which each row starts, in a block whose quotation marks pair up."""
+    codes = np.frombuffer(block.text, np.uint8)
+    marks_before = np.flatnonzero(codes == _QUOTE).searchsorted(np.flatnonzero(codes == _NEWLINE))
+    return np.asarray(block.lines[0] + np.flatnonzero(np.append(0, marks_before[:-1]) % 2 == 0))
 
 
 def is_utf8(encoding: str) -> bool:
@@ -86,9 +91,9 @@ def _recoded(file: IO[bytes], name: str, encoding: str) -> Iterator[bytes]:
 
     piece = b""
     try:
-        for text in read_blocks(file, encoding, _BLOCK_BYTES):
+        for text in read_blocks(file, encoding, BLOCK_BYTES):
             piece += text.encode()
-            if len(piece) >= _BLOCK_BYTES:
+            if len(piece) >= BLOCK_BYTES:
                 yield piece
                 piece = b""
     except ValueError as error:
@@ -115,7 +120,7 @@ class Layout(NamedTuple):
     widest: int
 
     def whole_rows(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        """Blocks of lines as blocks of rows, whose quoted cells may hold line breaks."""
+        """The blocks, cut again so that no quoted cell with a line break is split."""
         rest, line = b"", 0
         for text, lines, _ in blocks:
             if not rest and b'"' not in text:
@@ -124,18 +129,20 @@ class Layout(NamedTuple):
             text, line = rest + text, line if rest else int(lines[0])
             codes = np.frombuffer(text, np.uint8)
             marks = np.flatnonzero(codes == _QUOTE)
-            ends = np.flatnonzero(codes == _NEWLINE)
-            finals = np.flatnonzero(marks.searchsorted(ends) & 1 == 0)
-            cut = int(ends[finals[-1]]) + 1 if len(finals) else 0
-            if len(text) - cut > MAX_ROW_BYTES or not self._pair_up(codes, marks):
+            if not self._pair_up(codes, marks):
                 rest = text
                 break
-            if cut:
-                yield Block(text[:cut], line + np.append(0, finals[:-1] + 1))
-                line += int(finals[-1]) + 1
+            cut = len(text)
+            while (before := int(marks.searchsorted(cut))) % 2:  # the line ends inside a cell
+                cut = text.rfind(b"\n", 0, marks[before - 1]) + 1
+            if len(text) - cut > MAX_ROW_BYTES:
+                rest = text
+                break
             rest = text[cut:]
+            if cut:
+                yield Block(text[:cut], range(line, line := int(lines[-1]) + 1 - rest.count(b"\n")))
         records = self.records(chain([rest], (block.text for block in blocks)), line)
-        while (block := self.rewritten(islice(records, _BLOCK_BYTES // 16 // self.width + 1))).text:
+        while (block := self.rewritten(islice(records, BLOCK_BYTES // 16 // self.width + 1))).text:
             yield block
 
     def _pair_up(self, codes: Array, marks: Array) -> bool:

@@ -32,7 +32,7 @@ def chain(options: argparse.Namespace) -> None:
         if options.end is not None and label_finder(found.labels)(options.end) is not None:
             raise ValueError(f"--end {options.end} must be a new label, but it is among the states")
         lengths = _sessions(sequences, options.max_gap)
-        codes, starts = found.codes[sequences.rows], first_positions(lengths)
+        codes, starts = found.in_order(sequences.rows).codes, first_positions(lengths)
         n_missing = int(np.count_nonzero(codes == MISSING))
 
         def count(order: int) -> TransitionCounts:
@@ -93,8 +93,9 @@ def reach_table(model: Any, texts: list[str], unit: str) -> tuple[dict[str, Any]
 
 def _sessions(sequences: Sequences, max_gap: str | None) -> Array:
     """The lengths of the sequences, once each long pause has cut one in two."""
-    if max_gap is None or (events := sequences.events) is None:
+    if max_gap is None:
         return sequences.lengths
+    events = sequences.events()
     try:
         starts = events.follows_gap(max_gap if sequences.is_dated else float(max_gap))
     except ValueError:

@@ -51,7 +51,7 @@ def ctmc(options: argparse.Namespace) -> None:
         found = Labels([], np.full(table.n_rows, MISSING))
         if options.state is not None:
             found = read_labels(table, table.column(options.state), kind != "paths")
-            found = found._replace(codes=found.codes[sequences.rows])
+            found = found.in_order(sequences.rows)
         model: Any
         with sequences.placing_errors():
             if kind == "hidden":

@@ -1,6 +1,7 @@
 """CSV and TSV files. PyArrow parses them block by block, and keeps each cell as text."""
 
 import csv
+import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -18,6 +19,7 @@ from cmarkov.cli.tables.blocks import (
     Block,
     Layout,
     Record,
+    first_lines,
     is_blank,
     is_utf8,
     read_lines,
@@ -27,7 +29,8 @@ from cmarkov.cli.tables.numbers import may_group_with_points
 from cmarkov.cli.tables.strays import SUMMARY_ADVICE, summaries, unit_in
 from cmarkov.cli.tables.table import Table
 
-_LAST_ROWS, _BLOCKS_PER_THREAD = 200, 8
+_HEAD_LINES, _LAST_ROWS, _BLOCKS_PER_THREAD = 1000, 200, 4
+_FEWEST_ROWS, _MOST_JOINED = 1 << 14, 64
 
 
 class _Parsed(NamedTuple):
@@ -60,7 +63,7 @@ class DelimitedTable(Table):
 
     def _read_header(self, first: Block, wanted: Sequence[str]) -> tuple[Header, Block]:
         """The header, and the lines of the first block that follow it."""
-        head = first.text.decode()
+        head = b"".join(islice(io.BytesIO(first.text), _HEAD_LINES)).decode()
         self.needs_mark = head.startswith("\ufeff") or not is_utf8(self.options.encoding)
         head = head.lstrip("\ufeff")
         if "\0" in head:
@@ -90,6 +93,12 @@ class DelimitedTable(Table):
                 n_inner = n_seen + len(block.lines) - int(trailing)
             n_seen += len(block.lines)
         self._count_rows()
+        # A wide block has few rows, and a call on each would cost more than the work.
+        if (step := min(_FEWEST_ROWS * len(self._lines) // self.n_rows, _MOST_JOINED)) > 1:
+            for pieces in self.columns.values():
+                pieces[:] = (
+                    pa.concat_arrays(pieces[at : at + step]) for at in range(0, len(pieces), step)
+                )
         if blank := n_inner - self.n_rows:
             self.note(
                 f"skipped {blank:,} blank row{'s' * (blank > 1)}; write NA for a missing value"
@@ -110,6 +119,13 @@ class DelimitedTable(Table):
         except pa.ArrowInvalid:  # some row has more or fewer cells than the usual one
             block = layout.rewritten(layout.records([block.text], int(block.lines[0])))
             cells = self._cells(block, columns)
+        if len(cells[0]) != len(block.lines):  # some cell holds a line break
+            block = block._replace(lines=first_lines(block))
+        if len(cells[0]) != len(block.lines):
+            raise ValueError(
+                f"{self.name}: it is unclear whether lines {block.lines[0]} to {block.lines[-1]} "
+                f"hold {len(cells[0]):,} or {len(block.lines):,} rows"
+            )
         for column in unnamed:
             if not (is_empty := _is_blank(cells[column])).all():
                 raise layout.wrong_width(block.lines[is_empty.argmin()], "more")
@@ -117,8 +133,7 @@ class DelimitedTable(Table):
             return _Parsed(block, cells, block.lines)
         is_kept = np.ones(len(block.lines), bool)
         is_kept[self._blank_rows(block, doubtful, cells)] = False
-        mask = arrow.from_numpy(is_kept)
-        kept = {column: arrow.call("filter", cells[column], mask) for column in self.columns}
+        kept = {column: arrow.select(cells[column], is_kept) for column in self.columns}
         return _Parsed(block, kept, np.asarray(block.lines)[is_kept])
 
     def _cells(self, block: Block, columns: Iterable[int], nulls: bool = False) -> dict[int, Cells]:
@@ -147,13 +162,10 @@ class DelimitedTable(Table):
                 quoted_strings_can_be_null=False,
             ),
         )
-        if table.num_rows != len(block.lines):
-            raise ValueError(
-                f"{self.name}: it is unclear whether lines {block.lines[0]} to {block.lines[-1]} "
-                f"hold {table.num_rows:,} or {len(block.lines):,} rows"
-            )
         return {
-            int(name): pa.concat_arrays(column.chunks) if column.num_chunks > 1 else column.chunk(0)
+            int(name): column.chunk(0)
+            if column.num_chunks == 1
+            else pa.concat_arrays(column.chunks)
             for name, column in zip(names, table.columns, strict=True)
         }
 

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -90,18 +90,22 @@ def _is_unsplit(head: str, header: Header) -> bool:
     return not line.startswith('"') and re.search(r"[,;\t|]\S", line) is not None
 
 
-def _candidates(head: str, separator: str) -> list[Header]:
+def _candidates(head: str, separator: str) -> Iterator[Header]:
     """The rows that could be the header, the likeliest first."""
     reader = _reader(head, separator)
     records = [(cells, reader.line_num) for cells in islice(reader, 2 * MAX_TITLE_ROWS)]
     rows = [cells for cells, _ in records]
-    found: list[Header] = []
+    narrow = []
     for at, (cells, line) in enumerate(records[:MAX_TITLE_ROWS]):
         if _filled(cells) and _could_head(rows, at):
             first = records[at - 1][1] + 1 if at else 1
-            found.append(Header(separator, cells, first, line, rows[at + 1 :]))
-    # A title that is just a column's name must not win over the wider row below it.
-    return sorted(found, key=lambda header: len(header.names) == 1)
+            header = Header(separator, cells, first, line, rows[at + 1 :])
+            # A title that is just a column's name must not win over the wider row below it.
+            if len(header.names) == 1:
+                narrow.append(header)
+            else:
+                yield header
+    yield from narrow
 
 
 def _could_head(rows: list[list[str]], at: int) -> bool:
@@ -117,4 +121,4 @@ def _has_figures(cells: list[str]) -> bool:
 
 
 def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return len(list(filter(str.strip, cells)))

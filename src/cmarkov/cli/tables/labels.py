@@ -3,31 +3,38 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._typing import Array, IntArray
+from cmarkov._typing import Array, BoolArray
 from cmarkov.chain.labels import MISSING, encode_labels
 from cmarkov.cli.tables import arrow
+from cmarkov.cli.tables.arrow import Cells, pa
 from cmarkov.cli.tables.header import LOOKS_NUMERIC, fold
 from cmarkov.cli.tables.table import MISSING_NUMBERS, Table
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))[.,]0{1,2}|-?[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}")
-_EMPTY_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)[.,]00?")
+_EMPTY_FRACTION = r"^-?(0|[1-9][0-9]*)[.,]00?$"
 _INVISIBLE = {0xA0: " ", **dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])}
-_ROUNDED = re.compile(r"[0-9][.,][0-9]{1,5}E\+(1[1-9]|[2-9][0-9])")
-_SHEET_ERROR = re.compile(r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|N/A|#{4,})")
+_SPOILT = {
+    r"^#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|N/A|#{4,})$": (
+        "is a spreadsheet's error; correct it, or name it with --missing"
+    ),
+    r"^[0-9][.,][0-9]{1,5}E\+(1[1-9]|[2-9][0-9])$": (
+        "has lost digits in a spreadsheet; export the column as text"
+    ),
+}
 
 
 class Labels(NamedTuple):
     """The distinct labels in sorted order, and each row's position among them, or MISSING."""
 
     labels: list[Any]
-    codes: IntArray
+    codes: Array
 
     def values(self) -> Array:
         """Each row's label, or None."""
@@ -35,61 +42,83 @@ class Labels(NamedTuple):
             return np.array(self.labels)[self.codes]
         return np.fromiter([*self.labels, None], object)[self.codes]
 
+    def in_order(self, rows: Array) -> "Labels":
+        """Some rows, with the codes of 64 bits that models take."""
+        narrow = np.min_scalar_type(-len(self.labels) - 1)  # more of them stay in the cache
+        return Labels(self.labels, self.codes.astype(narrow).take(rows).astype(np.int64))
+
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
 
 
 def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels:
     """Text as it is, but for spaces round it; integers if all are, and none has a leading zero."""
-    cells, codes = arrow.distinct(table.columns[column])
-    raw = cells.to_pylist()
-    absent = {"", *map(tidy, table.options.missing)}
-    texts = _without_empty_fractions(list(map(tidy, raw)), absent)
-    texts = ["" if text in absent else text for text in texts]
-    texts = _one_spelling(table, column, texts, codes)
-    words = [text for text in texts if text and not _INTEGER.fullmatch(text)]
+    texts, codes = arrow.distinct(table.columns[column])
+    absent = ["", *map(tidy, table.options.missing)]
+    is_unusual = arrow.holds(texts, _is_unusual)
+    texts = _without_empty_fractions(arrow.rewrite(texts, is_unusual, tidy), absent)
+    texts = arrow.rewrite(texts, is_absent := arrow.is_among(texts, absent), lambda _: "")
+    texts = _one_spelling(table, column, texts, codes, is_unusual)
+    is_word = ~(is_absent | arrow.matches(texts, f"^({_INTEGER.pattern})$"))
     # Among numbers, NA is a missing value. Among words, it may be Namibia.
-    markers = {word for word in words if word.lower() in MISSING_NUMBERS}
-    words = [word for word in words if word not in markers]
-    if all(map(LOOKS_NUMERIC.fullmatch, words)):
-        absent |= markers
-    elif markers:
-        marker = min(markers)
-        words.append(marker)
+    is_marker = is_word & arrow.is_among(arrow.call("ascii_lower", texts), MISSING_NUMBERS)
+    if all(map(LOOKS_NUMERIC.fullmatch, _each(texts, is_word & ~is_marker))):
+        is_absent, is_word = is_absent | is_marker, is_word & ~is_marker
+    elif marker := min(_each(texts, is_marker), default=""):
         table.note(
             f"{marker!r} in column {table.names[column]!r} is read as a label; if it means a "
             f"missing value, give --missing {marker}"
         )
-    for word in words:
-        if _SHEET_ERROR.fullmatch(word) or _ROUNDED.fullmatch(word):
-            problem = (
-                "is a spreadsheet's error; correct it, or name it with --missing"
-                if word.startswith("#")
-                else "has lost digits in a spreadsheet; export the column as text"
-            )
-            table.refuse(column, int(np.argmax(codes == texts.index(word))), problem)
-    whole = {word: whole_number(word) for word in words[:1]}
-    if None not in whole.values():
-        whole = {word: whole_number(word) for word in words}
-    values: list[Any] = [None if text in absent else text for text in texts]
-    if None not in whole.values():
-        values = [text and (whole[text] if text in whole else int(text)) for text in values]
-    if len(table.names) == 1 and texts.count(name := table.names[0]):
+    for pattern, problem in _SPOILT.items():
+        if (is_spoilt := is_word & arrow.matches(texts, pattern)).any():
+            table.refuse(column, int(is_spoilt[codes].argmax()), problem)
+    if len(table.names) == 1 and arrow.is_among(texts, [name := table.names[0]]).any():
         table.note(f"{name!r} is read as a label too; delete those rows if they repeat the header")
-    labels, renumbered = encode_labels(values)
-    found = Labels(labels, renumbered.take(codes))
+    renumbered = np.full(len(texts), MISSING, np.int32)
+    are_integers = None not in map(whole_number, _each(texts, is_word))
+    if are_integers:
+        texts = arrow.rewrite(texts, is_word, lambda word: str(whole_number(word)))
+    labels, renumbered[~is_absent] = _sorted(arrow.select(texts, ~is_absent), are_integers)
+    found = Labels(labels, arrow.look_up(renumbered, codes))
     if not allow_missing and renumbered.min() == MISSING:
         table.refuse(column, found.first_row(MISSING), "is a missing value, but one is needed here")
     return found
 
 
-def _without_empty_fractions(texts: list[str], absent: set[str]) -> list[str]:
+def _is_unusual(content: Array) -> BoolArray:
+    """Spaces, control characters and all that is not ASCII."""
+    return np.asarray(content.view(np.int8) <= ord(" "))
+
+
+def _each(texts: Cells, where: BoolArray) -> Iterator[str]:
+    """Some of the texts, for a search that mostly ends at the first."""
+    chosen = np.flatnonzero(where)
+    for part in (chosen[:1], chosen[1:]):
+        yield from arrow.take(texts, part).to_pylist()
+
+
+def _sorted(texts: Cells, are_integers: bool) -> tuple[list[Any], Array]:
+    """The distinct labels in order, and each text's position among them."""
+    if are_integers:
+        return encode_labels(arrow.to_numpy(arrow.cast(texts, pa.int64()), np.int64))
+    texts, codes = arrow.distinct([texts])
+    order = arrow.to_numpy(arrow.call("array_sort_indices", texts), np.int64)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return arrow.take(texts, order).to_pylist(), ranks[codes]
+
+
+def _without_empty_fractions(texts: Cells, absent: list[str]) -> Cells:
     """7.0 as 7, where that is a label too or means a missing value."""
-    if not (padded := list(filter(_EMPTY_FRACTION.fullmatch, texts))):
+    if not (is_padded := arrow.matches(texts, _EMPTY_FRACTION)).any():
         return texts
-    known = {*texts, *absent}
-    short = {text: re.split("[.,]", text)[0] for text in padded if text not in absent}
-    return [short[text] if short.get(text) in known else text for text in texts]
+    known = {*texts.to_pylist(), *absent}
+
+    def shortened(text: str) -> str:
+        short = text.rstrip("0")[:-1]
+        return short if short in known and text not in absent else text
+
+    return arrow.rewrite(texts, is_padded, shortened)
 
 
 def tidy(text: str) -> str:
@@ -104,16 +133,22 @@ def plainest(text: str) -> str:
     return (text.lower() if text.isascii() and "  " not in text else fold(text)).rstrip(".") or text
 
 
-def _one_spelling(table: Table, column: int, texts: list[str], codes: Array) -> list[str]:
+def _one_spelling(
+    table: Table, column: int, cells: Cells, codes: Array, is_unusual: BoolArray
+) -> Cells:
     """Refuse labels that differ as typing slips do, or give each its commonest spelling."""
-    keys = list(map(plainest, texts))
-    if table.options.spelling == "exact" or len(set(keys)) == len(set(texts)):
-        return texts
+    if table.options.spelling == "exact":
+        return cells
+    is_unusual = is_unusual | arrow.matches(cells, r"\.$")
+    keys = arrow.call("ascii_lower", arrow.rewrite(cells, is_unusual, plainest))
+    if keys == cells or len(arrow.distinct([keys])[0]) == len(arrow.distinct([cells])[0]):
+        return cells
+    texts = cells.to_pylist()
     counts: Counter[str] = Counter()
     for text, count in zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True):
         counts[text] += count
     usual = {plainest(text): text for text in sorted(counts, key=lambda t: (counts[t], t))}
-    merged = [usual[key] for key in keys]
+    merged = [usual[key] for key in keys.to_pylist()]
     if table.options.spelling != "merge":
         row = int(np.argmax((np.array(merged, object) != np.array(texts, object))[codes]))
         table.refuse(
@@ -122,7 +157,7 @@ def _one_spelling(table: Table, column: int, texts: list[str], codes: Array) -> 
             f"may be another spelling of {merged[codes[row]]!r:.60}; give --spelling merge if it "
             "is, and --spelling exact if not",
         )
-    return merged
+    return arrow.from_texts(merged)
 
 
 def whole_number(text: str) -> int | None:

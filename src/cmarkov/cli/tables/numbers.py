@@ -27,14 +27,14 @@ def read_numbers(table: Table, column: int, advice: str = "") -> FloatArray:
     """Finite numbers, with NaN where they are missing. ``advice`` is for a cell of text."""
     if is_numeric(kind := table.kind(column)):
         values = table.each(column, _typed)
+        if (infinite := np.isinf(values)).any():
+            table.refuse(column, int(infinite.argmax()), "is not a finite number")
     elif is_text(kind):
         values = _parse(table, column, advice)
     else:
         raise ValueError(f"{table.name}: column {table.names[column]!r} holds {kind}, not numbers")
     for code in filter(_is_float, table.options.missing):  # -999 may be written -999.0
         values[values == float(code.replace(",", "."))] = np.nan
-    if (infinite := np.isinf(values)).any():
-        table.refuse(column, int(infinite.argmax()), "is not a finite number")
     return values
 
 

@@ -56,9 +56,13 @@ def read_values(table: Table, names: Sequence[str], are_counts: bool) -> dict[in
 
 def numeric(sequences: Sequences, names: Sequence[str], are_counts: bool) -> Observations:
     parsed = read_values(sequences.table, names, are_counts)
+    if len(columns := list(parsed.values())) == 1:
+        return Observations(columns[0].take(sequences.rows)[:, None], sequences, parsed)
     X = np.empty((len(sequences.rows), len(names)))
-    for at, values in enumerate(parsed.values()):
-        X[:, at] = values[sequences.rows]
+    # One column at a time would fetch each line of the cache eight times.
+    for at in range(0, len(columns), 16):
+        some = columns[at : at + 16]
+        X[:, at : at + 16] = np.array([values.take(sequences.rows) for values in some]).T
     return Observations(X, sequences, parsed)
 
 

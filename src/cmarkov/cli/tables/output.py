@@ -3,9 +3,7 @@
 import argparse
 import errno
 import io
-import json
 import logging
-import math
 import os
 import re
 import shutil
@@ -17,11 +15,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-import numpy as np
-
 from cmarkov._atomic import atomic_write
-from cmarkov._loaded import is_sparse
 from cmarkov.cli.streams import open_output
+from cmarkov.cli.tables.figures import as_json
 
 PLOT_FORMATS = ("png", "svg", "pdf")
 _TABLE_FORMATS = ("csv", "tsv", "parquet")
@@ -50,7 +46,7 @@ class Results:
 
     def report(self, text: Callable[[], str], figures: Callable[[], dict[str, Any]]) -> None:
         if self._options.json:
-            self._text = json.dumps(_plain(figures()), ensure_ascii=False, allow_nan=False)
+            self._text = as_json(figures())
         else:
             self._text = "\n".join(map(_harmless, text().split("\n")))
 
@@ -188,21 +184,3 @@ def _identity(path: str) -> object:
         found = os.fstat(sys.stdin.fileno()) if path == "-" else os.stat(path)
         return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else object()
     return os.path.normcase(os.path.realpath(path))
-
-
-def _plain(value: Any) -> Any:
-    """Strict JSON types. A number that is not finite becomes null."""
-    if isinstance(value, np.ndarray | np.generic):
-        if value.dtype.kind in "biu" or (value.dtype.kind == "f" and np.isfinite(value).all()):
-            return value.tolist()
-        value = value.tolist()
-    elif is_sparse(value):
-        entries = value.tocoo()
-        value = {"rows": entries.row, "columns": entries.col, "values": entries.data}
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cmarkov._native.cells import count_rows, group_rows
 from cmarkov._typing import Array
 from cmarkov.chain.events import Events, sort_rows
 from cmarkov.chain.times import read_times as check_times
@@ -25,35 +27,41 @@ class Sequences:
         ids: the id of each sequence, in sorted order; [None] without an id column.
         lengths: the rows of each.
         rows: each sorted row's position in the table.
-        times: each sorted row's time, or None.
-        events: the library's view of the order, if there is a time.
     """
 
     def __init__(self, table: Table) -> None:
         self.table, id, time = table, table.options.id, table.options.time
         self.ids: list[Any] = [None]
-        size = table.n_rows
-        owners = np.zeros(size, np.int64)
+        owners = np.zeros(table.n_rows, np.int32)
         if id is not None:
             self.ids, owners = read_labels(table, table.column(id), allow_missing=False)
-        self.lengths = np.bincount(owners)
-        self.times: Array | None = None
-        self.events: Events | None = None
-        # The ids are numbered already, so read_events would do that work again.
-        if time is None:
-            self.rows = sort_rows(owners, np.zeros(size, np.int8), stable=True)
+        self._stamps = stamps = (
+            None if time is None else check_times(read_times(table, table.column(time)), time)
+        )
+        self.lengths = np.zeros(len(self.ids), np.int64)
+        # In most logs each id's rows are in order already. Floats from 0 rise as their bits do.
+        is_comparable = stamps is None or stamps.dtype.kind != "f" or not np.signbit(stamps).any()
+        ticks = None if stamps is None else stamps.view(np.int64)
+        if (count_rows(owners, ticks, self.lengths) and is_comparable) or stamps is None:
+            self.rows = group_rows(owners, self.lengths)
             return
-        stamps = check_times(read_times(table, table.column(time)), time)
-        self.rows = rows = sort_rows(owners, stamps, stable=True)
-        self.times = stamps[rows]
-        offsets = np.r_[0, self.lengths.cumsum()]
-        self.events = Events(self.ids, offsets, [], rows, self.times, rows, {})
+        self.rows = sort_rows(owners.astype(np.int64), stamps, stable=True)
         if getattr(table.options, "ties", None) != "keep":
-            self._refuse_ties(self.times, hasattr(table.options, "ties"))
+            self._refuse_ties(hasattr(table.options, "ties"))
+
+    @cached_property
+    def times(self) -> Any:
+        """Each sorted row's time, or None."""
+        return None if self._stamps is None else self._stamps[self.rows]
 
     @property
     def is_dated(self) -> bool:
-        return self.events is not None and self.events.is_dated
+        return self._stamps is not None and self._stamps.dtype.kind in "Mm"
+
+    def events(self) -> Events:
+        """The library's view of the order and the times."""
+        offsets = np.r_[0, self.lengths.cumsum()]
+        return Events(self.ids, offsets, [], self.rows, self.times, self.rows, {})
 
     def owners(self) -> Array:
         """Each sorted row's sequence."""
@@ -87,8 +95,8 @@ class Sequences:
             rest = str(error)[found.end() :].replace("check lengths", "check --id")
             raise ValueError(self.place(int(found[1])) + rest) from None
 
-    def _refuse_ties(self, times: Array, has_option: bool) -> None:
-        tied = times[1:] == times[:-1]
+    def _refuse_ties(self, has_option: bool) -> None:
+        tied = self.times[1:] == self.times[:-1]
         tied[self.lengths.cumsum()[:-1] - 1] = False
         if tied.any():
             first = int(tied.argmax())

@@ -74,7 +74,10 @@ def _is_summary(rows: Rows, at: int, used: Sequence[int]) -> bool:
 def sum_among(values: FloatArray) -> int | None:
     """The first row, or one of the last few, if it holds the sum of the rest, in any language."""
     start = max(len(values) - _FOOTER_ROWS, 1)
-    before = np.nancumsum(np.r_[np.nansum(values[:start]), values[start:]])
+    bulk = values[:start].sum()
+    before = np.nancumsum(
+        np.r_[np.nansum(values[:start]) if np.isnan(bulk) else bulk, values[start:]]
+    )
     sums = {0: before[-1] - values[0], **dict(enumerate(before[:-1], start))}
     for row, total in sums.items():
         # The cells may have been rounded after they were added up.

@@ -113,7 +113,7 @@ class ParquetTable(Table):
             found = opener(
                 source,
                 metadata=layout.metadata,
-                read_dictionary=[name for name in names if name in texts],
+                read_dictionary=[name for name in names if name in texts and not whole],
                 pre_buffer=False,
                 page_checksum_verification=True,
             ).read(None if whole else names, use_threads=False)

@@ -4,11 +4,12 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._typing import Array, IntArray
+from cmarkov._threads import map_chunks
+from cmarkov._typing import Array, BoolArray, IntArray
 from cmarkov.cli.tables import arrow
 from cmarkov.cli.tables.arrow import Cells, pa
 from cmarkov.cli.tables.numbers import is_numeric, read_numbers
@@ -54,6 +55,38 @@ _UNREAD = -(2**63)
 _DAY = 86_400 * 10**9
 
 
+class _Texts(NamedTuple):
+    """A column's texts. Where sequences share their times, each text is here once."""
+
+    pieces: list[Cells]
+    codes: Array | None
+    n_jobs: int | None
+
+    @classmethod
+    def of(cls, table: Table, column: int) -> "_Texts":
+        sample = table.texts(column, 0, _REPEATS_SAMPLE)
+        if 2 * len(arrow.distinct([sample])[0]) > len(sample):
+            return cls(table.map(column, arrow.as_text), None, table.options.jobs)
+        texts, codes = arrow.distinct(table.columns[column])
+        return cls([texts], codes, 1)
+
+    def map(self, convert: Callable[[Cells], Any]) -> list[Any]:
+        return list(map_chunks(convert, self.pieces, self.n_jobs))
+
+    @property
+    def first(self) -> int:
+        """Which text the first row has."""
+        return 0 if self.codes is None else int(self.codes[0])
+
+    def first_row(self, where: BoolArray) -> tuple[int, int]:
+        """The first row that has one of some texts, and which."""
+        row = int(np.argmax(where if self.codes is None else where[self.codes]))
+        return row, row if self.codes is None else int(self.codes[row])
+
+    def per_row(self, values: Array) -> Array:
+        return values if self.codes is None else arrow.look_up(values, self.codes)
+
+
 def read_times(table: Table, column: int) -> Array:
     """Numbers, datetime64 (in UTC if the rows have time zones) or timedelta64."""
     kind = table.kind(column)
@@ -64,13 +97,14 @@ def read_times(table: Table, column: int) -> Array:
     if is_numeric(kind) or (_NUMBER.fullmatch(first) and not _DOTTED_DATE.fullmatch(first)):
         if form := _disguise(table, column):
             table.note("the times are read as dates; give --dates none if they are plain numbers")
-            return _spelled_times(table, column, form)
+            return _spelled_times(table, column, _Texts.of(table, column), form)
         return _numeric_times(table, column)
     if table.options.dates in ("serial", "none"):
         table.refuse(column, 0, f"is not a number, which --dates {table.options.dates} needs")
-    if (stamps := _iso_times(table, column, first)) is not None:
+    cells = _Texts.of(table, column)
+    if (stamps := _iso_times(cells, first)) is not None:
         return stamps
-    return _spelled_times(table, column)
+    return _spelled_times(table, column, cells)
 
 
 def _disguise(table: Table, column: int) -> re.Pattern[str] | None:
@@ -114,64 +148,63 @@ def _numeric_times(table: Table, column: int) -> Array:
         return values
     whole = values.astype(np.int64)
     if np.abs(whole).max() >= 2**53:  # floats would round nanoseconds since 1970
-        exact = _cast_all(table, column, pa.int64(), lambda cells: arrow.trim(arrow.as_text(cells)))
+        exact = _integers(
+            table.map(
+                column, lambda cells: arrow.try_cast(arrow.trim(arrow.as_text(cells)), pa.int64())
+            )
+        )
         return values if exact is None else exact
     return whole
 
 
-def _cast_all(
-    table: Table, column: int, kind: Any, prepare: Callable[[Cells], Cells] = arrow.as_text
-) -> IntArray | None:
-    """The integers behind a type of 64 bits, if every cell fits it."""
-    pieces = table.map(column, lambda cells: arrow.try_cast(prepare(cells), kind))
+def _integers(pieces: list[Cells | None]) -> IntArray | None:
+    """What some casts to a type of 64 bits gave, unless one failed."""
     if any(piece is None for piece in pieces):
         return None
     return np.concatenate([arrow.to_numpy(piece, np.int64) for piece in pieces])
 
 
-def _iso_times(table: Table, column: int, first: str) -> Array | None:
+def _iso_times(texts: _Texts, first: str) -> Array | None:
     """The quick way, if every row is in ISO 8601 form, and either all or none have a zone."""
     if not (found := _ISO.fullmatch(first)):
         return None
-    ticks = _cast_all(table, column, pa.timestamp("us", "UTC" if found["zone"] else None))
-    return None if ticks is None or ticks.min() < _YEAR_1000 else ticks.view("M8[us]")
+    kind = pa.timestamp("us", "UTC" if found["zone"] else None)
+    ticks = _integers(texts.map(lambda cells: arrow.try_cast(cells, kind)))
+    return (
+        None if ticks is None or ticks.min() < _YEAR_1000 else texts.per_row(ticks).view("M8[us]")
+    )
 
 
-def _spelled_times(table: Table, column: int, disguise: re.Pattern[str] | None = None) -> Array:
+def _spelled_times(
+    table: Table, column: int, texts: _Texts, disguise: re.Pattern[str] | None = None
+) -> Array:
     """Dates and clock times repeat, so each distinct one is read once."""
-    (dates, date_codes), (clocks, clock_codes) = _dates_and_clocks(table, column, disguise)
-    days = _days(table, column, dates, date_codes)[date_codes]
+    (dates, date_codes), (clocks, clock_codes) = _dates_and_clocks(texts, disguise)
+    days = _days(table, column, dates, date_codes, texts)[date_codes]
     ticks, zoned = np.array([_clock(clock) for clock in clocks], np.int64).T
     if (ticks == _UNREAD).any():
         table.refuse(
             column,
-            int(np.argmax((ticks == _UNREAD)[clock_codes])),
+            texts.first_row((ticks == _UNREAD)[clock_codes])[0],
             "has no time of day like 13:45, 1:45:30 PM or 13:45:30+02:00",
         )
     if zoned.any() and not zoned.all():
-        row = int(np.argmax(zoned[clock_codes] != zoned[clock_codes[0]]))
+        row, _ = texts.first_row(zoned[clock_codes] != zoned[clock_codes[texts.first]])
         first = table.cell(column, 0)
         table.refuse(column, row, f"cannot be compared with {first!r}: only one has a time zone")
     if (ticks % 1000).any() and np.abs(days).max() < 2**63 // _DAY - 2:
-        return np.asarray(days * _DAY + ticks[clock_codes]).view("M8[ns]")
-    return np.asarray(days * (_DAY // 1000) + ticks[clock_codes] // 1000).view("M8[us]")
+        return texts.per_row(days * _DAY + ticks[clock_codes]).view("M8[ns]")
+    return texts.per_row(days * (_DAY // 1000) + (ticks // 1000)[clock_codes]).view("M8[us]")
 
 
 def _dates_and_clocks(
-    table: Table, column: int, disguise: re.Pattern[str] | None
+    texts: _Texts, disguise: re.Pattern[str] | None
 ) -> list[tuple[list[str], Array]]:
-    """The distinct texts before and from the hour, and each row's position among them."""
-    pieces, rows = table.columns[column], None
-    sample = table.texts(column, 0, _REPEATS_SAMPLE)
-    if 2 * len(arrow.call("unique", sample)) <= len(sample):
-        # Many sequences share their times, and each is then cut once.
-        texts, rows = arrow.distinct(pieces)
-        pieces = [texts]
-    halves = [_halves(arrow.as_text(cells), disguise is _STAMP) for cells in pieces]
-    found = []
-    for parts in zip(*halves, strict=True):
-        texts, codes = arrow.distinct(parts)
-        found.append((texts.to_pylist(), codes if rows is None else codes.take(rows)))
+    """The distinct parts before and from the hour, and each text's position among them."""
+    halves = texts.map(lambda cells: _halves(cells, disguise is _STAMP))
+    found = [
+        (each.to_pylist(), codes) for each, codes in map(arrow.distinct, zip(*halves, strict=True))
+    ]
     (dates, _), (clocks, _) = found
     if disguise is _STAMP:
         clocks[:] = (f"{each[:2]}:{each[2:4]}:{each[4:]}".rstrip(":") for each in clocks)
@@ -200,18 +233,18 @@ def _halves(cells: Cells, is_stamp: bool) -> tuple[Cells, Cells]:
     return dates, clocks
 
 
-def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray:
+def _days(table: Table, column: int, dates: list[str], codes: Array, texts: _Texts) -> IntArray:
     """Days since 1970 of each distinct date."""
     spaced = list(map(_spaced, dates))
     # Spreadsheets write 02-Jan-24 with the day first.
-    usual = ["dmy"] if re.search("[a-z]", spaced[codes[0]]) else ORDERS
+    usual = ["dmy"] if re.search("[a-z]", spaced[codes[texts.first]]) else ORDERS
     orders = [table.options.dates] if table.options.dates else usual
     readings = _readings(spaced, orders)
 
     def refuse(wrong: Array, problem: Callable[[int], str]) -> None:
         if wrong.any():
-            row = int(np.argmax(wrong[codes]))
-            table.refuse(column, row, problem(int(codes[row])))
+            row, text = texts.first_row(wrong[codes])
+            table.refuse(column, row, problem(int(codes[text])))
 
     fitting = [days for days in readings if days.min() > _UNREAD]
     if not fitting:
@@ -220,7 +253,9 @@ def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray
             np.max(readings, axis=0) == _UNREAD,
             lambda _: f"is not a date{how}; write it like 2024-01-31 13:45:00",
         )
-        best = min(readings, key=lambda days: np.count_nonzero((days == _UNREAD)[codes]))
+        best = min(
+            readings, key=lambda days: np.count_nonzero(texts.per_row(days[codes]) == _UNREAD)
+        )
         refuse(best == _UNREAD, lambda _: "has its day and month in another order than other rows")
     days: IntArray = fitting[0]
     for other in fitting[1:]:

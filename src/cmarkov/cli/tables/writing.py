@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -76,8 +77,7 @@ def _write_parquet(file: IO[bytes], names: list[str], contents: list[Any]) -> No
     unique: list[str] = []
     for at, name in enumerate(names):
         unique.append(_unused(name or f"column{at + 1}", unique))
-    # Without Arrow's own schema, text that was read through a dictionary is plain text again.
-    parquet.write_table(pa.Table.from_arrays(contents, unique), file, store_schema=False)
+    parquet.write_table(pa.Table.from_arrays(contents, unique), file)
 
 
 def _write_text(
@@ -129,11 +129,10 @@ def _inert(cells: Cells) -> Cells:
 
 
 def _quoted(cells: Cells, separator: str) -> Cells:
-    offsets, content = arrow.to_bytes(cells)
-    text, where = content.tobytes(), np.zeros(len(cells), bool)
+    text, where = arrow.to_bytes(cells)[1].tobytes(), np.zeros(len(cells), bool)
     for code in f'{separator}"\n\r'.encode():
         if code in text:
-            where[offsets.searchsorted(np.flatnonzero(content == code), "right") - 1] = True
+            where |= arrow.holds(cells, partial(np.equal, code))
     return arrow.change(
         cells, where, lambda some: arrow.join('"', arrow.replace(some, '"', '""'), '"')
     )
