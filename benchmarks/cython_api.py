@@ -7,7 +7,6 @@ from harness import best_time, print_header, print_row, selected  # isort: skip
 
 import sys
 import tempfile
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -16,7 +15,14 @@ from Cython.Build import cythonize
 from hmmlearn import _hmmc
 from setuptools import Extension, setup
 
-SHAPES = [(2, 20), (4, 20), (16, 20), (5, 1000), (4, 200_000), (16, 50_000), (64, 10_000)]
+SHORT = [(2, 20), (4, 20), (7, 5), (16, 20), (100, 20)]
+LONG = [(2, 100_000), (5, 1000), (4, 200_000), (11, 3000), (16, 50_000), (64, 10_000)]
+TASKS = ("score", "posteriors", "viterbi")
+SHAPES = {
+    **dict.fromkeys(TASKS, SHORT + LONG),
+    **{f"batch_{task}": SHORT for task in TASKS},
+    **dict.fromkeys(("stream_update", "stream_step"), LONG),
+}
 
 
 def build_loops():
@@ -38,49 +44,47 @@ def hmmlearn_posteriors(start, transmat, emissions):
     return log_prob
 
 
-def hmmlearn_calls(start, transmat, logs):
-    """Its scaled functions are given the exponentials for free."""
-    emissions = np.exp(logs)
-    return {
-        "score": lambda: _hmmc.forward_scaling(start, transmat, emissions)[0],
-        "posteriors": lambda: hmmlearn_posteriors(start, transmat, emissions),
-        "viterbi": lambda: _hmmc.viterbi(start, transmat, logs)[0],
-    }
+def hmmlearn_call(task, start, transmat, logs):
+    """Its scaled functions are given the exponentials for free. It has no stream."""
+    sequences = list(logs if task == "viterbi" else np.exp(logs))
+    if task == "posteriors":
+        return lambda: sum([hmmlearn_posteriors(start, transmat, each) for each in sequences])
+    function = {"score": _hmmc.forward_scaling, "viterbi": _hmmc.viterbi}.get(task)
+    return function and (lambda: sum([function(start, transmat, each)[0] for each in sequences]))
 
 
-def compare(loops, task, hmmlearn, steps):
-    repeats = max(1, 10_000 // steps)
-    ours = getattr(loops, task)
-    plain = getattr(loops, "plain_score" if task == "stream" else f"plain_{task}")
+def compare(loops, method, arrays):
+    task = method.removeprefix("batch_")
+    ours = getattr(loops, method)
+    peers = {"plain loop": getattr(loops, f"plain_{task}" if task in TASKS else "plain_score")}
+    if hmmlearn := hmmlearn_call(task, *arrays):
+        peers["hmmlearn"] = hmmlearn
     output = np.asarray(loops.states if task == "viterbi" else loops.rows)
-    log_prob, result = ours(1), output.copy()
-    np.testing.assert_allclose(plain(1), log_prob, rtol=1e-9)
+    log_prob, result = ours(), output.copy()
+    for call in peers.values():
+        np.testing.assert_allclose(call(), log_prob, rtol=1e-9)
     if task in ("posteriors", "viterbi"):
         np.testing.assert_allclose(output, result, rtol=1e-9)
 
     def cost(call):
-        return best_time(call, budget=0.1) / (repeats * steps) * 1e9
+        return best_time(call, budget=0.05) / np.size(loops.states) * 1e9
 
-    peers = {"plain loop": cost(partial(plain, repeats))}
-    if hmmlearn:
-        np.testing.assert_allclose(hmmlearn(), log_prob, rtol=1e-9)
-        peers["hmmlearn"] = cost(lambda: [hmmlearn() for _ in range(repeats)])
-    return cost(partial(ours, repeats)), peers
+    return cost(ours), {peer: cost(call) for peer, call in peers.items()}
 
 
 def main():
     make_loops = build_loops()
     print_header("Through cimport, from log emissions (per step)")
-    for task in ("score", "posteriors", "viterbi", "stream"):
-        for n, steps in SHAPES if task != "stream" else SHAPES[-3:]:
-            name = f"{task}, {n} states, {steps:,} steps"
+    for method, shapes in SHAPES.items():
+        for n, steps in shapes:
+            name = f"{method}, {n} states, {steps:,} steps"
             if not selected(name):
                 continue
             rng = np.random.default_rng(n)
             weights = rng.dirichlet(np.ones(n), n + 1)
-            arrays = weights[0], weights[1:], -rng.exponential(2, (steps, n))
-            hmmlearn = hmmlearn_calls(*arrays).get(task)
-            print_row(name, *compare(make_loops(*arrays), task, hmmlearn, steps))
+            logs = -rng.exponential(2, (max(10_000 // steps, 1), steps, n))
+            arrays = weights[0], weights[1:], logs
+            print_row(name, *compare(make_loops(*arrays), method, arrays))
 
 
 if __name__ == "__main__":

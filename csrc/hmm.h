@@ -111,11 +111,14 @@ typedef struct cm_hmm_kernels {
      * workspace's limit is too low. */
     int (*run)(const cm_problem *problem, void *workspace, const cm_results *results);
 
-    /* Takes in one row, after run(CM_STREAM) on the same workspace and with its arrays still alive.
-     * `previous` is the last log_filtered, or NULL at the start; `matrix` is this step's
-     * transitions if step_stride was non-zero. On failure nothing is written. */
-    int (*stream_step)(void *workspace, const cm_data *row, const double *matrix,
-                       const double *previous, double *log_filtered, double *filtered,
+    /* Takes in rows, after run(CM_STREAM) on the same workspace and with its arrays still alive.
+     * Writes each row's belief: P(state | rows so far), or the logarithm of one below about 1e-307.
+     * `previous` is the last belief, or NULL at the start. With a non-zero step_stride, `matrices`
+     * lead into each row. The log-likelihood is added to log_prob. Nothing is written for a row
+     * that fails. With log_filtered there is one row, `previous` is the last log_filtered, and
+     * `beliefs` is NULL or gets plain probabilities. */
+    int (*stream_step)(void *workspace, const cm_data *rows, const double *matrices,
+                       const double *previous, double *log_filtered, double *beliefs,
                        double *log_prob);
 
     double (*log_sum_exp)(const double *values, ptrdiff_t n);

@@ -17,11 +17,12 @@ typedef struct {
     ptrdiff_t step_stride;
 } cm_moves;
 
-/* Filtered distributions, or their logarithms, of rows first to first + n_rows - 1. */
+/* Filtered distributions of rows first to first + n_rows - 1. In a stream's beliefs, an entry too
+ * small for a double is its logarithm; otherwise it may have become 0. */
 typedef struct {
     const double *rows;
     ptrdiff_t first, n_rows;
-    int in_logs;
+    int are_beliefs;
 } cm_filtered;
 
 /* n_paths paths over n_rows rows, one after another. */
@@ -45,11 +46,11 @@ typedef struct cm_paths_kernels {
     /* Draws the states of the filtered rows, given each path's state in the next row where a
      * sequence goes on. The rows lie within sequences bounds[0] to bounds[n_sequences]. A draw
      * depends only on the seed, the path and the row. Sets lost[s] if underflow may have changed
-     * sequence s, which is then unfinished and must be drawn again from logarithms. */
+     * sequence s, which is then unfinished and must be drawn again from beliefs. */
     int (*sample)(const cm_moves *moves, const cm_filtered *filtered, const int64_t *bounds,
                   ptrdiff_t n_sequences, uint64_t seed, const cm_paths *paths, uint8_t *lost);
 
-    /* Posteriors from filtered logarithms. If `ended`, the last row is the sequence's last. */
+    /* Posteriors from beliefs. If `ended`, the last row is the sequence's last. */
     int (*smooth)(const cm_moves *moves, const cm_filtered *filtered, int ended, double *out);
 
     /* The best paths of each sequence, best first; those of sequence s score log_prob[s],

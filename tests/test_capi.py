@@ -19,6 +19,7 @@ from cmarkov import capi
 
 OK, BAD_ARGUMENT, WORKSPACE_TOO_SMALL, IMPOSSIBLE = range(4)
 SEQUENCE = "int64_t, int64_t, double const *, double const *, double const *"
+BATCH = "int64_t, int64_t, int64_t const *, double const *, double const *, double const *"
 WORKSPACE = "void *, size_t"
 
 # Compiled modules depend on these and on their order. Never change a line; add one at the end.
@@ -38,6 +39,11 @@ SIGNATURES = {
         "int (int64_t, int64_t const *, int64_t const *, double const *, double const *, "
         f"int64_t, double const *, {WORKSPACE}, double *, double *)"
     ),
+    "batch_workspace_size": "size_t (int64_t, int64_t, int64_t const *)",
+    "batch_forward": f"int ({BATCH}, {WORKSPACE}, double *, double *)",
+    "batch_posteriors": f"int ({BATCH}, {WORKSPACE}, double *, double *, double *)",
+    "batch_viterbi": f"int ({BATCH}, {WORKSPACE}, double *, int64_t *)",
+    "stream_update": "int (void *, double const *, double const *, double *, double *)",
 }
 SCALARS = {
     "int": ctypes.c_int,
@@ -218,6 +224,56 @@ def test_faults_get_their_status(workspace, name):
     assert log_prob[0] == -np.inf
 
 
+@pytest.mark.parametrize("shape", [(2, 90), (5, 90, "left-to-right"), (19, 90)])
+def test_a_batch_matches_the_reference_on_each_sequence(isa, workspace, shape):
+    n, steps, start, transmat, logs = example(*shape)
+    offsets = np.array([2, 9, 9, 10, 30, 34, 60, 88])  # rows outside them are left alone
+    batch = n, 7, offsets, start, transmat, logs
+    space = workspace(api.batch_workspace_size(*batch[:3]))
+    totals, counts, states = np.full((4, 7), np.nan), np.empty((n, n)), np.full(steps, -1)
+    log_alpha, posteriors = np.full((2, steps, n), np.nan)
+    assert api.batch_forward(*batch, *space, totals[0], None) == OK
+    assert api.batch_forward(*batch, *space, totals[1], log_alpha) == OK
+    assert api.batch_posteriors(*batch, *space, totals[2], posteriors, counts) == OK
+    assert api.batch_viterbi(*batch, *space, totals[3], states) == OK
+    assert not totals[:, 1].any()
+    for s in (0, 2, 3, 4, 5, 6):
+        rows = slice(*offsets[s : s + 2])
+        want = reference.forward_backward(start, transmat, logs[rows])
+        best, path = reference.viterbi(start, transmat, logs[rows])
+        assert_allclose(totals[:, s], [want.log_prob] * 3 + [best], rtol=1e-10)
+        assert_allclose(log_alpha[rows], want.log_alpha, rtol=1e-10, atol=1e-10)
+        assert_allclose(posteriors[rows], want.posteriors, 1e-9, 1e-100)
+        assert_array_equal(states[rows], path)
+        counts -= want.pairs.sum(0)
+    assert_allclose(counts, 0, atol=1e-10)
+    outside = [0, 1, 88, 89]
+    assert np.isnan([log_alpha[outside], posteriors[outside]]).all()
+    assert (states[outside] == -1).all()
+
+
+def test_faults_in_a_batch(workspace):
+    n, _, start, transmat, logs = example(3, 8)
+    offsets, totals, rows = np.array([0, 3, 8]), np.empty(2), np.empty((8, 3))
+    space = workspace(api.batch_workspace_size(n, 2, offsets))
+
+    def smooth(count, offsets, size=space[1]):
+        arguments = n, count, offsets, start, transmat, logs, space[0], size
+        return api.batch_posteriors(*arguments, totals, rows, None)
+
+    disordered = [(2, np.array(each)) for each in ([-1, 3, 8], [0, 9, 8], [0, 0, 2**62])]
+    for count, bad in [(-1, offsets), (2**62, offsets), (2, None), *disordered]:
+        assert smooth(count, bad) == BAD_ARGUMENT
+        assert api.batch_workspace_size(n, count, bad) == 0
+    assert smooth(0, offsets) == OK
+    assert smooth(2, offsets, 100) == WORKSPACE_TOO_SMALL
+    logs[1] = -np.inf
+    assert smooth(2, offsets) == IMPOSSIBLE
+    want = reference.forward_backward(start, transmat, logs[3:])
+    assert_allclose(totals, [-np.inf, want.log_prob])
+    assert_allclose(rows[3:], want.posteriors)
+
+
 def test_absurd_sizes_have_no_workspace():
     for n in (0, -1, 2**31, 2**63 - 1):
         assert api.hmm_workspace_size(n, 1) == api.stream_workspace_size(n) == 0
@@ -246,6 +302,30 @@ def test_a_stream_filters_with_its_own_copy_of_the_model(isa, workspace, n):
     assert api.stream_prepare(n, start, transmat, memory, size) == BAD_ARGUMENT
     assert api.stream_prepare(n, start, transmat, *workspace(1)) == WORKSPACE_TOO_SMALL
     assert api.stream_step(memory, emissions[0], None, step, logs, None) == BAD_ARGUMENT
+
+
+@pytest.mark.parametrize("kind", reference.CHAIN_KINDS)
+@pytest.mark.parametrize("n", [1, 2, 4, 7, 13, 21])
+def test_a_belief_loses_no_state(isa, workspace, n, kind):
+    *_, start, transmat, emissions = example(n, 40, kind)
+    rng = np.random.default_rng(n)
+    emissions = emissions * rng.choice([1, 1, 100, 300], (40, 1)) + rng.choice([0, 99], (40, 1))
+    log_alpha = reference.forward_backward(start, transmat, emissions).log_alpha
+    running = logsumexp(log_alpha, axis=1)
+    memory, size = workspace(api.stream_workspace_size(n))
+    assert api.stream_prepare(n, start, transmat, memory, size) == OK
+    steps, (beliefs, logs) = np.empty((2, 40)), np.empty((2, 40, n))
+    for t, row in enumerate(emissions):
+        belief, earlier = (beliefs[t - 1], logs[t - 1]) if t else (None, None)
+        assert api.stream_update(memory, row, belief, steps[0, t:], beliefs[t]) == OK
+        assert api.stream_step(memory, row, earlier, steps[1, t:], logs[t], None) == OK
+    assert_allclose(steps.cumsum(axis=1), [running] * 2, 1e-12, 1e-10)
+    assert (beliefs[beliefs < 0] < -700).all()
+    with np.errstate(divide="ignore"):
+        np.log(beliefs, out=beliefs, where=beliefs >= 0)
+    assert_allclose([beliefs, logs], [log_alpha - running[:, None]] * 2, 1e-11, 1e-9)
+    for value in (np.nan, 2, -1):
+        assert api.stream_update(memory, row, np.full(n, value, float), steps, logs) == BAD_ARGUMENT
 
 
 def test_log_sum_exp(isa):

@@ -210,16 +210,26 @@ static void check_stream(const example *e, const reference *r) {
     p.task = CM_STREAM, p.n_sequences = 1, p.bounds = (const int64_t[]){0, 1}, p.data.rows = 1;
     void *workspace = workspace_for(&p);
     if (!EXPECT(kernels->run(&p, workspace, &(cm_results){0}) == CM_OK)) return;
-    double *logs = doubles(e->n), *filtered = doubles(e->n), total = 0, step = NAN;
+    double *logs = doubles(e->n), *filtered = doubles(e->n), total = 0;
     for (int64_t t = 0; t < rows; t++) {
         cm_data row = p.data;
         row.base += t * row.row_stride;
         EXPECT(kernels->stream_step(workspace, &row, t ? matrix_at(e, t - 1) : NULL,
-                                    t ? logs : NULL, logs, filtered, &step) == CM_OK);
-        total += step;
+                                    t ? logs : NULL, logs, filtered, &total) == CM_OK);
         expect_logs("streamed log_prob", &total, r->running + t, 1);
         expect_probabilities("streamed", filtered, r->filtered + t * e->n, e->n);
     }
+    if (rows < 2) return;
+
+    double *beliefs = doubles(rows * e->n);
+    cm_data rest = p.data;
+    rest.base += rest.row_stride, rest.rows = rows - 1, total = 0;
+    EXPECT(!kernels->stream_step(workspace, &p.data, NULL, NULL, NULL, beliefs, &total));
+    EXPECT(!kernels->stream_step(workspace, &rest, matrix_at(e, 0), beliefs, NULL, beliefs + e->n,
+                                 &total));
+    for (int64_t i = 0; i < rows * e->n; i++) beliefs[i] = fmax(beliefs[i], 0);
+    expect_logs("log_prob of the beliefs", &total, r->running + rows - 1, 1);
+    expect_probabilities("beliefs", beliefs, r->filtered, rows * e->n);
 }
 
 static void describe(const char *subject, const recipe *r) {

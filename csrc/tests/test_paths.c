@@ -161,7 +161,13 @@ static void check_n_best(example *x, const int64_t *bounds, const truth *known, 
     }
 }
 
-/* Plain probabilities first, in two blocks; then logarithms for the sequences that were lost. */
+static double *beliefs_of(const double *logs, ptrdiff_t size) {
+    double *beliefs = doubles(size);
+    for (ptrdiff_t i = 0; i < size; i++) beliefs[i] = logs[i] < -700 ? logs[i] : exp(logs[i]);
+    return beliefs;
+}
+
+/* Plain probabilities first, in two blocks; then beliefs for the sequences that were lost. */
 static void check_sampling(const example *x, const int64_t *bounds, const truth *known) {
     enum { DRAWS = 2000 };
     ptrdiff_t n = x->n, size = x->n_rows * n;
@@ -172,12 +178,12 @@ static void check_sampling(const example *x, const int64_t *bounds, const truth 
     uint8_t lost[N_SEQUENCES] = {0};
     const cm_paths_kernels *kernels = cm_active_kernels()->paths;
     const cm_filtered blocks[] = {{plain + n, 1, x->n_rows - 1, 0}, {plain, 0, 1, 0}};
-    const cm_filtered logs = {known->filtered, 0, x->n_rows, 1};
+    const cm_filtered exact = {beliefs_of(known->filtered, size), 0, x->n_rows, 1};
     for (int b = 0; b < COUNT(blocks); b++)
         EXPECT(!kernels->sample(&moves, blocks + b, bounds, N_SEQUENCES, 7, &paths, lost));
     for (int s = 0; s < N_SEQUENCES; s++) {
         uint8_t again = 0;
-        if (lost[s]) EXPECT(!kernels->sample(&moves, &logs, bounds + s, 1, 7, &paths, &again));
+        if (lost[s]) EXPECT(!kernels->sample(&moves, &exact, bounds + s, 1, 7, &paths, &again));
         if (!EXPECT(!again)) return;
         for (ptrdiff_t p = 0; p < DRAWS; p++)
             EXPECT(score_of(x, paths.states + p * x->n_rows, bounds[s], bounds[s + 1]) > -INFINITY);
@@ -193,7 +199,7 @@ static void check_sampling(const example *x, const int64_t *bounds, const truth 
 static void check_smoothing(const example *x, ptrdiff_t end, const truth *known) {
     ptrdiff_t n = x->n, last = (end - 1) * n;
     cm_moves moves = moves_of(x, 0);
-    cm_filtered filtered = {known->filtered, 0, end, 1};
+    cm_filtered filtered = {beliefs_of(known->filtered, end * n), 0, end, 1};
     double *out = doubles(end * n);
     EXPECT(!cm_active_kernels()->paths->smooth(&moves, &filtered, 1, out));
     expect_close("posteriors", out, known->posteriors, end * n, 1e-9, 1e-11);

@@ -35,6 +35,24 @@ cdef int viterbi_pruned(
     const double *log_emissions, double beam, int64_t top_k, void *workspace, size_t workspace_size,
     double *log_prob, int64_t *states) noexcept nogil
 
+cdef size_t batch_workspace_size(
+    int64_t n_states, int64_t n_sequences, const int64_t *offsets) noexcept nogil
+
+cdef int batch_forward(
+    int64_t n_states, int64_t n_sequences, const int64_t *offsets, const double *startprob,
+    const double *transmat, const double *log_emissions, void *workspace, size_t workspace_size,
+    double *log_probs, double *log_alpha) noexcept nogil
+
+cdef int batch_posteriors(
+    int64_t n_states, int64_t n_sequences, const int64_t *offsets, const double *startprob,
+    const double *transmat, const double *log_emissions, void *workspace, size_t workspace_size,
+    double *log_probs, double *state_posteriors, double *transition_counts) noexcept nogil
+
+cdef int batch_viterbi(
+    int64_t n_states, int64_t n_sequences, const int64_t *offsets, const double *startprob,
+    const double *transmat, const double *log_emissions, void *workspace, size_t workspace_size,
+    double *log_probs, int64_t *states) noexcept nogil
+
 cdef size_t stream_workspace_size(int64_t n_states) noexcept nogil
 
 cdef int stream_prepare(
@@ -44,6 +62,10 @@ cdef int stream_prepare(
 cdef int stream_step(
     void *workspace, const double *log_emissions, const double *previous,
     double *log_prob, double *log_filtered, double *filtered) noexcept nogil
+
+cdef int stream_update(
+    void *workspace, const double *log_emissions, const double *previous,
+    double *log_prob, double *belief) noexcept nogil
 
 cdef double log_sum_exp(int64_t n, const double *values) noexcept nogil
 

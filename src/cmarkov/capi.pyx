@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from cmarkov._native.hmm_api cimport (
     CM_BACKWARD, CM_EXPECT, CM_FLOAT64, CM_FORWARD, CM_GIVEN, CM_SCORE, CM_SMOOTH, CM_STREAM,
-    CM_VITERBI, cm_data, cm_hmm_kernels, cm_problem, cm_results, cm_task,
+    CM_VITERBI, cm_hmm_kernels, cm_problem, cm_results, cm_task,
 )
 from cmarkov._native.status cimport CM_IMPOSSIBLE, CM_NO_MEMORY, CM_OK
 
@@ -38,7 +38,7 @@ cdef extern from "cmarkov.h":
     # The C compiler checks each function against its entry in the header.
     cmarkov_api API_OF(...)
 
-# One sequence. The problem points at the bounds, so this is never copied.
+# The problem of one sequence points at these bounds, so this is never copied.
 cdef struct sequence:
     cm_problem problem
     int64_t bounds[2]
@@ -89,41 +89,55 @@ cdef bint describe(
     return True
 
 
+cdef int run_problem(
+    cm_problem *p, void *workspace, size_t workspace_size,
+    double *log_prob, double *rows, double *transition_counts, int64_t *states,
+) noexcept nogil:
+    cdef cm_results results
+    if not (p.chain.start and p.chain.transitions and (log_prob or p.n_sequences == 0)):
+        return BAD_ARGUMENT
+    if p.data.rows and not (p.data.base and (states or p.task != CM_VITERBI)):
+        return BAD_ARGUMENT
+    if not (workspace and workspace_size):
+        return WORKSPACE_TOO_SMALL
+    p.workspace_limit = workspace_size
+    memset(&results, 0, sizeof(results))
+    results.log_prob, results.rows, results.states = log_prob, rows, states
+    results.transition_counts = transition_counts
+    return public_status(cm_active_kernels().hmm.run(p, workspace, &results))
+
+
 cdef int run(
     cm_task task, int64_t n_states, int64_t n_steps, const double *startprob,
     const double *transmat, const double *log_emissions, double beam, int64_t top_k,
     void *workspace, size_t workspace_size,
     double *log_prob, double *rows, double *transition_counts, int64_t *states,
 ) noexcept nogil:
-    cdef const cm_hmm_kernels *kernels = cm_active_kernels().hmm
     cdef sequence one
-    cdef cm_results results
-    if not (startprob and transmat and log_prob and (log_emissions or n_steps == 0)):
-        return BAD_ARGUMENT
     if not describe(&one, n_states, n_steps, startprob, transmat, log_emissions):
         return BAD_ARGUMENT
     one.problem.task, one.problem.beam, one.problem.top_k = task, beam, min(top_k, n_states)
-    if not (workspace and workspace_size):
-        return WORKSPACE_TOO_SMALL
-    one.problem.workspace_limit = workspace_size
-    memset(&results, 0, sizeof(results))
-    results.log_prob, results.rows, results.states = log_prob, rows, states
-    results.transition_counts = transition_counts
-    return public_status(kernels.run(&one.problem, workspace, &results))
+    return run_problem(
+        &one.problem, workspace, workspace_size, log_prob, rows, transition_counts, states
+    )
+
+
+cdef size_t size_for_any_task(cm_problem *p) noexcept nogil:
+    cdef size_t largest = 0
+    cdef int task
+    p.beam = 0
+    for task in range(<int>CM_SCORE, <int>CM_VITERBI + 1):
+        p.task = <cm_task>task
+        largest = max(largest, cm_active_kernels().hmm.workspace_size(p))
+    # Block sizes are rounded, so a shorter sequence can need slightly more than this one.
+    return largest + largest // 16
 
 
 cdef size_t hmm_workspace_size(int64_t n_states, int64_t n_steps) noexcept nogil:
     cdef sequence one
-    cdef size_t largest = 0
-    cdef int task
     if not describe(&one, n_states, n_steps, NULL, NULL, NULL):
         return 0
-    one.problem.beam = 0
-    for task in range(<int>CM_SCORE, <int>CM_VITERBI + 1):
-        one.problem.task = <cm_task>task
-        largest = max(largest, cm_active_kernels().hmm.workspace_size(&one.problem))
-    # Block sizes are rounded, so a shorter sequence can need slightly more than this one.
-    return largest + largest // 16
+    return size_for_any_task(&one.problem)
 
 
 cdef int forward(
@@ -176,11 +190,86 @@ cdef int viterbi_pruned(
     const double *log_emissions, double beam, int64_t top_k, void *workspace, size_t workspace_size,
     double *log_prob, int64_t *states,
 ) noexcept nogil:
-    if not states and n_steps:
-        return BAD_ARGUMENT
     return run(
         CM_VITERBI, n_states, n_steps, startprob, transmat, log_emissions, beam, top_k,
         workspace, workspace_size, log_prob, NULL, NULL, states,
+    )
+
+
+cdef bint describe_batch(
+    sequence *out, int64_t n_states, int64_t n_sequences, const int64_t *offsets,
+    const double *startprob, const double *transmat, const double *log_emissions,
+) noexcept nogil:
+    """Returns whether the sizes and offsets are valid."""
+    cdef int64_t s
+    if not (offsets and n_sequences >= 0 and addressable(n_sequences) and offsets[0] >= 0):
+        return False
+    for s in range(n_sequences):
+        if offsets[s + 1] < offsets[s]:
+            return False
+    if not describe(out, n_states, offsets[n_sequences], startprob, transmat, log_emissions):
+        return False
+    out.problem.n_sequences, out.problem.bounds = n_sequences, offsets
+    return True
+
+
+cdef int run_batch(
+    cm_task task, int64_t n_states, int64_t n_sequences, const int64_t *offsets,
+    const double *startprob, const double *transmat, const double *log_emissions,
+    void *workspace, size_t workspace_size,
+    double *log_probs, double *rows, double *transition_counts, int64_t *states,
+) noexcept nogil:
+    cdef sequence batch
+    if not describe_batch(
+        &batch, n_states, n_sequences, offsets, startprob, transmat, log_emissions
+    ):
+        return BAD_ARGUMENT
+    batch.problem.task = task
+    return run_problem(
+        &batch.problem, workspace, workspace_size, log_probs, rows, transition_counts, states
+    )
+
+
+cdef size_t batch_workspace_size(
+    int64_t n_states, int64_t n_sequences, const int64_t *offsets
+) noexcept nogil:
+    cdef sequence batch
+    if not describe_batch(&batch, n_states, n_sequences, offsets, NULL, NULL, NULL):
+        return 0
+    return size_for_any_task(&batch.problem)
+
+
+cdef int batch_forward(
+    int64_t n_states, int64_t n_sequences, const int64_t *offsets, const double *startprob,
+    const double *transmat, const double *log_emissions, void *workspace, size_t workspace_size,
+    double *log_probs, double *log_alpha,
+) noexcept nogil:
+    return run_batch(
+        CM_FORWARD if log_alpha else CM_SCORE, n_states, n_sequences, offsets, startprob, transmat,
+        log_emissions, workspace, workspace_size, log_probs, log_alpha, NULL, NULL,
+    )
+
+
+cdef int batch_posteriors(
+    int64_t n_states, int64_t n_sequences, const int64_t *offsets, const double *startprob,
+    const double *transmat, const double *log_emissions, void *workspace, size_t workspace_size,
+    double *log_probs, double *state_posteriors, double *transition_counts,
+) noexcept nogil:
+    return run_batch(
+        CM_EXPECT if transition_counts else CM_SMOOTH, n_states, n_sequences, offsets, startprob,
+        transmat, log_emissions, workspace, workspace_size,
+        log_probs, state_posteriors, transition_counts, NULL,
+    )
+
+
+cdef int batch_viterbi(
+    int64_t n_states, int64_t n_sequences, const int64_t *offsets, const double *startprob,
+    const double *transmat, const double *log_emissions, void *workspace, size_t workspace_size,
+    double *log_probs, int64_t *states,
+) noexcept nogil:
+    return run_batch(
+        CM_VITERBI, n_states, n_sequences, offsets, startprob, transmat, log_emissions,
+        workspace, workspace_size, log_probs, NULL, NULL, states,
     )
 
 
@@ -225,18 +314,40 @@ cdef int stream_prepare(
     return public_status(status)
 
 
+cdef inline int take_row(
+    void *workspace, const double *log_emissions, const double *previous,
+    double *log_prob, double *log_filtered, double *belief,
+) noexcept nogil:
+    cdef stream *head = <stream *>aligned(workspace)
+    cdef double gain = 0
+    if not (workspace and head.kernels and log_emissions and log_prob):
+        return BAD_ARGUMENT
+    head.first.problem.data.base = <const char *>log_emissions
+    cdef int status = head.kernels.stream_step(
+        head.workspace, &head.first.problem.data, NULL, previous, log_filtered, belief, &gain
+    )
+    if status != CM_OK:
+        return public_status(status)
+    log_prob[0] = gain
+    return OK
+
+
 cdef int stream_step(
     void *workspace, const double *log_emissions, const double *previous,
     double *log_prob, double *log_filtered, double *filtered,
 ) noexcept nogil:
-    cdef stream *head = <stream *>aligned(workspace)
-    if not (workspace and head.kernels and log_emissions and log_prob and log_filtered):
+    if not log_filtered:
         return BAD_ARGUMENT
-    cdef cm_data row = head.first.problem.data
-    row.base = <const char *>log_emissions
-    return public_status(head.kernels.stream_step(
-        head.workspace, &row, NULL, previous, log_filtered, filtered, log_prob
-    ))
+    return take_row(workspace, log_emissions, previous, log_prob, log_filtered, filtered)
+
+
+cdef int stream_update(
+    void *workspace, const double *log_emissions, const double *previous,
+    double *log_prob, double *belief,
+) noexcept nogil:
+    if not belief:
+        return BAD_ARGUMENT
+    return take_row(workspace, log_emissions, previous, log_prob, NULL, belief)
 
 
 cdef double log_sum_exp(int64_t n, const double *values) noexcept nogil:
@@ -281,6 +392,7 @@ cdef cmarkov_api table = API_OF(
     hmm_workspace_size, forward, backward, posteriors, viterbi, viterbi_pruned,
     stream_workspace_size, stream_prepare, stream_step, log_sum_exp,
     uniformize_workspace_size, uniformize,
+    batch_workspace_size, batch_forward, batch_posteriors, batch_viterbi, stream_update,
 )
 _C_API = PyCapsule_New(&table, "cmarkov.capi._C_API", NULL)
 

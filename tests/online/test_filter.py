@@ -27,6 +27,20 @@ def test_updates_match_log_space_recursions(isa, kind, n_states, form):
     assert (many.n_steps, many.log_prob) == (30, one.log_prob)
 
 
+@pytest.mark.parametrize("scale", [1, 1e300])
+def test_extreme_weights_over_several_blocks(isa, scale):
+    rng = np.random.default_rng(1)
+    start, symbols = np.full(5, 0.2), rng.integers(6, size=200)
+    transmat, table = (rng.choice([0.3, 1e-150, 1e-295, 1e-315], (5, width)) for width in (5, 6))
+    table *= scale
+    table[0, 1:4] = 0
+    with np.errstate(divide="ignore"):
+        expected = forward_backward(start, transmat, np.log(table.T[symbols]))
+    stream = Filter(Model(start, transmat, densities.table(table)))
+    np.testing.assert_allclose(stream.update_many(symbols), expected.filtered, 1e-8, 1e-300)
+    assert stream.log_prob == pytest.approx(expected.log_prob, rel=1e-12)
+
+
 def test_a_matrix_per_step(isa):
     rng = np.random.default_rng(0)
     start, matrices = rng.dirichlet(np.ones(5)), rng.dirichlet(np.ones(5), (12, 5))

@@ -213,8 +213,7 @@ static const cm_hmm_kernels *better_kernels(const cm_problem *p) {
     double features =
         p->density.family <= CM_TABLE ? 0 : (double)p->density.width * (double)p->density.n_mix;
     int looks_up_sums = p->density.family == CM_TABLE && p->task != CM_VITERBI;
-    if (p->chain.n_states <= (looks_up_sums ? 3 * W / 2 : W / 2) && features <= 8 &&
-        p->task != CM_STREAM)
+    if (p->chain.n_states <= (looks_up_sums ? 3 * W / 2 : W / 2) && features <= 8)
         return &CM_HALF_WIDTH(cm_hmm);
 #endif
     (void)p;

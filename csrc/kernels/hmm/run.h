@@ -57,10 +57,7 @@ static int run(const cm_problem *problem, void *workspace, const cm_results *res
     prepare_density(job);
     if (!uses_chain(problem->task)) return evaluate_rows(job);
     prepare_chain(job);
-    if (problem->task == CM_STREAM) {
-        prepare_wide(job);
-        return CM_OK;
-    }
+    if (problem->task == CM_STREAM) return prepare_stream(job);
     TRY(run_task(job));
     return all_within(results->log_prob, problem->n_sequences, -DBL_MAX, INFINITY) ? CM_OK
                                                                                    : CM_IMPOSSIBLE;

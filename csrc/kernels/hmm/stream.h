@@ -1,99 +1,270 @@
-/* Filtering one row at a time. The caller keeps the state, as logarithms. */
+/* Filtering row by row. The caller keeps the belief: each state's probability or, where that is too
+ * small for a double, its logarithm. The sign tells which, so no state is ever lost. */
 
-/* The log densities of the job's one row, with the states across the lanes. */
-static int evaluate_row(worker *w, double *logs) {
-    const cm_problem *p = &w->job->problem;
-    ptrdiff_t n = w->job->n_states, width = p->density.width;
-    TRY(begin_block(w, 0, 1));
-    v_store(logs + w->job->padded - W, v_set(p->density.family == CM_TABLE ? 0 : -INFINITY));
-    if (p->density.family == CM_TABLE) {
-        ptrdiff_t symbol = w->symbols[0];
-        for (ptrdiff_t k = 0; k < n; k++)
-            logs[k] = symbol < width ? p->density.parameters[k * width + symbol] : 1;
-        take_logs(logs, n);
-    } else if (p->density.family == CM_GIVEN) {
-        cm_data column = {p->data.base, n, 1, p->data.column_stride, 0, p->data.type};
-        read_column(&column, 0, n, 0, logs);
-        if (!all_within(logs, n, -INFINITY, DBL_MAX)) return CM_BAD_ARGUMENT;
-    } else {
-        TRY(evaluate_tile(w, 0, 1));
-        for (ptrdiff_t k = 0; k < n; k++) logs[k] = w->logs[k * PITCH];
+/* The transitions are multiplied by this. No product is then subnormal, which spares each step the
+ * cost of flushing them. Weights below its inverse are dropped, and SMALLEST_SAFE outweighs them.
+ */
+#define HEADROOM 0x1p960
+#define SMALLEST_PLAIN 0x1p-1021
+#define LARGEST_LOGARITHM (-700.0)
+
+static void add_headroom(worker *w) {
+    tiles *matrix = &w->matrix[FORWARD];
+    for (ptrdiff_t at = 0; at < value_count(w->job, matrix); at += W) {
+        vec weights = v_load(matrix->values + at);
+        weights = v_select(v_lt(weights, v_set(1 / HEADROOM)), v_zero(), weights);
+        v_store(matrix->values + at, v_mul(weights, v_set(HEADROOM)));
+    }
+}
+
+static int prepare_stream(job *job) {
+    prepare_wide(job);
+    if (!is_per_step(job)) add_headroom(job->workers);
+    return CM_OK;
+}
+
+/* The next W of n values. Gathering them in memory would wait for all earlier work to finish. */
+CM_INLINE vec load_padded(const double *values, ptrdiff_t n, double padding) {
+    static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    if (n >= W) return v_load(values);
+    vec x = v_set(padding);
+    for (ptrdiff_t i = 0; i < n; i++)
+        x = v_select(v_eq(v_load(lanes), v_set(lanes[i])), v_set(values[i]), x);
+    return x;
+}
+
+CM_INLINE void store_unpadded(double *out, ptrdiff_t n, vec x) {
+    double lanes[W];
+    v_store(n >= W ? out : lanes, x);
+    CM_UNROLL
+    for (int i = 0; i < W - 1; i++)
+        if (i < n && n < W) out[i] = lanes[i];
+}
+
+CM_INLINE int looks_up_symbols(const job *job) { return job->problem.density.family == CM_TABLE; }
+
+/* Fills w->emissions with the log densities of n rows, or with the probabilities of symbols. */
+static int evaluate_stream(worker *w, ptrdiff_t row, ptrdiff_t n) {
+    const job *job = w->job;
+    if (!looks_up_symbols(job)) return emit_block(w, LOGS, row, n);
+    ptrdiff_t width = job->problem.density.width;
+    TRY(begin_block(w, row, n));
+    for (ptrdiff_t t = 0; t < n; t++) {
+        const double *weights = job->problem.density.parameters + w->symbols[t];
+        double *out = w->emissions + t * job->padded;
+        for (ptrdiff_t k = 0; k < job->n_states; k++)
+            out[k] = w->symbols[t] < width ? weights[k * width] : 1;
     }
     return CM_OK;
 }
 
-/* Takes a row of logarithms through one transition, unless underflow might matter. */
-static int predict_scaled(worker *w, double *logs) {
-    ptrdiff_t padded = w->job->padded;
-    double *lattice = w->lattice[FORWARD];
+static void predict_wide(worker *w, const double *previous, double *logs) {
+    ptrdiff_t n = w->job->n_states, padded = w->job->padded;
     for (ptrdiff_t i = 0; i < padded; i += W) {
-        v_store(lattice + i, v_exp(v_load(logs + i)));
-        v_store(w->emissions + i, v_set(1.0));
-        v_store(w->emissions + padded + i, v_set(1.0));
+        vec x = load_padded(previous + i, n - i, 0);
+        vmask is_log = v_lt(x, v_zero());
+        wide plain = wide_from_weight(v_max(x, v_zero())), tiny = wide_from_log(v_min(x, v_zero()));
+        wide_store(padded, w->scratch + i,
+                   (wide){v_select(is_log, tiny.mantissa, plain.mantissa),
+                          v_select(is_log, tiny.exponent, plain.exponent)});
     }
-    sweep sweep = {w, SCALED, FORWARD, 0, INFINITY, 0};
-    unsigned mode = flush_subnormals();
-    advance_one(&sweep, &(stream){0, 1, NULL}, 1);
-    restore_subnormals(mode);
-    if (sweep.lowest < SMALLEST_SAFE) return 0;
-    for (ptrdiff_t i = 0; i < padded; i += W)
-        v_store(logs + i, v_log(v_load(lattice + padded + i)));
-    return 1;
-}
-
-static void predict_wide(worker *w, double *logs) {
-    ptrdiff_t padded = w->job->padded;
-    if (is_per_step(w->job)) split_values(w->job, &w->matrix[FORWARD]);
-    for (ptrdiff_t i = 0; i < padded; i += W)
-        wide_store(padded, w->scratch + i, wide_from_log(v_load(logs + i)));
     wide_step(padded, &w->matrix[FORWARD], w->scratch, 0, w->carry[0]);
     for (ptrdiff_t i = 0; i < padded; i += W)
         v_store(logs + i, wide_log(wide_load(padded, w->carry[0] + i)));
 }
 
-/* log P(state | the rows before this one). */
-static int predict(worker *w, const double *matrix, const double *previous, double *logs) {
-    job *job = (struct job *)w->job;
-    if (!previous) {
-        copy_row(job, SCALED, job->entries[SCALED][FORWARD], logs);
-        take_logs(logs, job->padded);
-        return CM_OK;
-    }
-    if (!all_within(previous, job->n_states, -INFINITY, 1e-9)) return CM_BAD_ARGUMENT;
-    if (is_per_step(job)) {
-        if (!matrix) return CM_BAD_ARGUMENT;
-        TRY(check_matrix(job, matrix));
-        load_matrix(w, SCALED, FORWARD, matrix);
-    }
-    v_store(logs + job->padded - W, v_set(-INFINITY));
-    memcpy(logs, previous, (size_t)job->n_states * sizeof(double));
-    if (job->first_form == WIDE || !predict_scaled(w, logs)) predict_wide(w, logs);
-    return CM_OK;
-}
+/* What one step reads. The densities are as evaluate_stream leaves them, and are not padded. */
+typedef struct {
+    const double *densities, *matrix, *previous;
+} step_input;
 
-static int stream_step(void *workspace, const cm_data *row, const double *matrix,
-                       const double *previous, double *log_filtered, double *filtered,
-                       double *log_prob) {
-    job *job = align_to_cache_line(workspace);
-    worker *w = job->workers;
-    ptrdiff_t padded = job->padded;
-    double *joint = w->per_state, *densities = w->carry[1];
-    if (row->rows != 1 || row->columns != job->problem.data.columns) return CM_BAD_ARGUMENT;
-    job->problem.data = *row;
-    TRY(evaluate_row(w, densities));
-    TRY(predict(w, matrix, previous, joint));
-
+/* The step for any numbers. `predicted` is the scaled prediction if that can be trusted. */
+CM_NOINLINE int step_in_logs(worker *w, const step_input *in, const double *predicted, double shift,
+                             double *belief, double *log_prob) {
+    const job *job = w->job;
+    ptrdiff_t n = job->n_states, padded = job->padded;
+    double *joint = w->per_state, *shares = w->carry[1];
+    if (predicted || !in->previous) {
+        const double *weights = predicted ? predicted : job->entries[SCALED][FORWARD];
+        vec unit = v_set(predicted ? 1 / HEADROOM : 1);
+        for (ptrdiff_t i = 0; i < padded; i += W)
+            v_store(joint + i, v_log_any(v_mul(v_load(weights + i), unit)));
+    } else {
+        if (is_per_step(job)) load_matrix(w, WIDE, FORWARD, in->matrix);
+        predict_wide(w, in->previous, joint);
+    }
     /* Taking out the largest density first keeps an outlier from rounding the prediction away. */
-    double shift = fmax(max_of(densities, padded), -DBL_MAX);
-    for (ptrdiff_t i = 0; i < padded; i += W)
-        v_store(joint + i, v_add(v_load(joint + i), v_sub(v_load(densities + i), v_set(shift))));
-    double top = max_of(joint, padded), *shares = densities;
+    for (ptrdiff_t i = 0; i < padded; i += W) {
+        vec logs = looks_up_symbols(job) ? v_log_any(load_padded(in->densities + i, n - i, 0))
+                                         : load_padded(in->densities + i, n - i, -INFINITY);
+        v_store(joint + i, v_add(v_load(joint + i), v_sub(logs, v_set(shift))));
+    }
+    double top = max_of(joint, padded);
     if (top == -INFINITY) return CM_IMPOSSIBLE;
     for (ptrdiff_t i = 0; i < padded; i += W)
         v_store(shares + i, v_exp(v_sub(v_load(joint + i), v_set(top))));
-    double total = sum_of(shares, job->n_states), log_total = log(total), inverse = 1 / total;
-    *log_prob = shift + top + log_total;
-    for (ptrdiff_t k = 0; k < job->n_states; k++) log_filtered[k] = joint[k] - top - log_total;
-    for (ptrdiff_t k = 0; filtered && k < job->n_states; k++) filtered[k] = shares[k] * inverse;
+    double total = sum_of(shares, padded), log_total = log(total);
+    for (ptrdiff_t i = 0; i < padded; i += W) {
+        vec logs = v_sub(v_sub(v_load(joint + i), v_set(top)), v_set(log_total));
+        vec tiny = v_select(v_eq(logs, v_set(-INFINITY)), v_zero(), logs);
+        vec plain = v_div(v_load(shares + i), v_set(total));
+        store_unpadded(belief + i, n - i, v_select(v_lt(logs, v_set(EXP_CUTOFF)), tiny, plain));
+    }
+    *log_prob += shift + top + log_total;
     return CM_OK;
+}
+
+/* The probabilities of a belief, with 0 for its logarithms. NULL if it is no belief. */
+CM_INLINE const double *plain_part(ptrdiff_t padded, ptrdiff_t n, const double *belief,
+                                   double *spare) {
+    int valid = ALL_LANES, has_logs = 0;
+    for (ptrdiff_t i = 0; i < padded; i += W) {
+        vec x = load_padded(belief + i, n - i, 0);
+        valid &= m_bits(v_le(x, v_set(1 + 1e-9)));
+        has_logs |= m_bits(v_lt(x, v_zero()));
+    }
+    for (ptrdiff_t i = 0; has_logs && i < padded; i += W) {
+        vec x = load_padded(belief + i, n - i, 0);
+        valid &= m_bits(v_le(v_zero(), x)) | m_bits(v_le(x, v_set(LARGEST_LOGARITHM)));
+        v_store(spare + i, v_max(x, v_zero()));
+    }
+    return valid != ALL_LANES ? NULL : has_logs ? spare : belief;
+}
+
+/* Takes in one row, and stays in the scaled form unless some state comes near underflow. */
+CM_INLINE int step_scaled(ptrdiff_t vectors, worker *w, const step_input *in, double *belief,
+                          double *log_prob) {
+    const job *job = w->job;
+    const ptrdiff_t n = job->n_states, padded = vectors * W;
+    const int symbols = looks_up_symbols(job);
+    const double ruled_out = symbols ? 0 : -INFINITY;
+    /* The compiler keeps short rows in registers if it can see that nothing else points at them. */
+    double short_rows[4 * 2 * W], *densities = vectors <= 2 ? short_rows : w->lattice[FORWARD];
+    double *emissions = densities + padded, *predicted = emissions + padded;
+    double *joint = predicted + padded;
+
+    vec tops = v_set(-DBL_MAX);
+    int valid = ALL_LANES;
+    for (ptrdiff_t i = 0; i < padded; i += W) {
+        vec x = load_padded(in->densities + i, n - i, ruled_out);
+        valid &= m_bits(v_le(x, v_set(DBL_MAX)));
+        tops = v_max(tops, x);
+        v_store(densities + i, x);
+    }
+    if (valid != ALL_LANES) return CM_BAD_ARGUMENT;
+    /* Finding the largest would delay all the rest, and ordinary densities need no shift. */
+    double shift = 0;
+    if (!symbols && (m_bits(v_lt(v_set(32), tops)) || !m_bits(v_lt(v_set(-32), tops))))
+        shift = v_hmax(tops);
+    if (!in->previous) return step_in_logs(w, in, NULL, shift, belief, log_prob);
+    const double *plain = plain_part(padded, n, in->previous, w->scratch);
+    if (!plain) return CM_BAD_ARGUMENT;
+    if (job->first_form == WIDE) return step_in_logs(w, in, NULL, shift, belief, log_prob);
+
+    for (ptrdiff_t i = 0; i < padded; i += W) {
+        vec x = v_load(densities + i);
+        v_store(emissions + i, symbols ? x : v_exp(v_sub(x, v_set(shift))));
+    }
+    const tiles *matrix = &w->matrix[FORWARD];
+    cursor c = {.ring = SUM_PRODUCT,
+                .count = 1,
+                .n_states = n,
+                .padded = padded,
+                .values = matrix->values,
+                .emissions = emissions,
+                .lattice = predicted,
+                .in = (double *)plain,
+                .next = joint,
+                .at = (ptrdiff_t[]){0},
+                .floor = v_zero(),
+                .lowest = v_set(INFINITY)};
+    if (matrix->dense)
+        dense_step(&c, w->waiting ^= 1); /* streams never speculate, so this counter is free */
+    else
+        sparse_step(&c, matrix->starts, matrix->sources);
+    if (m_bits(v_lt(c.lowest, v_set(SMALLEST_SAFE * HEADROOM))))
+        return step_in_logs(w, in, NULL, shift, belief, log_prob);
+
+    vec totals = v_load(joint);
+    for (ptrdiff_t i = W; i < padded; i += W) totals = v_add(totals, v_load(joint + i));
+    double total = v_sum(totals);
+    int fits = total >= SMALLEST_SAFE * HEADROOM && total <= DBL_MAX ? ALL_LANES : 0;
+    for (ptrdiff_t i = 0; i < padded; i += W)
+        fits &= m_bits(v_le(v_set(total * SMALLEST_PLAIN), v_load(joint + i))) |
+                m_bits(v_eq(v_load(densities + i), v_set(ruled_out)));
+    if (fits != ALL_LANES) return step_in_logs(w, in, predicted, shift, belief, log_prob);
+    for (ptrdiff_t i = 0; i < padded; i += W)
+        store_unpadded(belief + i, n - i, v_div(v_load(joint + i), v_set(total)));
+    *log_prob += shift + log(total / HEADROOM);
+    return CM_OK;
+}
+
+CM_NOINLINE int take_step(worker *w, const step_input *in, double *belief, double *log_prob) {
+    return BY_WIDTH(w->job->vectors, step_scaled, w, in, belief, log_prob);
+}
+
+CM_NOINLINE int take_rows(job *job, const cm_data *rows, const double *matrices,
+                          const double *previous, double *beliefs, double *log_prob) {
+    worker *w = job->workers;
+    ptrdiff_t n = job->n_states, block = smaller(job->capacity, TILE);
+    job->problem.data = *rows;
+    for (ptrdiff_t t = 0, row = 0; row < rows->rows; row++, t++, previous = beliefs, beliefs += n) {
+        if (t == block) t = 0;
+        if (!t) TRY(evaluate_stream(w, row, smaller(block, rows->rows - row)));
+        step_input in = {w->emissions + t * job->padded, NULL, previous};
+        if (previous && is_per_step(job)) {
+            if (!matrices) return CM_BAD_ARGUMENT;
+            in.matrix = matrices + row * n * n;
+            TRY(check_matrix(job, in.matrix));
+            load_matrix(w, SCALED, FORWARD, in.matrix);
+            add_headroom(w);
+        }
+        TRY(take_step(w, &in, beliefs, log_prob));
+    }
+    return CM_OK;
+}
+
+CM_INLINE int take_beliefs(job *job, const cm_data *rows, const double *matrices,
+                           const double *previous, double *beliefs, double *log_prob) {
+    if (rows->columns != job->problem.data.columns) return CM_BAD_ARGUMENT;
+    if (rows->rows != 1 || job->problem.density.family != CM_GIVEN || is_per_step(job) ||
+        !is_plain(rows))
+        return take_rows(job, rows, matrices, previous, beliefs, log_prob);
+    step_input in = {(const double *)rows->base, NULL, previous};
+    return take_step(job->workers, &in, beliefs, log_prob);
+}
+
+/* One step for a caller that keeps nothing but logarithms. */
+CM_NOINLINE int take_logarithms(job *job, const cm_data *row, const double *matrix,
+                                const double *previous, double *log_filtered, double *filtered,
+                                double *log_prob) {
+    ptrdiff_t n = job->n_states;
+    double *belief = job->workers->guessed;
+    int valid = row->rows == 1 ? ALL_LANES : 0;
+    for (ptrdiff_t i = 0; previous && i < n; i += W) {
+        vec x = load_padded(previous + i, n - i, 0);
+        valid &= m_bits(v_le(x, v_set(1e-9)));
+        v_store(belief + i, v_select(v_lt(x, v_set(EXP_CUTOFF)), x, v_exp(v_min(x, v_zero()))));
+    }
+    if (valid != ALL_LANES) return CM_BAD_ARGUMENT;
+    TRY(take_beliefs(job, row, matrix, previous ? belief : NULL, belief, log_prob));
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        vec x = load_padded(belief + i, n - i, 0), plain = v_max(x, v_zero());
+        store_unpadded(log_filtered + i, n - i, v_select(v_lt(x, v_zero()), x, v_log_any(plain)));
+        if (filtered) store_unpadded(filtered + i, n - i, plain);
+    }
+    return CM_OK;
+}
+
+static int stream_step(void *workspace, const cm_data *rows, const double *matrices,
+                       const double *previous, double *log_filtered, double *beliefs,
+                       double *log_prob) {
+    job *job = align_to_cache_line(workspace);
+    const cm_hmm_kernels *better = better_kernels(&job->problem);
+    if (better)
+        return better->stream_step(workspace, rows, matrices, previous, log_filtered, beliefs,
+                                   log_prob);
+    if (log_filtered)
+        return take_logarithms(job, rows, matrices, previous, log_filtered, beliefs, log_prob);
+    return take_beliefs(job, rows, matrices, previous, beliefs, log_prob);
 }

@@ -6,26 +6,26 @@
 
 typedef struct {
     const cm_moves *moves;
-    const double *values;       /* the moves out of this row */
-    const double *plain, *logs; /* its distribution; logs may be NULL */
-    double *spare;              /* a padded row */
+    const double *values;         /* the moves out of this row */
+    const double *plain, *belief; /* its distribution; belief may be NULL */
+    double *spare;                /* a row */
 } source_row;
 
 CM_INLINE void enter_row(source_row *at, const cm_filtered *filtered, ptrdiff_t row) {
     ptrdiff_t n = at->moves->n_states;
     at->values = at->moves->values + row * at->moves->step_stride;
     at->plain = filtered->rows + (row - filtered->first) * n;
-    if (!filtered->in_logs) return;
-    at->logs = at->plain, at->plain = at->spare;
-    for (ptrdiff_t i = 0; i < pad_to_lanes(n); i++) at->spare[i] = i < n ? at->logs[i] : 0;
-    for (ptrdiff_t i = 0; i < n; i += W) v_store(at->spare + i, v_exp(v_load(at->spare + i)));
+    if (!filtered->are_beliefs) return;
+    at->belief = at->plain, at->plain = at->spare;
+    for (ptrdiff_t i = 0; i < n; i++) at->spare[i] = at->belief[i] > 0 ? at->belief[i] : 0;
 }
 
 CM_NOINLINE double weigh_in_logs(const source_row *at, ptrdiff_t j, double *weights) {
     const cm_moves *m = at->moves;
     double top = -DBL_MAX, total = 0;
     for (ptrdiff_t e = m->starts[j]; e < m->starts[j + 1]; e++) {
-        weights[e] = at->values[e] > 0 ? at->logs[m->sources[e]] + log(at->values[e]) : -INFINITY;
+        double entry = at->belief[m->sources[e]];
+        weights[e] = (entry < 0 ? entry : library_log(entry)) + library_log(at->values[e]);
         top = weights[e] > top ? weights[e] : top;
     }
     for (ptrdiff_t e = m->starts[j]; e < m->starts[j + 1]; e++)
@@ -52,7 +52,7 @@ CM_INLINE double weigh_moves(const source_row *at, ptrdiff_t j, double *weights)
         scale += at->values[e];
     }
     if (total > SAFE_SHARE * scale) return total;
-    return at->logs ? weigh_in_logs(at, j, weights) : 0;
+    return at->belief ? weigh_in_logs(at, j, weights) : 0;
 }
 
 /* Output number `index` of the SplitMix64 generator, in [0, 1). Addressing the numbers lets a

@@ -13,12 +13,12 @@ class Moves:
         self,
         rows: FloatArray,
         first: int,
-        in_logs: bool,
+        are_beliefs: bool,
         bounds: IntArray,
         seed: int,
         states: IntArray,
     ) -> Array: ...
-    def smooth(self, log_filtered: FloatArray, ended: bool) -> FloatArray | None: ...
+    def smooth(self, beliefs: FloatArray, ended: bool) -> FloatArray | None: ...
     def n_best(
         self,
         start: FloatArray,

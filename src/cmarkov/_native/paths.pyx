@@ -20,7 +20,7 @@ cdef extern from "paths.h" nogil:
     ctypedef struct cm_filtered:
         const double *rows
         Py_ssize_t first, n_rows
-        int in_logs
+        int are_beliefs
     ctypedef struct cm_paths:
         int64_t *states
         Py_ssize_t n_paths, n_rows
@@ -69,14 +69,14 @@ cdef class Moves:
         self,
         const double[:, ::1] rows,
         Py_ssize_t first,
-        bint in_logs,
+        bint are_beliefs,
         const int64_t[::1] bounds,
         uint64_t seed,
         int64_t[:, ::1] states,
     ):
-        """Draw the states of these filtered rows. Return which sequences need logarithms."""
+        """Draw the states of these filtered rows. Return which sequences need beliefs."""
         require(rows.shape[1] == self.moves.n_states and first + rows.shape[0] <= states.shape[1])
-        cdef cm_filtered filtered = cm_filtered(&rows[0, 0], first, rows.shape[0], in_logs)
+        cdef cm_filtered filtered = cm_filtered(&rows[0, 0], first, rows.shape[0], are_beliefs)
         cdef cm_paths paths = cm_paths(&states[0, 0], states.shape[0], states.shape[1])
         result = np.zeros(bounds.shape[0] - 1, np.uint8)
         cdef uint8_t[::1] lost = result
@@ -87,10 +87,10 @@ cdef class Moves:
         check_status(status)
         return result
 
-    def smooth(self, const double[:, ::1] log_filtered, bint ended):
+    def smooth(self, const double[:, ::1] beliefs, bint ended):
         """The posteriors of consecutive rows, or None if the sequence cannot end there."""
-        require(log_filtered.shape[1] == self.moves.n_states and not self.moves.step_stride)
-        cdef cm_filtered filtered = cm_filtered(&log_filtered[0, 0], 0, log_filtered.shape[0], True)
+        require(beliefs.shape[1] == self.moves.n_states and not self.moves.step_stride)
+        cdef cm_filtered filtered = cm_filtered(&beliefs[0, 0], 0, beliefs.shape[0], True)
         result = np.empty((filtered.n_rows, self.moves.n_states))
         cdef double[:, ::1] out = result
         with nogil:

@@ -29,14 +29,22 @@ cdef tuple NUMBERS = (float, np.integer, np.float32)
 cdef dict data_types = DATA_TYPES
 
 cdef enum:
-    MOST_TABULATED_SYMBOLS = 4096
+    ROWS_AT_ONCE = 64
     OPERATIONS_BETWEEN_POLLS = 10_000_000
 
 
 cdef struct progress:
-    double *ring  # log filtered distributions; that of step t is in row t % depth
+    double *ring  # the belief after step t is in row t % depth
     int64_t n_steps
     double log_prob
+
+
+cdef inline void copy_probabilities(
+    const double *beliefs, Py_ssize_t n, double *out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = beliefs[i] if beliefs[i] > 0 else 0
 
 
 cdef const void *start_of(array) except? NULL:
@@ -51,8 +59,9 @@ cdef const void *start_of(array) except? NULL:
 
 
 cdef class Filter:
-    """The last ``lag + 1`` filtered distributions of a sequence, and its log-likelihood.
+    """The last ``lag + 1`` beliefs about a sequence, and its log-likelihood.
 
+    A belief is a filtered distribution in which each entry too small for a double is its logarithm.
     The arrays are private, of checked shapes. Without ``transitions`` each step brings its own.
     Unless ``direct``, every observation goes through ``_as_row``.
     """
@@ -88,9 +97,8 @@ cdef class Filter:
         self.per_step, self.direct, self.depth = transitions is None, direct, lag + 1
         if self.per_step:
             p.chain.step_stride = self.n_states * self.n_states
-        elif p.density.family == CM_TABLE and p.density.width <= MOST_TABULATED_SYMBOLS:
-            # The kernels tabulate the symbols when they expect more rows than that.
-            p.data.rows = p.density.width + 1
+        else:
+            p.data.rows = ROWS_AT_ONCE
         bounds[0], bounds[1] = 0, p.data.rows
         p.bounds, p.n_sequences = bounds, 1
         self.ring = np.zeros((self.depth, self.n_states))
@@ -111,21 +119,15 @@ cdef class Filter:
     def __dealloc__(self):
         free(self.workspace)
 
-    cdef int step(
-        self, progress *at, const cm_data *row, const double *matrix, double *filtered
-    ) noexcept nogil:
-        cdef double gain
-        cdef double *latest = at.ring + at.n_steps % self.depth * self.n_states
-        cdef const double *previous = NULL
-        if at.n_steps:
-            previous = at.ring + (at.n_steps - 1) % self.depth * self.n_states
-        cdef int status = self.kernels.stream_step(
-            self.workspace, row, matrix, previous, latest, filtered, &gain
-        )
-        if status == CM_OK:
-            at.n_steps += 1
-            at.log_prob += gain
-        return status
+    cdef inline double *belief_after(self, int64_t step) noexcept nogil:
+        return self.now.ring + step % self.depth * self.n_states if step >= 0 else NULL
+
+    cdef void keep(self, const double *beliefs, Py_ssize_t count, int64_t n_steps) noexcept:
+        """Move on to n_steps, of which these beliefs are the last."""
+        cdef Py_ssize_t t, n = self.n_states
+        for t in range(max(count - self.depth, 0), count):
+            memcpy(self.belief_after(n_steps - count + t), beliefs + t * n, n * sizeof(double))
+        self.now.n_steps = n_steps
 
     cdef int wait_for_batch(self) except -1:
         while self.batch_thread is not None:
@@ -171,67 +173,72 @@ cdef class Filter:
         cdef double *filtered = <double *>start_of(result)
         with cython.critical_section(self):
             self.wait_for_batch()
-            status = self.step(&self.now, &row, matrix, filtered)
+            status = self.kernels.stream_step(
+                self.workspace, &row, matrix, self.belief_after(self.now.n_steps - 1), NULL,
+                filtered, &self.now.log_prob,
+            )
+            if status == CM_OK:
+                self.keep(filtered, 1, self.now.n_steps + 1)
         if status != CM_OK:
             self._reject(np.reshape(x, (1, -1)), 0, transmat, status == CM_IMPOSSIBLE)
+        copy_probabilities(filtered, self.n_states, filtered)
         return result
 
-    def _advance(self, X, matrices, bint logs):
-        """Take in all the rows of a table or none. Return their distributions, or the logs."""
+    def _advance(self, X, matrices, bint as_beliefs):
+        """Take in all the rows of a table or none. Return their distributions, or the beliefs."""
         cdef Py_buffer view
-        cdef Py_ssize_t t = 0, end, n = self.n_states
+        cdef Py_ssize_t t = 0, n = self.n_states, most = self.rows_between_polls
         cdef int status = CM_OK
-        cdef progress draft
+        cdef double log_prob
         require(self.workspace != NULL and X.ndim == 2 and X.shape[1] == self.width)
         cdef Py_ssize_t n_rows = len(X)
         if matrices is not None:
             matrices = self._as_matrices(matrices, (n_rows, n, n))
         cdef const double *matrix = <const double *>start_of(matrices)
-        result, ring = empty((n_rows, n)), empty((self.depth, n))
+        result = empty((n_rows, n))
         cdef double *out = <double *>start_of(result)
-        cdef cm_data row = cm_data(NULL, 1, self.width, 0, 0, data_types[X.dtype])
+        cdef cm_data rows = cm_data(NULL, 0, self.width, 0, 0, data_types[X.dtype])
         PyObject_GetBuffer(X, &view, PyBUF_STRIDES)
-        row.base, row.row_stride = <const char *>view.buf, view.strides[0]
-        row.column_stride = view.strides[1]
+        rows.base, rows.row_stride = <const char *>view.buf, view.strides[0]
+        rows.column_stride = view.strides[1]
         PyBuffer_Release(&view)
-        draft.ring = <double *>start_of(ring)
         thread = get_ident()
         with cython.critical_section(self):
             self.wait_for_batch()
             self.batch_thread = thread
         try:
-            draft.n_steps, draft.log_prob = self.now.n_steps, self.now.log_prob
-            memcpy(draft.ring, self.now.ring, self.depth * n * sizeof(double))
+            log_prob = self.now.log_prob
             while t < n_rows and status == CM_OK:
-                end = min(t + self.rows_between_polls, n_rows)
+                rows.rows = min(most, n_rows - t)
                 with nogil:
-                    while t < end:
-                        status = self.step(
-                            &draft, &row, matrix + t * n * n if matrix else NULL, out + t * n
-                        )
-                        if status != CM_OK:
-                            break
-                        if logs:
-                            memcpy(
-                                out + t * n,
-                                draft.ring + (draft.n_steps - 1) % self.depth * n,
-                                n * sizeof(double),
-                            )
-                        row.base += row.row_stride
-                        t += 1
+                    status = self.kernels.stream_step(
+                        self.workspace, &rows, matrix + t * n * n if matrix else NULL,
+                        out + (t - 1) * n if t else self.belief_after(self.now.n_steps - 1),
+                        NULL, out + t * n, &log_prob,
+                    )
+                if status == CM_OK:
+                    t += rows.rows
+                    rows.base += rows.rows * rows.row_stride
+                elif rows.rows > 1:
+                    status, most = CM_OK, 1  # to find the row at fault
                 PyErr_CheckSignals()
             if status == CM_OK:
+                require(most == self.rows_between_polls)
                 with cython.critical_section(self):
-                    self.now, self.ring = draft, ring
+                    self.keep(out, n_rows, self.now.n_steps + n_rows)
+                    self.now.log_prob = log_prob
         finally:
             with cython.critical_section(self):
                 self.batch_thread = None
         if status != CM_OK:
             self._reject(X, t, None if matrices is None else matrices[t], status == CM_IMPOSSIBLE)
+        if not as_beliefs:
+            with nogil:
+                copy_probabilities(out, n_rows * n, out)
         return result
 
     def _snapshot(self, Py_ssize_t most=-1):
-        """The last log filtered distributions, oldest first; the step count; the log-likelihood."""
+        """The last beliefs, oldest first; the step count; the log-likelihood."""
         cdef Py_ssize_t t, count, n = self.n_states
         cdef progress now
         require(self.workspace != NULL)
@@ -242,27 +249,17 @@ cdef class Filter:
             now = self.now
             count = min(most, now.n_steps)
             for t in range(count):
-                memcpy(
-                    out + t * n,
-                    now.ring + (now.n_steps - count + t) % self.depth * n,
-                    n * sizeof(double),
-                )
+                memcpy(out + t * n, self.belief_after(now.n_steps - count + t), n * sizeof(double))
         return window if count == most else window[:count], now.n_steps, now.log_prob
 
     def _restore(self, const double[:, ::1] window, int64_t n_steps, double log_prob):
         """The reverse of ``_snapshot``."""
-        cdef Py_ssize_t t, count = window.shape[0], n = self.n_states
-        require(self.workspace != NULL and window.shape[1] == n)
-        require(count == min(self.depth, n_steps) and n_steps < 1LL << 62)
+        require(self.workspace != NULL and window.shape[1] == self.n_states)
+        require(window.shape[0] == min(self.depth, n_steps) and n_steps < 1LL << 62)
         with cython.critical_section(self):
             self.wait_for_batch()
-            for t in range(count):
-                memcpy(
-                    self.now.ring + (n_steps - count + t) % self.depth * n,
-                    &window[t, 0],
-                    n * sizeof(double),
-                )
-            self.now.n_steps, self.now.log_prob = n_steps, log_prob
+            self.keep(&window[0, 0], window.shape[0], n_steps)
+            self.now.log_prob = log_prob
 
     @property
     def n_steps(self):

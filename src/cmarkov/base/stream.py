@@ -12,7 +12,7 @@ from cmarkov.base.forecast import Forecast, forecast_from, per_state
 from cmarkov.base.snapshot import snapshot
 from cmarkov.inference import densities, paths
 from cmarkov.inference.errors import ImpossibleSequenceError
-from cmarkov.inference.stream import Filter
+from cmarkov.inference.stream import Filter, logs_of
 
 
 class Stream(Filter):
@@ -54,7 +54,8 @@ class Stream(Filter):
         if not n_steps or self._chain.endprob is None:
             return log_prob
         with np.errstate(divide="ignore"):
-            return log_prob + float(np.logaddexp.reduce(window[0] + np.log(self._chain.endprob)))
+            ends = logs_of(window[0]) + np.log(self._chain.endprob)
+        return log_prob + float(np.logaddexp.reduce(ends))
 
     def forecast(self, steps: int = 1) -> Forecast:
         """The model's ``forecast`` from the observations so far."""

@@ -12,7 +12,7 @@ extern "C" {
 #endif
 
 /* Goes up when a function is added to the end of the table. Nothing else ever changes. */
-#define CMARKOV_API_VERSION 1
+#define CMARKOV_API_VERSION 2
 
 enum {
     CMARKOV_OK = 0,
@@ -64,6 +64,26 @@ typedef struct {
                       const double *rates, const double *start, int64_t n_times,
                       const double *times, void *workspace, size_t workspace_size,
                       double *distributions, double *occupancies);
+
+    size_t (*batch_workspace_size)(int64_t n_states, int64_t n_sequences, const int64_t *offsets);
+
+    int (*batch_forward)(int64_t n_states, int64_t n_sequences, const int64_t *offsets,
+                         const double *startprob, const double *transmat,
+                         const double *log_emissions, void *workspace, size_t workspace_size,
+                         double *log_probs, double *log_alpha);
+
+    int (*batch_posteriors)(int64_t n_states, int64_t n_sequences, const int64_t *offsets,
+                            const double *startprob, const double *transmat,
+                            const double *log_emissions, void *workspace, size_t workspace_size,
+                            double *log_probs, double *state_posteriors, double *transition_counts);
+
+    int (*batch_viterbi)(int64_t n_states, int64_t n_sequences, const int64_t *offsets,
+                         const double *startprob, const double *transmat,
+                         const double *log_emissions, void *workspace, size_t workspace_size,
+                         double *log_probs, int64_t *states);
+
+    int (*stream_update)(void *workspace, const double *log_emissions, const double *previous,
+                         double *log_prob, double *belief);
 } cmarkov_api;
 
 /* Call with the GIL, once. Returns NULL with an exception set on failure. */

@@ -21,7 +21,7 @@ _SAFE_WEIGHT = 1e-250
 
 
 class Underflow(ArithmeticError):
-    """Plain probabilities may have lost a state between blocks, so logarithms are needed."""
+    """Plain probabilities may have lost a state between blocks, so beliefs are needed."""
 
 
 class Sequences:
@@ -62,20 +62,22 @@ class Sequences:
                 raise located from None
             raise error
 
-    def backwards(self, first: int, last: int, in_logs: bool) -> Iterator[tuple[int, FloatArray]]:
+    def backwards(
+        self, first: int, last: int, as_beliefs: bool
+    ) -> Iterator[tuple[int, FloatArray]]:
         """Yield the first row and the distributions of each block of a group, last block first.
 
-        Logarithms are for one sequence at a time, and never raise `Underflow`.
+        A stream's beliefs are for one sequence at a time, and never raise `Underflow`.
         """
         bounds = self.bounds[first : last + 1]
         begin, end, n_states = int(bounds[0]), int(bounds[-1]), len(self.start)
         whole = last - first > 1 or (end - begin) * n_states <= _WHOLE
-        if whole and not in_logs:
+        if whole and not as_beliefs:
             yield begin, self._filter(self.start, begin, end, bounds[1:] - bounds[:-1])
             return
         size = end - begin if whole else max(_BLOCK // n_states, math.isqrt(end - begin))
         blocks = [(row, min(row + size, end)) for row in range(begin, end, max(size, 1))]
-        yield from self._log_blocks(blocks) if in_logs else self._plain_blocks(blocks)
+        yield from self._belief_blocks(blocks) if as_beliefs else self._plain_blocks(blocks)
 
     def _filter(self, start: FloatArray, begin: int, end: int, lengths: Any = None) -> FloatArray:
         transmat = self.transmat[begin : max(end - 1, begin)] if self.per_step else self.transmat
@@ -92,7 +94,7 @@ class Sequences:
         for begin, end in reversed(blocks):
             yield begin, self._filter(starts.pop(), begin, end)
 
-    def _log_blocks(self, blocks: list[tuple[int, int]]) -> Iterator[tuple[int, FloatArray]]:
+    def _belief_blocks(self, blocks: list[tuple[int, int]]) -> Iterator[tuple[int, FloatArray]]:
         stream = Filter(self.model._replace(transmat=None) if self.per_step else self.model)
 
         def advance(begin: int, end: int) -> FloatArray:
@@ -123,7 +125,7 @@ def last_filtered(model: Model, X: Array, lengths: ArrayLike | None) -> FloatArr
                 begin, rows = next(sequences.backwards(first, last, False))
             except Underflow:
                 begin, rows = next(sequences.backwards(first, last, True))
-                rows = np.exp(rows)
+                rows = np.maximum(rows, 0)
             filled = first + np.flatnonzero(bounds[first + 1 : last + 1] > bounds[first:last])
             result[filled] = rows[bounds[filled + 1] - 1 - begin]
     return result

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import as_doubles
+from cmarkov._checks import as_doubles, as_generator
 from cmarkov._native import paths as native
 from cmarkov._threads import map_chunks
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Seed
@@ -122,23 +122,21 @@ def sample_paths(
     sequences = Sequences(model, X, lengths)
     bounds, states = sequences.bounds, _new_paths(n, sequences)
     moves = predecessors(sequences.transmat, model.endprob)
-    legacy = isinstance(random_state, np.random.RandomState)
-    random: Any = random_state if legacy else np.random.default_rng(random_state)
-    seed = int(random.random() * 2**53)
+    seed = int(as_generator(random_state).random() * 2**53)
     n_states = len(sequences.start)
     step = max(_OPERATIONS_AT_ONCE // (32 * n + min(n, n_states) * n_states), 1)
     stop: list[bool] = []
 
-    def attempt(first: int, last: int, in_logs: bool) -> Array:
+    def attempt(first: int, last: int, as_beliefs: bool) -> Array:
         """Which sequences of the group are still to be drawn."""
         part, lost = bounds[first : last + 1], np.zeros(last - first, np.uint8)
         try:
-            for begin, rows in sequences.backwards(first, last, in_logs):
+            for begin, rows in sequences.backwards(first, last, as_beliefs):
                 for at in reversed(range(0, len(rows), step)):
                     if stop or lost.all():
                         return lost
                     some = rows[at : at + step]
-                    lost |= moves.sample(some, begin + at, in_logs, part, seed, states)
+                    lost |= moves.sample(some, begin + at, as_beliefs, part, seed, states)
         except Underflow:
             lost[:] = True
         return lost

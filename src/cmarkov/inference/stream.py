@@ -15,6 +15,18 @@ from cmarkov.inference.problem import STREAM, Model, Task
 
 #: The most numbers that are kept for smoothing: (lag + 1) × states.
 MAX_WINDOW = 2**27
+_LARGEST_LOGARITHM = -700.0  # in a belief, as in csrc/kernels/hmm/stream.h
+
+
+def logs_of(beliefs: FloatArray) -> FloatArray:
+    """The logarithm of every entry, from beliefs that hold only the smallest as logarithms."""
+    with np.errstate(divide="ignore"):
+        return np.log(beliefs, out=beliefs.copy(), where=beliefs >= 0)
+
+
+def _beliefs_of(logs: FloatArray) -> FloatArray:
+    with np.errstate(over="ignore"):
+        return np.exp(logs, out=logs.copy(), where=logs > _LARGEST_LOGARITHM)
 
 
 class Filter(native.Filter):
@@ -66,7 +78,7 @@ class Filter(native.Filter):
     def filtered(self) -> FloatArray | None:
         """P(state | all observations so far), or None before the first."""
         window = self._snapshot(1)[0]
-        return np.exp(window[0]) if len(window) else None
+        return np.maximum(window[0], 0) if len(window) else None
 
     def reset(self) -> None:
         """Begin a new sequence."""
@@ -112,12 +124,15 @@ class Filter(native.Filter):
 
     def _get_progress(self) -> dict[str, Any]:
         """All that updates change, as plain data."""
-        return dict(zip(("log_filtered", "n_steps", "log_prob"), self._snapshot(), strict=True))
+        return dict(zip(("beliefs", "n_steps", "log_prob"), self._snapshot(), strict=True))
 
     def _set_progress(self, progress: Any) -> None:
         """The reverse of `_get_progress`, for data that may be damaged."""
         try:
-            window = as_doubles(progress["log_filtered"], "log_filtered")
+            if "beliefs" in progress:
+                window = as_doubles(progress["beliefs"], "beliefs")
+            else:
+                window = _beliefs_of(as_doubles(progress["log_filtered"], "log_filtered"))
             n_steps, log_prob = progress["n_steps"], progress["log_prob"]
             counted = type(n_steps) is int and 0 <= n_steps < 2**62
             valid = (
@@ -125,8 +140,8 @@ class Filter(native.Filter):
                 and window.shape == (min(n_steps, self.lag + 1), self._n_states)
                 and type(log_prob) is float
                 and log_prob < np.inf
-                and (window <= 1e-9).all()
-                and np.allclose(np.exp(window).sum(axis=1), 1)
+                and np.where(window < 0, window <= _LARGEST_LOGARITHM, window <= 1 + 1e-9).all()
+                and np.allclose(np.maximum(window, 0).sum(axis=1), 1)
             )
         except (IndexError, KeyError, TypeError):
             valid = False
