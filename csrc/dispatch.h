@@ -5,7 +5,8 @@
 /* X(name, ...) for each file csrc/targets/name.c, which exports a struct cm_name_kernels. */
 #define CM_TABLES(X, isa)                                                                          \
     X(hmm, isa)                                                                                    \
-    X(ctmc, isa) X(kmeans, isa) X(gth, isa) X(powers, isa) X(paths, isa) X(estimates, isa)
+    X(ctmc, isa)                                                                                   \
+    X(kmeans, isa) X(gth, isa) X(powers, isa) X(paths, isa) X(forecast, isa) X(estimates, isa)
 
 /* X(isa) for each instruction set compiled on this architecture, slowest first. */
 #if defined(__x86_64__) || defined(_M_X64)

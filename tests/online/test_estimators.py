@@ -97,6 +97,27 @@ def test_forecasts_of_several_sequences_and_far_ahead():
             model.forecast([0], steps)
 
 
+@pytest.mark.parametrize(
+    ("n_states", "n_features", "n_sequences", "steps"),
+    [(1, 1, 1, 2), (3, 9, 37, 5), (8, 4, 2, 7), (37, 3, 1, 6), (150, 17, 33, 120)],
+)
+def test_forecasts_of_odd_shapes(isa, n_states, n_features, n_sequences, steps):
+    """The last shape is cut into several calls of the kernel."""
+    rng, model = np.random.default_rng(n_states), hmm.GaussianHMM(n_states)
+    weights = rng.dirichlet(np.ones(n_states), n_states + 1)
+    model.startprob_, model.transmat_ = weights[0], 0.99 * np.eye(n_states) + 0.01 * weights[1:]
+    model.means_, model.covars_ = means, variances = rng.uniform(1, 2, (2, n_states, n_features))
+    X, lengths = rng.normal(size=(n_sequences, n_features)), [1] * n_sequences
+    found = model.forecast(X, steps, [*lengths, 0])
+    states = [np.vstack([model.filter_proba(X, lengths) @ model.transmat_, model.startprob_])]
+    while len(states) < steps:
+        states.append(states[-1] @ model.transmat_)
+    states = np.stack(states, axis=1)
+    assert np.abs(found.states - states).max() < 1e-13
+    close(found.means, states @ means)
+    close(found.variances, states @ (variances + means**2) - found.means**2)
+
+
 def test_forecast_variance_survives_a_large_offset():
     forecast = gaussian([0.5, 0.5], np.full((2, 2), 0.5), [1e9, 1e9 + 2]).forecast([1e9])
     close(forecast.variances, [[2]], 1e-12)

@@ -1,9 +1,10 @@
 /* Filtering row by row. The caller keeps the belief: each state's probability or, where that is too
  * small for a double, its logarithm. The sign tells which, so no state is ever lost. */
 
-/* The transitions are multiplied by this. No product is then subnormal, which spares each step the
- * cost of flushing them. Weights below its inverse are dropped, and SMALLEST_SAFE outweighs them.
- */
+#include "simd/partial.h"
+
+/* The transitions are multiplied by this, and those below its inverse are dropped, which is nothing
+ * beside SMALLEST_SAFE. No product is then subnormal, so no step has to flush them. */
 #define HEADROOM 0x1p960
 #define SMALLEST_PLAIN 0x1p-1021
 #define LARGEST_LOGARITHM (-700.0)
@@ -21,24 +22,6 @@ static int prepare_stream(job *job) {
     prepare_wide(job);
     if (!is_per_step(job)) add_headroom(job->workers);
     return CM_OK;
-}
-
-/* The next W of n values. Gathering them in memory would wait for all earlier work to finish. */
-CM_INLINE vec load_padded(const double *values, ptrdiff_t n, double padding) {
-    static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
-    if (n >= W) return v_load(values);
-    vec x = v_set(padding);
-    for (ptrdiff_t i = 0; i < n; i++)
-        x = v_select(v_eq(v_load(lanes), v_set(lanes[i])), v_set(values[i]), x);
-    return x;
-}
-
-CM_INLINE void store_unpadded(double *out, ptrdiff_t n, vec x) {
-    double lanes[W];
-    v_store(n >= W ? out : lanes, x);
-    CM_UNROLL
-    for (int i = 0; i < W - 1; i++)
-        if (i < n && n < W) out[i] = lanes[i];
 }
 
 CM_INLINE int looks_up_symbols(const job *job) { return job->problem.density.family == CM_TABLE; }

@@ -1,68 +1,90 @@
-"""The loops of a forecast, on which NumPy would spend its time in calls."""
+# cython: binding=False
+"""The loops of a forecast. cmarkov.base.forecast checks the model."""
 
 from cpython.exc cimport PyErr_CheckSignals
 
 from cmarkov._native.small cimport Doubles, doubles
-from cmarkov._native.status cimport require
+from cmarkov._native.status cimport check_status, require
+from cmarkov.capi cimport _kernel_tables
 
 import numpy as np
+
+cdef extern from "forecast.h" nogil:
+    ctypedef struct cm_spaced_rows:
+        double *values
+        Py_ssize_t stride
+    ctypedef struct cm_forecast_kernels:
+        int propagate(Py_ssize_t, const double *, const double *, Py_ssize_t, cm_spaced_rows,
+                      Py_ssize_t, cm_spaced_rows) nogil
+        int mix(Py_ssize_t, Py_ssize_t, Py_ssize_t, const double *, const double *, const double *,
+                double *, double *) nogil
+
+cdef extern from "dispatch.h" nogil:
+    ctypedef struct cm_kernels:
+        const cm_forecast_kernels *forecast
 
 cdef object empty = np.empty
 
 
-def propagate(startprob, transmat, latest, states):
-    """Fill the zeros (..., steps, K) with the distributions after ``latest``, which is (..., K).
+cdef inline const cm_forecast_kernels *kernels() noexcept nogil:
+    return (<const cm_kernels *>_kernel_tables()).forecast
+
+
+cdef inline Py_ssize_t rows_between_polls(Py_ssize_t n, Py_ssize_t width) noexcept:
+    """Enough rows of n by width operations to pay for packing the matrix."""
+    return max(100_000_000 // ((n + 16) * (width + 16)), 32)
+
+
+def propagate(startprob, transmat, latest, Py_ssize_t steps):
+    """The (..., steps, K) distributions after ``latest``, which is (..., K).
 
     After a row of zeros, which has seen nothing, comes ``startprob``. Every row is normalised.
     """
     cdef Doubles start = doubles(startprob), given = doubles(latest)
-    cdef Py_ssize_t sequence, step, i, j, n = start.size, steps = states.shape[states.ndim - 2]
-    cdef Doubles moves = doubles(transmat, n * n), out = doubles(states, given.size * steps)
-    cdef double total
-    cdef double *row = out.values
-    cdef const double *previous
-    require(n > 0 and given.width == n and states.flags.carray)
-    for sequence in range(given.size // n):
-        previous = given.values + sequence * n
-        for step in range(steps):
-            total = 0
-            for i in range(n):
-                total += previous[i]
-                for j in range(n):
-                    row[j] += previous[i] * moves.values[i * n + j]
-            for i in range(0 if total else n):
-                row[i] = start.values[i]
-            total = 0
-            for i in range(n):
-                total += row[i]
-            for i in range(n):
-                row[i] /= total
-            previous, row = row, row + n
-            if step % 4096 == 0:
-                PyErr_CheckSignals()
+    cdef Py_ssize_t n = start.size
+    require(n > 0 and given.width == n)
+    states = empty(latest.shape[:given.view.ndim - 1] + (steps, n))
+    cdef Doubles moves = doubles(transmat, n * n), out = doubles(states)
+    cdef Py_ssize_t first = 0, step, rows, count = given.size // n, most = rows_between_polls(n, n)
+    cdef cm_spaced_rows previous, following
+    cdef int status
+    while first < count and steps:
+        rows, step = min(count - first, max(most // steps, 32)), 0
+        previous = cm_spaced_rows(given.values + first * n, n)
+        while step < steps:
+            following = cm_spaced_rows(out.values + (first * steps + step) * n, steps * n)
+            if step:
+                previous = cm_spaced_rows(following.values - n, following.stride)
+            with nogil:
+                status = kernels().propagate(
+                    n, start.values, moves.values, rows, previous,
+                    min(steps - step, most // rows), following,
+                )
+            check_status(status)
+            PyErr_CheckSignals()
+            step += most // rows
+        first += rows
+    return states
 
 
 def mix(weights, means, variances):
     """The means and variances of (..., K) mixtures, with no difference of large squares."""
     cdef Doubles shares = doubles(weights), centers = doubles(means)
     cdef Doubles spreads = doubles(variances, centers.size)
-    cdef Py_ssize_t t, k, d, n = shares.width, width = centers.width
-    cdef double mean, variance, gap
-    cdef const double *share
+    cdef Py_ssize_t t = 0, n = shares.width, width = centers.width
+    cdef int status
     require(n > 0 and centers.size == n * width)
-    shape = weights.shape[:weights.ndim - 1] + (width,)
+    shape = weights.shape[:shares.view.ndim - 1] + (width,)
     result = empty(shape), empty(shape)
     cdef Doubles first = doubles(result[0]), second = doubles(result[1])
-    for t in range(shares.size // n):
-        share = shares.values + t * n
-        for d in range(width):
-            mean = variance = 0
-            for k in range(n):
-                mean += share[k] * centers.values[k * width + d]
-            for k in range(n):
-                gap = centers.values[k * width + d] - mean
-                variance += share[k] * (spreads.values[k * width + d] + gap * gap)
-            first.values[t * width + d], second.values[t * width + d] = mean, variance
-        if t % 64 == 0:
-            PyErr_CheckSignals()
+    cdef Py_ssize_t count = shares.size // n, most = rows_between_polls(n, width)
+    while t < count:
+        with nogil:
+            status = kernels().mix(
+                min(count - t, most), n, width, shares.values + t * n, centers.values,
+                spreads.values, first.values + t * width, second.values + t * width,
+            )
+        check_status(status)
+        PyErr_CheckSignals()
+        t += most
     return result

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 #: The most numbers in one array of a forecast.
 MAX_FORECAST_ENTRIES = 2**30
-_LARGEST_PLAIN_STEP = 8192  # multiplications; NumPy is quicker at more
 
 
 class Forecast(NamedTuple):
@@ -49,7 +48,7 @@ def forecast(
     plain = not (has_custom_density(model) or is_overridden(model._check))
     family = model._emissions() if plain else None
     chain, data, sizes = model._problem(X, lengths, family)
-    latest = last_filtered(Model(*chain[:3]), data, sizes)
+    latest = last_filtered(chain, data, sizes)
     known = family is not None and not hasattr(model, "_observation_moments")
     observations = family_moments(family) if known else per_state(model)
     return forecast_from(chain, observations, latest[0] if lengths is None else latest, steps)
@@ -63,26 +62,28 @@ def forecast_from(
     n_states = latest.shape[-1]
     widest = means if table is None else table
     width = n_states if widest is None else max(n_states, widest.shape[1])
-    check_integer(
-        "steps", steps, 0, MAX_FORECAST_ENTRIES // max(latest.size // n_states, 1) // width
-    )
-    states = _propagate(chain, latest, steps)
+    most = MAX_FORECAST_ENTRIES // max(latest.size // n_states, 1) // width
+    steps = check_integer("steps", steps, 0, most)
+    propagate = native.propagate if isinstance(chain.transmat, np.ndarray) else _propagate_sparse
+    states = propagate(chain.startprob, chain.transmat, latest, steps)
     if means is not None:
         means, variances = native.mix(states, means, variances)
-    return Forecast(states, means, variances, None if table is None else states @ table)
+    if table is not None:
+        # One product of two matrices is quicker than one for each sequence.
+        table = states.reshape(-1, n_states).dot(table).reshape(*states.shape[:-1], table.shape[1])
+    return tuple.__new__(Forecast, (states, means, variances, table))
 
 
-def _propagate(chain: Model, latest: FloatArray, steps: int) -> FloatArray:
+def _propagate_sparse(
+    startprob: ArrayLike, transmat: Any, latest: FloatArray, steps: int
+) -> FloatArray:
     """(..., steps, K) distributions."""
-    transmat, n_states = chain.transmat, latest.shape[-1]
-    states = np.zeros((*latest.shape[:-1], steps, n_states))
-    if isinstance(transmat, np.ndarray) and latest.size * n_states <= _LARGEST_PLAIN_STEP:
-        native.propagate(chain.startprob, transmat, latest, states)
-        return states
-    following = np.where(latest.any(axis=-1, keepdims=True), latest @ transmat, chain.startprob)
+    states = np.empty((*latest.shape[:-1], steps, latest.shape[-1]))
+    into = transmat.T  # SciPy would transpose it at every step
+    following = np.where(latest.any(axis=-1, keepdims=True), (into @ latest.T).T, startprob)
     for step in range(steps):
         states[..., step, :] = following / following.sum(axis=-1, keepdims=True)
-        following = states[..., step, :] @ transmat
+        following = (into @ states[..., step, :].T).T
     return states
 
 
