@@ -78,6 +78,23 @@ def test_a_model_that_never_forgets_gets_no_bell():
     np.testing.assert_allclose(found, [0.75, 0.25], atol=0.1)
 
 
+def test_few_simulations_of_a_slow_model_fix_the_tail():
+    """Given its stays, the log-likelihood is a constant less half a chi-square."""
+    model, length, leave = hmm.GaussianHMM(2), 2048, 0.002
+    model.startprob_, model.transmat_ = [1, 0], [[1 - leave, leave], [0, 1]]
+    model.means_, model.covars_ = [[0], [50]], [[1], [0.5]]
+    stays = np.arange(1, length + 1)
+    chances = stats.geom.pmf(stays, leave)
+    chances[-1] += stats.geom.sf(length, leave)
+    constants = np.log(chances) - (length * np.log(2 * np.pi) + (length - stays) * np.log(0.5)) / 2
+    X = np.full(length, 0.97)  # never leaves, and is typical in other ways
+    exact = chances @ stats.chi2.sf(2 * (constants - model.score(X)), length)
+    assert 0.01 < exact < 0.05
+    found = [AnomalyScorer(model, 1000, seed).p_values(X)[0] for seed in range(12)]
+    # The ranks of the 195 simulations alone would be off by about twice as much.
+    assert np.sqrt(np.mean((found - exact) ** 2)) < 0.65 * np.sqrt(exact / 195)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_is_calibrated(family):
     model, lengths = make_model(family), [12] * 1000

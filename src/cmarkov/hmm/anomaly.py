@@ -17,18 +17,26 @@ from cmarkov.base.hooks import is_overridden
 from cmarkov.base.snapshot import snapshot
 from cmarkov.emissions import Multinomial
 from cmarkov.hmm.bell import N_BLOCKS, Bell, fit_bell
+from cmarkov.hmm.splicing import spliced
 from cmarkov.inference import ImpossibleSequenceError, densities, engine, paths
 
 _EVERY_LENGTH_UP_TO = 32
 _ANCHORS_PER_DOUBLING = 3
 _FULL_COUNT_UP_TO = 400  # beyond this length the simulated rows stay constant, down to a floor
 _NUMBERS_AT_ONCE = 2**21
-# A bell is tried on sequences at least this long, unless they are simulated more often than this.
-_BELL_FROM_LENGTH, _BELL_UP_TO_COUNT = 2000, 2000
+# Sequences at least this long are cut into blocks, unless they are simulated more often than this.
+_BLOCKS_FROM_LENGTH, _BLOCKS_UP_TO_COUNT = 2000, 2000
+
+
+class _Batch(NamedTuple):
+    """(sequences, length, features) observations, and the hidden states between their blocks."""
+
+    rows: Array
+    junctions: IntArray
 
 
 class _Simulated(NamedTuple):
-    """Sorted log-likelihoods, or the quantiles of their bell if they have one."""
+    """Sorted log-likelihoods, simulated or spliced; or the quantiles of their bell, if any."""
 
     ordered: FloatArray
     bell: Bell | None
@@ -132,7 +140,10 @@ class AnomalyScorer:
                 pattern = design[ends[indices[0]] - length : ends[indices[0]]]
                 batches = draws or self._draw(length, count, None if trials is None else pattern)
                 if trials is None:
-                    batches = (np.where(pattern, np.nan, batch) for batch in batches)
+                    batches = (
+                        _Batch(np.where(pattern, np.nan, rows), junctions)
+                        for rows, junctions in batches
+                    )
                 yield indices, self._summary(batches, length, count).ordered
 
     def _count(self, length: int) -> int:
@@ -165,8 +176,7 @@ class AnomalyScorer:
             self._references[length] = self._summary(self._draw(length, count), length, count)
         return self._references[length]
 
-    def _draw(self, length: int, count: int, trials: FloatArray | None = None) -> Iterator[Array]:
-        """Batches of (sequences, length, features) observations."""
+    def _draw(self, length: int, count: int, trials: FloatArray | None = None) -> Iterator[_Batch]:
         random = np.random.default_rng([self._seed, length])
         chain = self._chain._replace(density=densities.given())
         nothing_seen = np.broadcast_to(0.0, (length, self.model.n_components))
@@ -187,13 +197,20 @@ class AnomalyScorer:
                 shares = (table / table.sum(axis=1, keepdims=True))[states]
                 counts = random.multinomial(np.nan_to_num(trials).astype(np.int64), shares)
                 rows = np.where(np.isnan(trials)[:, None], np.nan, counts)
-            yield rows.reshape(*states.shape, -1)
+            yield _Batch(rows.reshape(*states.shape, -1), states[:, _block_ends(length)])
 
-    def _summary(self, batches: Iterable[Array], length: int, count: int) -> _Simulated:
-        in_blocks = length >= _BELL_FROM_LENGTH and count <= _BELL_UP_TO_COUNT
-        scores = np.concatenate([self._scores(batch, in_blocks) for batch in batches])
-        bell = fit_bell(np.diff(scores, prepend=0)) if in_blocks else None
-        return _Simulated(np.sort(scores[:, -1]) if bell is None else bell.quantiles(), bell)
+    def _summary(self, batches: Iterable[_Batch], length: int, count: int) -> _Simulated:
+        in_blocks = length >= _BLOCKS_FROM_LENGTH and count <= _BLOCKS_UP_TO_COUNT
+        parts = [(self._scores(rows, in_blocks), junctions) for rows, junctions in batches]
+        scores, junctions = map(np.concatenate, zip(*parts, strict=True))
+        ordered = np.sort(scores[:, -1])
+        if not in_blocks or _has_atom(ordered):
+            return _Simulated(ordered, None)
+        blocks = np.diff(scores, prepend=0)
+        if (bell := fit_bell(blocks)) is not None:
+            return _Simulated(bell.quantiles(), bell)
+        more = spliced(blocks, junctions, self._seed)
+        return _Simulated(ordered if more is None else more, None)
 
     def _scores(self, batch: Array, in_blocks: bool) -> FloatArray:
         """Each sequence's log-likelihood, after that up to the end of each earlier block."""
@@ -204,9 +221,8 @@ class AnomalyScorer:
         if in_blocks:
             with contextlib.suppress(ImpossibleSequenceError):
                 found = engine.filter(*problem, probabilities=False, n_jobs=self.model.n_jobs)
-                ends = np.arange(1, N_BLOCKS) * length // N_BLOCKS - 1
                 running = found.running_log_prob.reshape(count, length)
-                return np.column_stack([running[:, ends], found.log_prob])
+                return np.column_stack([running[:, _block_ends(length)], found.log_prob])
         elif (totals := engine.score(*problem, n_jobs=self.model.n_jobs)).min() > -np.inf:
             return totals[:, None]
         raise ValueError("the model drew a sequence that its own densities call impossible")
@@ -222,6 +238,11 @@ class AnomalyScorer:
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(f"the saved anomaly scorer is malformed: {error!r}") from None
         return scorer
+
+
+def _block_ends(length: int) -> IntArray:
+    """The last row of each block but the last."""
+    return np.arange(1, N_BLOCKS) * length // N_BLOCKS - 1
 
 
 def _rounding(log_prob: FloatArray) -> FloatArray:
