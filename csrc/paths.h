@@ -57,6 +57,9 @@ typedef struct cm_paths_kernels {
      * log_prob[s + stride] and so on. Where there are too few, the rest are -1 and -inf. */
     int (*n_best)(const cm_trellis *trellis, const int64_t *bounds, ptrdiff_t n_sequences,
                   const cm_paths *paths, double *log_prob, ptrdiff_t stride);
+
+    /* Viterbi's logarithms, in place. The array is padded to CM_PATHS_PADDING. */
+    void (*take_logs)(double *values, ptrdiff_t n);
 } cm_paths_kernels;
 
 #endif

@@ -11,4 +11,4 @@
 #include "kernels/paths/detours.h"
 #include "kernels/paths/ranking.h"
 
-const cm_paths_kernels CM_TARGETED(cm_paths) = {sample, smooth, n_best};
+const cm_paths_kernels CM_TARGETED(cm_paths) = {sample, smooth, n_best, take_library_logs};

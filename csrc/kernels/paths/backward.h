@@ -129,8 +129,11 @@ CM_INLINE int pass_back(const source_row *at, ptrdiff_t j, double mass, double *
     double total = weigh_moves(at, j, weights);
     if (total == 0) return 0;
     double unit = mass / total;
-    for (ptrdiff_t e = m->starts[j]; e < m->starts[j + 1]; e++)
-        out[m->sources[e]] += weights[e] * unit;
+    ptrdiff_t e = m->starts[j], end = m->starts[j + 1];
+    if (end - e == m->n_states)
+        for (double *to = out; e + W <= end; e += W, to += W)
+            v_store(to, v_fma(v_load(weights + e), v_set(unit), v_load(to)));
+    for (; e < end; e++) out[m->sources[e]] += weights[e] * unit;
     return 1;
 }
 

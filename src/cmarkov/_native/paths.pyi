@@ -1,14 +1,15 @@
 from collections.abc import Callable
+from typing import Any
 
-from cmarkov._typing import Array, FloatArray, IntArray
-
-PADDING: int
+from cmarkov._typing import ArrayLike, FloatArray, IntArray
 
 class Densities:
     def __init__(self, evaluate: Callable[[int, int], FloatArray], stop: list[bool]) -> None: ...
 
 class Moves:
-    def __init__(self, starts: IntArray, sources: IntArray, values: FloatArray) -> None: ...
+    def __init__(
+        self, transmat: Any, endprob: FloatArray | None, startprob: ArrayLike | None = None
+    ) -> None: ...
     def sample(
         self,
         rows: FloatArray,
@@ -17,14 +18,14 @@ class Moves:
         bounds: IntArray,
         seed: int,
         states: IntArray,
-    ) -> Array: ...
+    ) -> list[int]: ...
     def smooth(self, beliefs: FloatArray, ended: bool) -> FloatArray | None: ...
     def n_best(
         self,
-        start: FloatArray,
-        matrix: FloatArray | None,
         densities: Densities,
         bounds: IntArray,
+        first: int,
+        last: int,
         states: IntArray,
         log_prob: FloatArray,
-    ) -> None: ...
+    ) -> int: ...

@@ -1,8 +1,12 @@
+# cython: binding=False
 """n-best paths, posterior sampling and smoothing. cmarkov.inference.paths builds the arguments."""
 
+from cpython.buffer cimport PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from cmarkov._native.small cimport Doubles, doubles
 from cmarkov._native.status cimport CM_IMPOSSIBLE, check_status, require
 from cmarkov.capi cimport _kernel_tables
 
@@ -37,91 +41,204 @@ cdef extern from "paths.h" nogil:
         int smooth(const cm_moves *, const cm_filtered *, int, double *) nogil
         int n_best(const cm_trellis *, const int64_t *, Py_ssize_t, const cm_paths *, double *,
                    Py_ssize_t) nogil
+        void take_logs(double *, Py_ssize_t) nogil
 
 cdef extern from "dispatch.h" nogil:
     ctypedef struct cm_kernels:
         const cm_paths_kernels *paths
 
-PADDING = CM_PATHS_PADDING
+cdef object empty = np.empty, int64 = np.dtype(np.int64)
 
 
 cdef inline const cm_paths_kernels *kernels() noexcept nogil:
     return (<const cm_kernels *>_kernel_tables()).paths
 
 
+cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept:
+    return (n + CM_PATHS_PADDING - 1) // CM_PATHS_PADDING * CM_PATHS_PADDING
+
+
+cdef void *memory_of(array, Py_ssize_t count) except NULL:
+    """The `count` 8-byte values of a C-contiguous array, which the caller keeps alive."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, 0)
+    cdef void *memory = view.buf
+    cdef bint fits = view.len == 8 * count
+    PyBuffer_Release(&view)
+    require(fits)
+    return memory
+
+
+cdef cm_paths paths_in(states) except *:
+    cdef cm_paths paths
+    paths.n_paths, paths.n_rows = states.shape
+    paths.states = <int64_t *>memory_of(states, paths.n_paths * paths.n_rows)
+    return paths
+
+
 cdef class Moves:
-    """A cm_moves. ``values`` has one row, or one for each row of the data."""
+    """A checked chain by columns, with the end as one more column.
+
+    ``transmat`` is an array, an array per step, or CSC with sorted indices. Given ``startprob``,
+    this holds logarithms, for `n_best`; otherwise weights, for `sample` and `smooth`.
+    """
 
     cdef cm_moves moves
-    cdef tuple arrays
+    cdef const double *start
+    cdef const double *matrix
+    cdef list arrays
 
-    def __cinit__(
-        self, const int64_t[::1] starts, const int64_t[::1] sources, const double[:, ::1] values
-    ):
-        cdef Py_ssize_t n = starts.shape[0] - 2, width = values.shape[1]
-        require(n > 0 and starts[n + 1] == sources.shape[0] == width)
-        self.arrays = starts, sources, values
-        self.moves = cm_moves(
-            n, &starts[0], &sources[0], &values[0, 0], width if values.shape[0] > 1 else 0
-        )
+    def __cinit__(self, transmat, endprob, startprob=None):
+        cdef Py_ssize_t i, t, n = transmat.shape[transmat.ndim - 1], n_steps = 1, count
+        cdef Doubles weights, ends = None if endprob is None else doubles(endprob, n)
+        cdef bint per_step = transmat.ndim == 3, sparse = not isinstance(transmat, np.ndarray)
+        require(n > 0)
+        self.arrays, self.moves.n_states = [], n
+        weights = doubles(transmat.data if sparse else transmat)
+        if sparse:
+            count = self.copy_pattern(transmat.indptr, transmat.indices)
+            require(count <= weights.size)
+        else:
+            n_steps = weights.size // (n * n)
+            require(per_step or n_steps == 1)
+            count = self.find_pattern(NULL if per_step else weights.values)
+        # The last row of the data may have no matrix, but it needs the end.
+        cdef Py_ssize_t width = count + n, size = (n_steps + per_step) * width
+        cdef double *values = self.new_doubles(padded(size), 0)
+        self.moves.values, self.moves.step_stride = values, width if per_step else 0
+        for t in range(n_steps + per_step):
+            if sparse:
+                for i in range(count):
+                    values[i] = weights.values[i]
+            elif t < n_steps:
+                self.gather(weights.values + t * n * n, values + t * width)
+            for i in range(n):
+                values[t * width + count + i] = 1 if ends is None else ends.values[i]
+        if startprob is not None:
+            self.take_logs(doubles(startprob, n), values, size)
+            # The vectorised form beats skipping the zeros unless there are many.
+            if not per_step and 8 * count >= n * n:
+                self.scatter()
 
-    def sample(
-        self,
-        const double[:, ::1] rows,
-        Py_ssize_t first,
-        bint are_beliefs,
-        const int64_t[::1] bounds,
-        uint64_t seed,
-        int64_t[:, ::1] states,
-    ):
-        """Draw the states of these filtered rows. Return which sequences need beliefs."""
-        require(rows.shape[1] == self.moves.n_states and first + rows.shape[0] <= states.shape[1])
-        cdef cm_filtered filtered = cm_filtered(&rows[0, 0], first, rows.shape[0], are_beliefs)
-        cdef cm_paths paths = cm_paths(&states[0, 0], states.shape[0], states.shape[1])
-        result = np.zeros(bounds.shape[0] - 1, np.uint8)
-        cdef uint8_t[::1] lost = result
+    cdef int64_t *new_integers(self, Py_ssize_t count) except NULL:
+        self.arrays.append(empty(count, int64))
+        return <int64_t *>memory_of(self.arrays[len(self.arrays) - 1], count)
+
+    cdef double *new_doubles(self, Py_ssize_t count, double value) except NULL:
+        cdef double *values = <double *>self.new_integers(count)
+        cdef Py_ssize_t i
+        for i in range(count):
+            values[i] = value
+        return values
+
+    cdef int64_t *new_pattern(self, Py_ssize_t count) except NULL:
+        """Room for the starts, and after them the sources of `count` moves. Fills in the end."""
+        cdef Py_ssize_t i, n = self.moves.n_states
+        cdef int64_t *starts = self.new_integers(2 * n + 2 + count)
+        self.moves.starts, self.moves.sources = starts, starts + n + 2
+        starts[n], starts[n + 1] = count, count + n
+        for i in range(n):
+            starts[n + 2 + count + i] = i
+        return starts
+
+    cdef Py_ssize_t copy_pattern(self, indptr, indices) except -1:
+        cdef Py_ssize_t n = self.moves.n_states, count = indptr[n]
+        self.new_pattern(count)
+        pattern = self.arrays[0]
+        pattern[:n], pattern[n + 2:n + 2 + count] = indptr[:n], indices[:count]
+        return count
+
+    cdef Py_ssize_t find_pattern(self, const double *weights) except -1:
+        """Of the non-zero weights, or of every move if there are none."""
+        cdef Py_ssize_t i, j, n = self.moves.n_states, count = 0, e = 0
+        for i in range(n * n):
+            count += weights == NULL or weights[i] != 0
+        cdef int64_t *starts = self.new_pattern(count)
+        for j in range(n):
+            starts[j] = e
+            for i in range(n):
+                if count == n * n or (e < count and weights[i * n + j] != 0):
+                    starts[n + 2 + e] = i
+                    e += 1
+        require(e == count)
+        return count
+
+    cdef void gather(self, const double *weights, double *values) noexcept:
+        cdef Py_ssize_t j, e, n = self.moves.n_states
+        for j in range(n):
+            for e in range(self.moves.starts[j], self.moves.starts[j + 1]):
+                values[e] = weights[self.moves.sources[e] * n + j]
+
+    cdef int take_logs(self, Doubles startprob, double *values, Py_ssize_t size) except -1:
+        cdef double *start = self.new_doubles(padded(startprob.size), 1)
+        cdef Py_ssize_t i
+        for i in range(startprob.size):
+            start[i] = startprob.values[i]
+        kernels().take_logs(start, startprob.size)
+        kernels().take_logs(values, size)
+        self.start = start
+        return 0
+
+    cdef int scatter(self) except -1:
+        cdef Py_ssize_t j, e, n = self.moves.n_states, pitch = padded(n)
+        cdef double *matrix = self.new_doubles(n * pitch, -INFINITY)
+        for j in range(n):
+            for e in range(self.moves.starts[j], self.moves.starts[j + 1]):
+                matrix[self.moves.sources[e] * pitch + j] = self.moves.values[e]
+        self.matrix = matrix
+        return 0
+
+    def sample(self, rows, Py_ssize_t first, bint are_beliefs, bounds, uint64_t seed, states):
+        """Draw the states of these filtered rows. Return the sequences that need beliefs."""
+        cdef Py_ssize_t s, n_sequences = len(bounds) - 1
+        cdef cm_filtered filtered = cm_filtered(NULL, first, len(rows), are_beliefs)
+        cdef cm_paths paths = paths_in(states)
+        cdef const int64_t *ends = <int64_t *>memory_of(bounds, n_sequences + 1)
+        filtered.rows = <double *>memory_of(rows, filtered.n_rows * self.moves.n_states)
+        require(self.start == NULL and first + filtered.n_rows <= paths.n_rows)
+        flags = bytearray(n_sequences)
+        cdef uint8_t *lost = flags
         with nogil:
-            status = kernels().sample(
-                &self.moves, &filtered, &bounds[0], lost.shape[0], seed, &paths, &lost[0]
-            )
+            status = kernels().sample(&self.moves, &filtered, ends, n_sequences, seed, &paths, lost)
         check_status(status)
-        return result
+        return [s for s in range(n_sequences) if lost[s]]
 
-    def smooth(self, const double[:, ::1] beliefs, bint ended):
+    def smooth(self, beliefs, bint ended):
         """The posteriors of consecutive rows, or None if the sequence cannot end there."""
-        require(beliefs.shape[1] == self.moves.n_states and not self.moves.step_stride)
-        cdef cm_filtered filtered = cm_filtered(&beliefs[0, 0], 0, beliefs.shape[0], True)
-        result = np.empty((filtered.n_rows, self.moves.n_states))
-        cdef double[:, ::1] out = result
+        cdef cm_filtered filtered = cm_filtered(NULL, 0, len(beliefs), True)
+        cdef Py_ssize_t size = filtered.n_rows * self.moves.n_states
+        require(self.start == NULL and not self.moves.step_stride)
+        filtered.rows = <double *>memory_of(beliefs, size)
+        result = empty((filtered.n_rows, self.moves.n_states))
+        cdef double *out = <double *>memory_of(result, size)
         with nogil:
-            status = kernels().smooth(&self.moves, &filtered, ended, &out[0, 0])
+            status = kernels().smooth(&self.moves, &filtered, ended, out)
         return None if status == CM_IMPOSSIBLE or check_status(status) else result
 
     def n_best(
-        self,
-        const double[::1] start,
-        const double[:, ::1] matrix,
-        Densities densities not None,
-        const int64_t[::1] bounds,
-        int64_t[:, ::1] states,
-        double[:, :] log_prob,
+        self, Densities densities not None, bounds, Py_ssize_t first, Py_ssize_t last, states,
+        log_prob,
     ):
-        """Fill these sequences' part of ``states``, and their columns ``log_prob``."""
+        """Fill the part of sequences first to last - 1. Return the most paths that one has."""
         cdef cm_trellis trellis = cm_trellis(
-            self.moves, &start[0], NULL, <void *>densities, fetch, interrupted
+            self.moves, self.start, self.matrix, <void *>densities, fetch, interrupted
         )
-        if matrix is not None:
-            trellis.matrix = &matrix[0, 0]
-        cdef cm_paths paths = cm_paths(&states[0, 0], states.shape[0], states.shape[1])
-        cdef Py_ssize_t stride = log_prob.strides[0] // sizeof(double)
-        require(log_prob.shape[0] == paths.n_paths and log_prob.shape[1] == bounds.shape[0] - 1)
+        cdef cm_paths paths = paths_in(states)
+        cdef Py_ssize_t s, found = 0, stride = len(bounds) - 1
+        cdef const int64_t *ends = <int64_t *>memory_of(bounds, stride + 1)
+        cdef double *scores = <double *>memory_of(log_prob, paths.n_paths * stride)
+        require(self.start != NULL and 0 <= first <= last <= stride)
         with nogil:
             status = kernels().n_best(
-                &trellis, &bounds[0], log_prob.shape[1], &paths, &log_prob[0, 0], stride
+                &trellis, ends + first, last - first, &paths, scores + first, stride
             )
         if densities.error is not None:
             raise densities.error
         check_status(status)
+        for s in range(first, last):
+            while found < paths.n_paths and scores[found * stride + s] > -INFINITY:
+                found += 1
+        return found
 
 
 cdef class Densities:
@@ -138,13 +255,13 @@ cdef class Densities:
         self.evaluate, self.stop = evaluate, stop
 
     cdef void load(self, Py_ssize_t first, Py_ssize_t n) noexcept with gil:
-        cdef const double[:, ::1] rows
         try:
             self.rows, self.block = NULL, None
-            rows = self.block = self.evaluate(first, n)
-            require(rows.shape[0] >= n)
-            self.rows, self.n_states = &rows[0, 0], rows.shape[1]
-            self.first, self.end = first, first + rows.shape[0]
+            self.block = self.evaluate(first, n)
+            count, self.n_states = self.block.shape
+            require(count >= n)
+            self.rows = <double *>memory_of(self.block, count * self.n_states)
+            self.first, self.end = first, first + count
         except BaseException as error:
             self.error = error
 

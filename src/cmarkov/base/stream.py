@@ -41,7 +41,7 @@ class Stream(Filter):
         """
         window, n_steps, _ = self._snapshot()
         if self._moves is None:
-            self._moves = paths.predecessors(self._chain.transmat, self._chain.endprob)
+            self._moves = paths.moves_of(self._chain)
         posteriors = self._moves.smooth(window, ended)
         if posteriors is None:
             cause = "no path ends in a state that endprob allows"

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from cmarkov._checks import as_doubles
+from cmarkov._native.small import all_finite_above
 from cmarkov._typing import Array, ArrayLike, FloatArray
 from cmarkov.inference import engine, errors
 from cmarkov.inference.problem import FILTER, Model, Task
@@ -36,8 +36,12 @@ class Sequences:
         if task.pattern is None:
             self.transmat = as_doubles(model.transmat, "transmat")
         self.per_step = self.transmat.ndim == 3
-        self.model = Model(self.start, self.transmat, model.density, model.endprob)
-        errors.check_chain(self.model, task.bounds)
+        self.model = Model(self.start, self.transmat, *model[2:])
+        weights = [self.start] if model.endprob is None else [self.start, model.endprob]
+        if not model.stochastic:
+            weights.append(self.transmat if task.pattern is None else self.transmat.data)
+        if not all(all_finite_above(as_doubles(each, "endprob"), 0, True) for each in weights):
+            errors.check_chain(self.model, task.bounds)
 
     def groups(self) -> list[tuple[int, int]]:
         """Ranges of sequences: several short ones, or a long one alone."""
@@ -49,18 +53,14 @@ class Sequences:
         edges = np.unique(np.concatenate([[0, n_sequences], cuts, long, long + 1])).tolist()
         return list(pairwise(edges))
 
-    @contextmanager
-    def locating_errors(self) -> Iterator[None]:
-        """Makes an error in a part of the data name its place in the whole."""
+    def raise_located(self, error: ValueError) -> NoReturn:
+        """Raise an error from a part of the data so that it names its place in the whole."""
         try:
-            yield
-        except ValueError as error:
-            try:
-                lengths = np.diff(self.bounds)
-                engine.filter(self.model, self.X, lengths, probabilities=False, running=False)
-            except ValueError as located:
-                raise located from None
-            raise error
+            lengths = np.diff(self.bounds)
+            engine.filter(self.model, self.X, lengths, probabilities=False, running=False)
+        except ValueError as located:
+            raise located from None
+        raise error
 
     def backwards(
         self, first: int, last: int, as_beliefs: bool
@@ -69,11 +69,14 @@ class Sequences:
 
         A stream's beliefs are for one sequence at a time, and never raise `Underflow`.
         """
-        bounds = self.bounds[first : last + 1]
-        begin, end, n_states = int(bounds[0]), int(bounds[-1]), len(self.start)
+        bounds = self.bounds
+        begin, end, n_states = bounds.item(first), bounds.item(last), len(self.start)
         whole = last - first > 1 or (end - begin) * n_states <= _WHOLE
         if whole and not as_beliefs:
-            yield begin, self._filter(self.start, begin, end, bounds[1:] - bounds[:-1])
+            lengths = (
+                bounds[first + 1 : last + 1] - bounds[first:last] if last - first > 1 else None
+            )
+            yield begin, self._filter(self.start, begin, end, lengths)
             return
         size = end - begin if whole else max(_BLOCK // n_states, math.isqrt(end - begin))
         blocks = [(row, min(row + size, end)) for row in range(begin, end, max(size, 1))]
@@ -81,8 +84,7 @@ class Sequences:
 
     def _filter(self, start: FloatArray, begin: int, end: int, lengths: Any = None) -> FloatArray:
         transmat = self.transmat[begin : max(end - 1, begin)] if self.per_step else self.transmat
-        model, rows = Model(start, transmat, self.model.density), self.X[begin:end]
-        return engine.filter(model, rows, lengths, running=False, n_jobs=1).probabilities
+        return _filtered(self.model, start, transmat, self.X[begin:end], lengths)
 
     def _plain_blocks(self, blocks: list[tuple[int, int]]) -> Iterator[tuple[int, FloatArray]]:
         starts = [self.start]
@@ -112,14 +114,21 @@ class Sequences:
             yield block[0], advance(*block)
 
 
+def _filtered(model: Model, start: ArrayLike, transmat: Any, X: Array, lengths: Any) -> FloatArray:
+    """The distributions under another start and part of the transitions, with no end."""
+    chain = tuple.__new__(Model, (start, transmat, model.density, None, model.stochastic))
+    return engine.filter(chain, X, lengths, running=False, n_jobs=1).probabilities
+
+
 def last_filtered(model: Model, X: Array, lengths: ArrayLike | None) -> FloatArray:
-    """Each sequence's distribution at its last row; zeros if it is empty."""
-    if lengths is None and 0 < len(X) * np.size(model.startprob) <= _BLOCK:
-        return engine.filter(model, X, running=False, n_jobs=1).probabilities[-1:]
-    sequences = Sequences(model, X, lengths)
+    """Each sequence's distribution at its last row; zeros if it is empty. The end plays no part."""
+    start: Any = model.startprob
+    if lengths is None and 0 < len(X) * len(start) <= _BLOCK:
+        return _filtered(model, start, model.transmat, X, None)[-1:]
+    sequences = Sequences(model._replace(endprob=None), X, lengths)
     bounds = sequences.bounds
-    result = np.zeros((len(bounds) - 1, len(sequences.start)))
-    with sequences.locating_errors():
+    result = np.zeros((len(bounds) - 1, len(start)))
+    try:
         for first, last in sequences.groups():
             try:
                 begin, rows = next(sequences.backwards(first, last, False))
@@ -128,4 +137,6 @@ def last_filtered(model: Model, X: Array, lengths: ArrayLike | None) -> FloatArr
                 rows = np.maximum(rows, 0)
             filled = first + np.flatnonzero(bounds[first + 1 : last + 1] > bounds[first:last])
             result[filled] = rows[bounds[filled + 1] - 1 - begin]
+    except ValueError as error:
+        sequences.raise_located(error)
     return result
