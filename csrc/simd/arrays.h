@@ -14,6 +14,34 @@ CM_INLINE vec lane_numbers(void) {
     return v_load(numbers);
 }
 
+CM_INLINE vmask first_lanes(ptrdiff_t n) { return v_lt(lane_numbers(), v_set((double)n)); }
+
+/* A vector of the first n values, and then of padding. Nothing beyond them is read. */
+CM_INLINE vec load_first(const double *values, ptrdiff_t n, double padding) {
+    if (n >= W) return v_load(values);
+#ifdef CM_MASKED_MEMORY
+    return v_load_where(first_lanes(n), values, v_set(padding));
+#else
+    double lanes[W];
+    for (int i = 0; i < W; i++) lanes[i] = i < n ? values[i] : padding;
+    return v_load(lanes);
+#endif
+}
+
+CM_INLINE void store_first(double *out, ptrdiff_t n, vec values) {
+    if (n >= W) {
+        v_store(out, values);
+        return;
+    }
+#ifdef CM_MASKED_MEMORY
+    v_store_where(first_lanes(n), out, values);
+#else
+    double lanes[W];
+    v_store(lanes, values);
+    for (int i = 0; i < n; i++) out[i] = lanes[i];
+#endif
+}
+
 CM_INLINE void fill(double *out, ptrdiff_t n, double value) {
     for (ptrdiff_t i = 0; i < n; i++) out[i] = value;
 }

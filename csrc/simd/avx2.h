@@ -10,6 +10,13 @@ typedef __m256d vmask;
 
 CM_INLINE vec v_load(const double *p) { return _mm256_loadu_pd(p); }
 CM_INLINE void v_store(double *p, vec a) { _mm256_storeu_pd(p, a); }
+#define CM_MASKED_MEMORY
+CM_INLINE vec v_load_where(vmask m, const double *p, vec others) {
+    return _mm256_blendv_pd(others, _mm256_maskload_pd(p, _mm256_castpd_si256(m)), m);
+}
+CM_INLINE void v_store_where(vmask m, double *p, vec a) {
+    _mm256_maskstore_pd(p, _mm256_castpd_si256(m), a);
+}
 CM_INLINE vec v_set(double x) { return _mm256_set1_pd(x); }
 CM_INLINE vec v_add(vec a, vec b) { return _mm256_add_pd(a, b); }
 CM_INLINE vec v_sub(vec a, vec b) { return _mm256_sub_pd(a, b); }

@@ -15,6 +15,13 @@ typedef __mmask8 vmask;
 
 CM_INLINE vec v_load(const double *p) { return _mm512_loadu_pd(p); }
 CM_INLINE void v_store(double *p, vec a) { _mm512_storeu_pd(p, a); }
+#ifndef CM_EMULATE_AVX512
+#define CM_MASKED_MEMORY
+CM_INLINE vec v_load_where(vmask m, const double *p, vec others) {
+    return _mm512_mask_loadu_pd(others, m, p);
+}
+CM_INLINE void v_store_where(vmask m, double *p, vec a) { _mm512_mask_storeu_pd(p, m, a); }
+#endif
 CM_INLINE vec v_set(double x) { return _mm512_set1_pd(x); }
 CM_INLINE vec v_add(vec a, vec b) { return _mm512_add_pd(a, b); }
 CM_INLINE vec v_sub(vec a, vec b) { return _mm512_sub_pd(a, b); }

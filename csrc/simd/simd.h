@@ -11,6 +11,7 @@
  *   v_select(m, a, b) m_bits     a where m, else b; lane i of m as bit i
  *   v_and v_or v_shl52 v_shr52   on the 64 bits of each lane
  *   v_transpose(rows)            W vectors, in place
+ *   v_load_where v_store_where   only the lanes of a mask; if CM_MASKED_MEMORY is defined
  */
 #ifndef CM_SIMD_H
 #define CM_SIMD_H

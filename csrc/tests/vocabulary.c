@@ -24,6 +24,12 @@ static void check_arithmetic(const double *a, const double *b) {
     EXPECT_LANES(v_or(x, y), from_bits(bits_of(a[i]) | bits_of(b[i])));
     EXPECT_LANES(v_shl52(x), from_bits(bits_of(a[i]) << 52));
     EXPECT_LANES(v_shr52(x), from_bits(bits_of(a[i]) >> 52));
+    for (int n = 0; n <= W; n++) {
+        double stored[W] = {0};
+        store_first(stored, n, x);
+        EXPECT_LANES(load_first(a, n, 7), i < n ? a[i] : 7);
+        EXPECT_LANES(v_load(stored), i < n ? a[i] : 0);
+    }
     double sum = 0, top = -INFINITY, least = INFINITY;
     for (int i = 0; i < W; i++) sum += a[i], top = fmax(top, a[i]), least = fmin(least, a[i]);
     EXPECT(fabs(v_sum(x) - sum) < 1e-13);

@@ -1,19 +1,5 @@
 /* Checks and normalises arrays that are not padded. */
 
-/* A vector of the first n values, and then of padding. */
-CM_INLINE vec load_first(const double *values, ptrdiff_t n, double padding) {
-    if (n >= W) return v_load(values);
-    double lanes[W];
-    for (int i = 0; i < W; i++) lanes[i] = i < n ? values[i] : padding;
-    return v_load(lanes);
-}
-
-CM_INLINE void store_first(double *out, ptrdiff_t n, vec values) {
-    double lanes[W];
-    v_store(n >= W ? out : lanes, values);
-    for (int i = 0; n < W && i < n; i++) out[i] = lanes[i];
-}
-
 static int values_within(const double *values, ptrdiff_t n, double low, double high) {
     return all_within(values, n, low, high);
 }

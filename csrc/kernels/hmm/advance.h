@@ -28,10 +28,11 @@ typedef struct {
     semiring ring;
     int count;
     ptrdiff_t n_states, padded;
-    const double *values, *emissions;
-    double *lattice;
+    const double *values;
     double *in, *next; /* row * emission for each stream: this step's and the next one's */
-    ptrdiff_t *at;     /* an array here would hide the constants above from clang */
+    /* By stream. Arrays here would hide the constants above from clang. */
+    double **row;
+    const double **emission;
     vec floor, lowest;
 } cursor;
 
@@ -40,9 +41,9 @@ CM_INLINE void finish_panel(cursor *c, int vectors, ptrdiff_t first, const vec *
     CM_UNROLL
     for (int i = 0; i < c->count * vectors; i++) {
         ptrdiff_t s = i / vectors, column = (first + i % vectors) * W;
-        vec emission = v_load(c->emissions + c->at[s] + column);
+        vec emission = v_load(c->emission[s] + column);
         v_store(c->next + s * c->padded + column, v_times(c->ring, total[i], emission));
-        v_store(c->lattice + c->at[s] + column, total[i]);
+        v_store(c->row[s] + column, total[i]);
         if (i) lowest = v_min(lowest, total[i]);
     }
     if (c->ring == SUM_PRODUCT) c->lowest = v_min(c->lowest, lowest);
@@ -83,28 +84,43 @@ CM_INLINE void dense_step(cursor *c, int reversed) {
         dense_panel(c, 1, whole);
 }
 
+CM_INLINE void add_tile(const cursor *c, const int32_t *sources, ptrdiff_t tile, vec *total) {
+    multiply_panel(c->ring, c->count, 1, 1, (strided){c->in + sources[tile], c->padded, 0},
+                   (strided){c->values + tile * W, 0, 0}, total);
+}
+
 CM_INLINE void sparse_step(cursor *c, const ptrdiff_t *starts, const int32_t *sources) {
+    /* One stream would wait on its own sum, so that is split. */
+    const int ways = c->count == 1 ? 4 : 1;
     for (ptrdiff_t v = 0; v < c->padded / W; v++) {
         vec total[STREAMS];
         CM_UNROLL
-        for (int s = 0; s < c->count; s++) total[s] = c->floor;
-        for (ptrdiff_t tile = starts[v]; tile < starts[v + 1]; tile++)
-            multiply_panel(c->ring, c->count, 1, 1, (strided){c->in + sources[tile], c->padded, 0},
-                           (strided){c->values + tile * W, 0, 0}, total);
+        for (int s = 0; s < STREAMS; s++) total[s] = c->floor;
+        ptrdiff_t tile = starts[v], end = starts[v + 1];
+        for (; tile + ways <= end; tile += ways) {
+            CM_UNROLL
+            for (int i = 0; i < ways; i++) add_tile(c, sources, tile + i, total + i);
+        }
+        CM_UNROLL
+        for (int i = 0; i + 1 < ways; i++)
+            if (tile + i < end) add_tile(c, sources, tile + i, total + i);
+        if (ways > 1)
+            total[0] = v_plus(c->ring, v_plus(c->ring, total[0], total[3]),
+                              v_plus(c->ring, total[1], total[2]));
         finish_panel(c, 1, v, total);
     }
 }
 
 CM_INLINE void weigh_row(cursor *c, int s) {
     for (ptrdiff_t i = 0; i < c->padded; i += W)
-        v_store(c->in + s * c->padded + i, v_times(c->ring, v_load(c->lattice + c->at[s] + i),
-                                                   v_load(c->emissions + c->at[s] + i)));
+        v_store(c->in + s * c->padded + i,
+                v_times(c->ring, v_load(c->row[s] + i), v_load(c->emission[s] + i)));
 }
 
 /* Brings the largest entry to 1, not merely near it, so that recursions which have forgotten their
  * different starts hold the same numbers. Returns the factor. */
 CM_INLINE double rescale_row(cursor *c, int s, tally *scale) {
-    double *row = c->lattice + c->at[s];
+    double *row = c->row[s];
     vec tops = v_set(SMALLEST_SAFE);
     for (ptrdiff_t i = 0; i < c->padded; i += W) tops = v_max(tops, v_load(row + i));
     double top = v_hmax(tops), gain = 1 / top;
@@ -121,24 +137,37 @@ CM_INLINE void advance_as(semiring ring, int count, int dense, ptrdiff_t n_state
     const tiles *matrix = &w->matrix[sweep->direction];
     ptrdiff_t padded = pad_to_lanes(n_states), step = step_of(sweep->direction);
     unsigned phase = sweep->phase;
+    const emitted emitted = w->emitted;
+    double *lattice = w->lattice[sweep->direction], *row[STREAMS];
+    double *discard =
+        ring == SUM_PRODUCT && w->skips_rows ? w->scratch + 2 * STREAMS * padded : NULL;
+    const double *emission[STREAMS];
     ptrdiff_t at[STREAMS];
     cursor c = {ring,
                 count,
                 n_states,
                 padded,
                 matrix->values,
-                w->emissions,
-                w->lattice[sweep->direction],
                 w->scratch,
                 w->scratch + STREAMS * padded,
-                at,
+                row,
+                emission,
                 v_set(sweep->floor),
                 v_set(sweep->lowest)};
     CM_UNROLL
-    for (int s = 0; s < count; s++) c.at[s] = streams[s].row * padded, weigh_row(&c, s);
+    for (int s = 0; s < count; s++) {
+        at[s] = streams[s].row;
+        row[s] = lattice + at[s] * padded, emission[s] = emission_row(emitted, padded, at[s]);
+        weigh_row(&c, s);
+    }
     for (ptrdiff_t done = 1; done <= steps; done++) {
+        int keeps = !discard || phase + 1 == RESCALE_PERIOD || done == steps;
         CM_UNROLL
-        for (int s = 0; s < count; s++) c.at[s] += step * padded;
+        for (int s = 0; s < count; s++) {
+            at[s] += step;
+            row[s] = keeps ? lattice + at[s] * padded : discard;
+            emission[s] = emission_row(emitted, padded, at[s]);
+        }
         if (dense)
             dense_step(&c, phase & 1);
         else
@@ -149,8 +178,7 @@ CM_INLINE void advance_as(semiring ring, int count, int dense, ptrdiff_t n_state
         if (ring == MAX_SUM || phase) continue;
         CM_UNROLL
         for (int s = 0; s < count; s++)
-            w->gains[sweep->direction][streams[s].row + done * step] =
-                rescale_row(&c, s, streams[s].scale);
+            w->gains[sweep->direction][at[s]] = rescale_row(&c, s, streams[s].scale);
     }
     for (int s = 0; s < count; s++) streams[s].row += steps * step, streams[s].remaining -= steps;
     sweep->phase = phase;
@@ -174,11 +202,13 @@ CM_INLINE void advance_by_size(semiring ring, int count, sweep *sweep, stream *s
 /* Viterbi on very few states is one chain of additions, which is shortest in scalar registers. */
 CM_INLINE void advance_few_maxima(int n_states, worker *w, stream *one, ptrdiff_t steps) {
     const ptrdiff_t padded = pad_to_lanes(n_states);
-    const double *emission = w->emissions + one->row * padded, *columns = w->job->log_columns;
+    const emitted emitted = w->emitted;
+    const double *columns = w->job->log_columns;
     double *row = w->lattice[FORWARD] + one->row * padded, best[4], scores[4];
     CM_UNROLL
     for (int i = 0; i < n_states; i++) best[i] = row[i];
-    for (ptrdiff_t left = steps; left > 0; left--, emission += padded) {
+    for (ptrdiff_t t = one->row, end = t + steps; t < end; t++) {
+        const double *emission = emission_row(emitted, padded, t);
         CM_UNROLL
         for (int i = 0; i < n_states; i++) scores[i] = best[i] + emission[i];
         row += padded;
@@ -218,13 +248,13 @@ CM_NOINLINE void advance_together(sweep *sweep, stream streams[STREAMS], ptrdiff
 CM_INLINE void advance_wide(ptrdiff_t vectors, worker *w, int direction, const stream *one) {
     ptrdiff_t padded = vectors * W, size = 2 * padded, step = step_of(direction);
     const tiles matrix = w->matrix[direction];
-    const double *emissions = w->emissions;
+    const emitted emitted = w->emitted;
     double *lattice = w->lattice[direction], *gains = w->gains[direction], *weighed = w->scratch,
            taken = 0;
     for (ptrdiff_t t = one->row, left = one->remaining; left > 0; t += step, left--) {
         load_step(w, WIDE, direction, t);
         taken += gains[t + step] =
-            wide_weigh(padded, lattice + t * size, emissions + t * size, weighed);
+            wide_weigh(padded, lattice + t * size, emission_row(emitted, size, t), weighed);
         wide_step(padded, &matrix, weighed, left % RESCALE_PERIOD == 1,
                   lattice + (t + step) * size);
     }

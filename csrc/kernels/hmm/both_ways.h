@@ -41,7 +41,7 @@ static void step_both_ways(const job *job, int reversed, const double floors[2],
                            const double *earlier, const double *later, double *ahead,
                            double *behind) {
     const ptrdiff_t n = job->n_states;
-    vmask repeated = v_lt(lane_numbers(), v_set((double)(job->padded - n)));
+    vmask repeated = first_lanes(job->padded - n);
     vec later_tail = v_select(repeated, v_zero(), v_load(later + n - W));
     vec tail = v_set(floors[FORWARD]);
     fill(ahead, job->padded, floors[FORWARD]);
@@ -62,31 +62,28 @@ static void step_both_ways(const job *job, int reversed, const double floors[2],
 
 /* As sweep_block, forwards over one segment and backwards over another that is no longer. */
 static double sweep_both_ways(worker *w, const double floors[2], segment *ahead, segment *behind) {
-    ptrdiff_t padded = w->job->padded, at[2];
+    ptrdiff_t padded = w->job->padded;
     stream streams[2] = {enter_segment(w, SCALED, FORWARD, ahead),
                          enter_segment(w, SCALED, BACKWARD, behind)};
-    cursor cursors[2];
+    double *row[2];
+    const double *emission[2];
+    cursor c = {.padded = padded, .in = w->scratch, .row = row, .emission = emission};
     vec lowest = v_set(INFINITY);
     unsigned mode = flush_subnormals();
     for (int d = 0; d < 2; d++) {
-        at[d] = streams[d].row * padded;
-        cursors[d] = (cursor){.padded = padded,
-                              .emissions = w->emissions,
-                              .lattice = w->lattice[d],
-                              .in = w->scratch + d * padded,
-                              .at = &at[d]};
+        row[d] = lattice_row(w, SCALED, d, streams[d].row);
+        emission[d] = emission_row(w->emitted, padded, streams[d].row);
         w->gains[d][streams[d].row] = 1;
-        weigh_row(&cursors[d], 0);
+        weigh_row(&c, d);
     }
     for (int done = 1; done <= streams[FORWARD].remaining; done++) {
-        at[FORWARD] += padded, at[BACKWARD] -= padded;
-        step_both_ways(w->job, done % 2, floors, cursors[FORWARD].in, cursors[BACKWARD].in,
-                       w->lattice[FORWARD] + at[FORWARD], w->lattice[BACKWARD] + at[BACKWARD]);
+        row[FORWARD] += padded, row[BACKWARD] -= padded;
+        step_both_ways(w->job, done % 2, floors, c.in, c.in + padded, row[FORWARD], row[BACKWARD]);
         for (int d = 0; d < 2 && done <= streams[d].remaining; d++) {
-            for (ptrdiff_t i = 0; i < padded; i += W)
-                lowest = v_min(lowest, v_load(w->lattice[d] + at[d] + i));
-            w->gains[d][streams[d].row + done * step_of(d)] =
-                rescale_row(&cursors[d], 0, streams[d].scale);
+            ptrdiff_t t = streams[d].row + done * step_of(d);
+            for (ptrdiff_t i = 0; i < padded; i += W) lowest = v_min(lowest, v_load(row[d] + i));
+            emission[d] = emission_row(w->emitted, padded, t);
+            w->gains[d][t] = rescale_row(&c, d, streams[d].scale);
         }
     }
     restore_subnormals(mode);

@@ -16,17 +16,11 @@ CM_INLINE double total_weight(const double *values, ptrdiff_t n) {
         vec x = v_load(values + i), y = v_load(values + i + W);
         even = v_add(even, x), odd = v_add(odd, y), least = v_min(least, v_min(x, y));
     }
-    if (n >= W) {
-        vec x = i + W <= n ? v_load(values + i) : v_zero();
-        vec y = v_select(v_lt(lane_numbers(), v_set((double)(W - n % W))), v_zero(),
-                         v_load(values + n - W));
-        least = v_min(least, v_min(x, y));
-        double total = v_sum(v_add(v_add(even, x), v_add(odd, y)));
-        return m_bits(v_lt(least, v_zero())) ? NAN : total;
+    for (; i < n; i += W) {
+        vec x = load_first(values + i, n - i, 0);
+        even = v_add(even, x), least = v_min(least, x);
     }
-    double total = 0;
-    for (; i < n; i++) total += values[i] < 0 ? NAN : values[i];
-    return total;
+    return m_bits(v_lt(least, v_zero())) ? NAN : v_sum(v_add(even, odd));
 }
 
 static int are_distributions(const double *values, ptrdiff_t rows, ptrdiff_t width,

@@ -79,6 +79,13 @@ static void convert_tile(const worker *w, form form, ptrdiff_t n, double *rows, 
         convert_as(LOGS, w->job, w->logs, n, rows, shifts);
 }
 
+static void prepare_worker(worker *w) {
+    for (int32_t t = 0, n = (int32_t)w->job->capacity + W; t < n; t++) w->in_order[t] = t;
+    w->emitted = (emitted){w->emissions, w->in_order};
+    w->skips_rows = w->job->problem.task == CM_SCORE;
+    w->has_shifts = 1;
+}
+
 static void prepare_density(job *job) {
     cm_family family = job->problem.density.family;
     if (is_gaussian(family))
@@ -105,28 +112,32 @@ CM_INLINE int holds_plain_logs(const cm_problem *p) {
 }
 
 /* Given logarithms are rows already, and lack only their padding. */
-static int copy_logs(worker *w) {
-    ptrdiff_t n_states = w->job->n_states, padded = w->job->padded, n = w->n_rows, t = 0;
+CM_INLINE int copy_logs(ptrdiff_t vectors, worker *w) {
+    ptrdiff_t n_states = w->job->n_states, padded = vectors * W, n = w->n_rows;
     const double *logs = (const double *)w->job->problem.data.base + w->first_row * n_states;
-    double *rows = w->emissions;
-    vmask real = v_lt(lane_numbers(), v_set((double)(n_states - (padded - W))));
-    /* A whole vector reads into the next rows, which the last ones do not have. */
-    for (; (n - t) * n_states >= padded; t++, rows += padded) {
-        ptrdiff_t i = 0;
-        for (; i + W < padded; i += W) v_store(rows + i, v_load(logs + t * n_states + i));
-        v_store(rows + i, v_select(real, v_load(logs + t * n_states + i), v_set(-INFINITY)));
+    if (n_states == padded) {
+        w->emitted.rows = logs;
+        return all_within(logs, n * n_states, -INFINITY, DBL_MAX) ? CM_OK : CM_BAD_ARGUMENT;
     }
-    for (; t < n; t++, rows += padded)
-        for (ptrdiff_t i = 0; i < padded; i++)
-            rows[i] = i < n_states ? logs[t * n_states + i] : -INFINITY;
-    return all_within(logs, n * n_states, -INFINITY, DBL_MAX) ? CM_OK : CM_BAD_ARGUMENT;
+    double *rows = w->emissions;
+    int valid = ALL_LANES;
+    for (ptrdiff_t t = 0; t < n; t++, rows += padded, logs += n_states) {
+        for (ptrdiff_t i = 0; i < padded; i += W) {
+            vec x = load_first(logs + i, n_states - i, -INFINITY);
+            valid &= m_bits(v_le(x, v_set(DBL_MAX)));
+            v_store(rows + i, x);
+        }
+    }
+    return valid == ALL_LANES ? CM_OK : CM_BAD_ARGUMENT;
 }
 
-/* Begins a block and fills w->emissions and w->shifts. */
+/* Begins a block, and sets w->emitted and w->shifts. */
 static int emit_block(worker *w, form form, ptrdiff_t row, ptrdiff_t n) {
     const job *job = w->job;
     TRY(begin_block(w, row, n));
-    if (form == LOGS && holds_plain_logs(&job->problem)) return copy_logs(w);
+    w->emitted = (emitted){w->emissions, w->in_order};
+    if (form == LOGS && holds_plain_logs(&job->problem))
+        return BY_WIDTH(job->vectors, copy_logs, w);
     const int64_t *labels = job->problem.labels ? job->problem.labels + row : NULL;
     if (labels && !are_labels(labels, n, job->n_states)) return CM_BAD_ARGUMENT;
     if (job->problem.density.family == CM_TABLE) {

@@ -65,6 +65,16 @@ typedef struct {
     int round_alike;
 } survey;
 
+/* Where a block's emission rows are: in a table of all symbols, or one after another. */
+typedef struct {
+    const double *rows;
+    const int32_t *index; /* defined for W rows past the block */
+} emitted;
+
+CM_INLINE const double *emission_row(emitted e, ptrdiff_t size, ptrdiff_t t) {
+    return e.rows + e.index[t] * size;
+}
+
 typedef struct job job;
 
 typedef struct {
@@ -73,8 +83,10 @@ typedef struct {
 
     /* The block in hand. Emissions are divided by e^shift; a lattice row excludes its emission. */
     ptrdiff_t first_row, n_rows;
+    emitted emitted;
     double *emissions, *shifts;
-    int32_t *symbols;
+    int32_t *symbols, *in_order;
+    int has_shifts; /* otherwise they are all 0 */
     double *lattice[2], *gains[2], *per_row;
 
     /* The tile in hand: one line of PITCH per feature, component or state. */
@@ -92,6 +104,7 @@ typedef struct {
     sums sums;
 
     double effort;         /* operations since the host was last polled */
+    int skips_rows;        /* of the lattice, a sweep keeps only the rescaled rows and the last */
     int patience, waiting; /* how long speculation rests after it failed */
 } worker;
 
@@ -115,6 +128,7 @@ struct job {
     double largest_log_weight;           /* Viterbi: or 0 if that is larger */
     double *log_transitions;             /* pruned Viterbi: beside the CSR entries */
     double *tables[3], *table_shifts[3]; /* emission rows by form and symbol, or NULL */
+    int is_shifted[3];
     double *constants, *coefficients, *negated_rates, *log_factorials;
 
     segment *segments;

@@ -5,8 +5,9 @@ CM_INLINE int lattice_direction(const job *job) {
     return job->problem.task == CM_BACKWARD ? BACKWARD : FORWARD;
 }
 
-/* out[t] = sum over the states of a * b, and of c too unless it is NULL. Writes whole vectors. */
-CM_INLINE void sum_products(ptrdiff_t vectors, const double *a, const double *b, const double *c,
+/* out[t] = sum over the states of a * emission, and of b too unless it is NULL. Writes whole
+ * vectors. */
+CM_INLINE void sum_products(ptrdiff_t vectors, const double *a, emitted emitted, const double *b,
                             ptrdiff_t n, double *out) {
     for (ptrdiff_t t = 0; t < n; t += W) {
         vec rows[W];
@@ -16,8 +17,9 @@ CM_INLINE void sum_products(ptrdiff_t vectors, const double *a, const double *b,
             CM_UNROLL
             for (int i = 0; i < W; i++) {
                 ptrdiff_t at = ((t + i) * vectors + v) * W;
-                vec x = c ? v_mul(v_load(a + at), v_load(c + at)) : v_load(a + at);
-                rows[i] = v_fma(x, v_load(b + at), rows[i]);
+                vec x = b ? v_mul(v_load(a + at), v_load(b + at)) : v_load(a + at);
+                rows[i] =
+                    v_fma(x, v_load(emission_row(emitted, vectors * W, t + i) + v * W), rows[i]);
             }
         }
         v_store(out + t, sum_each(rows));
@@ -44,12 +46,14 @@ static void accumulate_scales(worker *w, form form, const segment *parts, ptrdif
 
 CM_INLINE void normalise_rows(ptrdiff_t vectors, worker *w) {
     double *rows = w->lattice[FORWARD];
-    const double *emissions = w->emissions, *totals = w->per_row;
-    sum_products(vectors, rows, emissions, NULL, w->n_rows, w->per_row);
+    const emitted emitted = w->emitted;
+    const double *totals = w->per_row;
+    sum_products(vectors, rows, emitted, NULL, w->n_rows, w->per_row);
     for (ptrdiff_t t = 0, n = w->n_rows; t < n; t++) {
         vec inverse = v_set(1 / totals[t]);
-        for (ptrdiff_t at = t * vectors * W; at < (t + 1) * vectors * W; at += W)
-            v_store(rows + at, v_mul(v_mul(v_load(rows + at), inverse), v_load(emissions + at)));
+        const double *emission = emission_row(emitted, vectors * W, t);
+        for (ptrdiff_t i = 0; i < vectors * W; i += W, rows += W)
+            v_store(rows, v_mul(v_mul(v_load(rows), inverse), v_load(emission + i)));
     }
 }
 
@@ -65,8 +69,8 @@ CM_INLINE void normalise_wide_rows(ptrdiff_t vectors, worker *w) {
     ptrdiff_t padded = vectors * W;
     double *rows = w->lattice[FORWARD], *weighed = w->scratch;
     for (ptrdiff_t t = 0; t < w->n_rows; t++) {
-        double taken =
-            wide_weigh(padded, rows + 2 * t * padded, w->emissions + 2 * t * padded, weighed);
+        double taken = wide_weigh(padded, rows + 2 * t * padded,
+                                  emission_row(w->emitted, 2 * padded, t), weighed);
         double top = wide_top(padded, weighed);
         w->per_row[t] = normalise_wide_row(padded, weighed, top, rows + t * padded);
         w->gains[FORWARD][t] += (taken + top) * LN2;
@@ -100,7 +104,9 @@ static int export_log_lattice(worker *w, form form) {
                                     : v_log_any(v_load(row + i));
             logs = v_add(logs, v_set(w->gains[direction][t]));
             v_store(rows + at,
-                    direction == FORWARD ? v_add(logs, v_load(w->emissions + at)) : logs);
+                    direction == FORWARD
+                        ? v_add(logs, v_load(emission_row(w->emitted, job->padded, t) + i))
+                        : logs);
         }
     }
     export_rows(w, rows, w->n_rows);

@@ -74,7 +74,7 @@ static void measure(job *job) {
 }
 
 static void lay_out_values(const job *job, arena *a, tiles *matrix) {
-    matrix->values = take_doubles(a, job->max_tiles * W);
+    matrix->values = take_doubles(a, (job->max_tiles + W) * W);
     if (job->problem.task == CM_VITERBI) return;
     matrix->mantissas = take_doubles(a, job->max_tiles * W);
     matrix->exponents = take_doubles(a, job->max_tiles * W);
@@ -127,6 +127,8 @@ static void lay_out_worker(job *job, arena *a, worker *w) {
     w->emissions = take_doubles(a, rows * wide);
     w->shifts = take_doubles(a, rows);
     w->symbols = take(a, rows, sizeof(int32_t));
+    w->in_order = take(a, rows, sizeof(int32_t));
+
     if (has_sums(task)) lay_out_sums(job, a, &w->sums);
     if (!uses_chain(task)) return;
 
@@ -142,7 +144,7 @@ static void lay_out_worker(job *job, arena *a, worker *w) {
         w->gains[direction] = take_doubles(a, rows);
     }
     w->per_row = take_doubles(a, rows);
-    w->scratch = take_doubles(a, STREAMS * wide);
+    w->scratch = take_doubles(a, (2 * STREAMS + 1) * job->padded);
     w->per_state = take_doubles(a, wide);
     w->guessed = take_doubles(a, STREAMS * job->padded);
     w->carry[0] = take_doubles(a, wide);

@@ -28,7 +28,7 @@ static int is_certain(const worker *w, ptrdiff_t first, ptrdiff_t count) {
 static void find_normalisers(worker *w, segment *parts, ptrdiff_t n_parts) {
     const job *job = w->job;
     double *values = w->per_row;
-    BY_WIDTH(job->vectors, sum_products, w->lattice[FORWARD], w->emissions, w->lattice[BACKWARD],
+    BY_WIDTH(job->vectors, sum_products, w->lattice[FORWARD], w->emitted, w->lattice[BACKWARD],
              w->n_rows, values);
     int all_certain = is_certain(w, 0, w->n_rows);
     for (segment *part = parts; !all_certain && part < parts + n_parts; part++)
@@ -76,14 +76,15 @@ static void add_pairs(worker *w, const double *before, const double *after, ptrd
 CM_INLINE void combine_rows(ptrdiff_t vectors, int counting, worker *w, ptrdiff_t first,
                             ptrdiff_t n, double *before, double *after) {
     ptrdiff_t padded = vectors * W;
-    const double *forward = w->lattice[FORWARD] + first * padded,
-                 *emissions = w->emissions + first * padded;
+    const double *forward = w->lattice[FORWARD] + first * padded;
+    const emitted emitted = w->emitted;
     const double *normalisers = w->per_row + first, *gains = w->gains[FORWARD] + first;
     double *backward = w->lattice[BACKWARD] + first * padded;
     for (ptrdiff_t t = 0; t < n; t++) {
         vec normaliser = v_set(normalisers[t]), gain = v_set(gains[t]);
-        for (ptrdiff_t at = t * padded; at < (t + 1) * padded; at += W) {
-            vec predicted = v_load(forward + at), emission = v_load(emissions + at);
+        const double *emissions = emission_row(emitted, padded, first + t);
+        for (ptrdiff_t i = 0, at = t * padded; i < padded; i += W, at += W) {
+            vec predicted = v_load(forward + at), emission = v_load(emissions + i);
             vec future = v_mul(v_mul(v_load(backward + at), normaliser), emission);
             vec posterior = v_mul(predicted, future);
             v_store(backward + at,
@@ -135,13 +136,14 @@ CM_INLINE void add_wide_pairs(ptrdiff_t padded, const tiles *matrix, const doubl
 CM_INLINE void combine_wide(ptrdiff_t vectors, worker *w, double weight) {
     ptrdiff_t padded = vectors * W, size = 2 * padded;
     const tiles matrix = w->matrix[FORWARD];
-    const double *forward = w->lattice[FORWARD], *emissions = w->emissions;
+    const double *forward = w->lattice[FORWARD];
     double *backward = w->lattice[BACKWARD], *joint = w->scratch, *before = joint + size,
            *after = before + size;
     int counting = w->job->results.transition_counts != NULL, per_step = is_per_step(w->job);
     for (ptrdiff_t t = 0, n = w->n_rows; t < n; t++) {
         double *posterior = backward + t * padded;
-        wide_weigh(padded, backward + t * size, emissions + t * size, after);
+        const double *emission = emission_row(w->emitted, size, t);
+        wide_weigh(padded, backward + t * size, emission, after);
         double taken = wide_weigh(padded, forward + t * size, after, joint),
                top = wide_top(padded, joint);
         wide normaliser = {v_set(weight / wide_flatten(padded, joint, top, posterior)),
@@ -154,7 +156,7 @@ CM_INLINE void combine_wide(ptrdiff_t vectors, worker *w, double weight) {
             add_wide_pairs(padded, &matrix, before, after, normaliser, w->sums.wide_pairs);
             if (per_step) export_step(w, t);
         }
-        wide_weigh(padded, forward + t * size, emissions + t * size, before);
+        wide_weigh(padded, forward + t * size, emission, before);
     }
 }
 

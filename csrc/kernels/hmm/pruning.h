@@ -106,7 +106,8 @@ static void sweep_pruned(worker *w, segment *part) {
     for (ptrdiff_t t = part->first; t + 1 < part->first + part->count; t++) {
         double *row = lattice_row(w, LOGS, FORWARD, t);
         for (ptrdiff_t i = 0; i < padded; i += W)
-            v_store(scores + i, v_add(v_load(row + i), v_load(w->emissions + t * padded + i)));
+            v_store(scores + i,
+                    v_add(v_load(row + i), v_load(emission_row(w->emitted, padded, t) + i)));
         double threshold = survival_threshold(w, scores);
         for (ptrdiff_t i = 0; i < padded; i += W)
             v_store(row + i, v_select(v_lt(v_load(scores + i), v_set(threshold)), v_set(-INFINITY),

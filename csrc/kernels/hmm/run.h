@@ -10,6 +10,9 @@ static int evaluate_rows(job *job) {
         ptrdiff_t n = smaller(job->capacity, end - row);
         if (p->task == CM_DENSITIES) {
             TRY(emit_block(w, LOGS, row, n));
+            for (ptrdiff_t t = 0; w->emitted.rows != w->emissions && t < n; t++)
+                copy_row(job, LOGS, emission_row(w->emitted, job->padded, t),
+                         w->emissions + t * job->padded);
             export_rows(w, w->emissions, n);
             continue;
         }
@@ -49,6 +52,7 @@ static int run(const cm_problem *problem, void *workspace, const cm_results *res
     job *job = plan_job(problem, &a, NULL);
     if (limit < CACHE_LINE + a.used) return CM_NO_MEMORY;
     job->results = *results;
+    for (int i = 0; i < job->n_workers; i++) prepare_worker(&job->workers[i]);
     if (!has_valid_density(job)) return CM_BAD_ARGUMENT;
     if (uses_chain(problem->task))
         TRY(check_chain(job));

@@ -35,21 +35,28 @@ static int weights_round_alike(const worker *w, grid on) {
 }
 
 /* Surveys the lattice rows from `first` to `last` as they are, and adds `offset` to them. */
-static survey shift_rows(worker *w, ptrdiff_t first, ptrdiff_t last, double offset) {
-    ptrdiff_t padded = w->job->padded;
+CM_INLINE survey shift_rows_as(ptrdiff_t vectors, worker *w, ptrdiff_t first, ptrdiff_t last,
+                               double offset) {
+    ptrdiff_t padded = vectors * W;
     double *lattice = w->lattice[FORWARD];
-    const double *emissions = w->emissions;
+    const emitted emitted = w->emitted;
     grid on = grid_around(max_of(lattice + first * padded, w->job->n_states));
     vec least = v_set(INFINITY), most = v_set(-INFINITY);
     int lanes = ALL_LANES;
-    for (ptrdiff_t at = first * padded; at < (last + 1) * padded; at += W) {
-        vec score = v_load(lattice + at), emission = v_load(emissions + at);
-        v_store(lattice + at, v_add(score, v_set(offset)));
-        lanes &= rounds_alike(on, score, emission);
-        most = v_max(most, v_max(score, v_add(score, emission)));
-        least = v_min(least, v_select(v_eq(score, v_set(-INFINITY)), v_set(INFINITY), score));
-    }
+    for (ptrdiff_t t = first; t <= last; t++)
+        for (ptrdiff_t i = 0, at = t * padded; i < padded; i += W, at += W) {
+            vec score = v_load(lattice + at),
+                emission = v_load(emission_row(emitted, padded, t) + i);
+            v_store(lattice + at, v_add(score, v_set(offset)));
+            lanes &= rounds_alike(on, score, emission);
+            most = v_max(most, v_max(score, v_add(score, emission)));
+            least = v_min(least, v_select(v_eq(score, v_set(-INFINITY)), v_set(INFINITY), score));
+        }
     return (survey){v_hmin(least), v_hmax(most), lanes == ALL_LANES};
+}
+
+static survey shift_rows(worker *w, ptrdiff_t first, ptrdiff_t last, double offset) {
+    return BY_WIDTH(w->job->vectors, shift_rows_as, w, first, last, offset);
 }
 
 /* Whether the recursion, started `offset` higher, gives the surveyed rows `offset` higher. */
@@ -59,8 +66,8 @@ static int survives_shift(const worker *w, survey rows, double offset) {
           rows.least + fmin(offset, 0) - 1 - w->job->largest_log_weight > on.low))
         return 0;
     /* Halfway sums round to the even neighbour, which an even shift preserves. */
-    return fmod(offset, 2 * spacing_of(on)) == 0 ||
-           (rows.round_alike && weights_round_alike(w, on));
+    double pairs = offset / (2 * spacing_of(on));
+    return pairs == floor(pairs) || (rows.round_alike && weights_round_alike(w, on));
 }
 
 /* The constant by which a row exceeds a guessed one, or NaN if there is none. */

@@ -51,7 +51,7 @@ static double sweep_block(worker *w, form form, int direction, double floor, seg
     int width = form == WIDE || is_per_step(w->job) ? 1 : STREAMS, n_active = 0;
     unsigned mode = form == SCALED ? flush_subnormals() : 0;
     stream active[STREAMS];
-    if (form != LOGS) fill(w->gains[direction], w->n_rows + W, 1);
+    if (form != LOGS && !w->skips_rows) fill(w->gains[direction], w->n_rows + W, 1);
     for (segment *part = parts; part < parts + n_parts; part++) {
         stream entered = enter_segment(w, form, direction, part);
         if (!entered.remaining) continue;
@@ -78,7 +78,8 @@ static double sweep_block(worker *w, form form, int direction, double floor, seg
 /* The scale of the segment's exit row. */
 CM_INLINE tally exit_scale(const worker *w, int direction, const segment *part) {
     tally scale = part->scale;
-    scale.logs += sum_of(w->shifts + part->first + (direction == BACKWARD), part->count - 1);
+    if (w->has_shifts)
+        scale.logs += sum_of(w->shifts + part->first + (direction == BACKWARD), part->count - 1);
     return scale;
 }
 
@@ -86,7 +87,7 @@ CM_INLINE tally exit_scale(const worker *w, int direction, const segment *part) 
 CM_INLINE double log_join(worker *w, form form, ptrdiff_t t, const double *a, const double *b,
                           tally scale) {
     const job *job = w->job;
-    const double *emission = w->emissions + t * row_size(job, form);
+    const double *emission = emission_row(w->emitted, row_size(job, form), t);
     double total;
     if (form == WIDE) {
         scale.exponent += wide_weigh(job->padded, a, emission, w->scratch);

@@ -1,15 +1,15 @@
 /* Emission rows for symbols, from the table of their weights. */
 
-/* Divides a row by its largest entry, which it returns. Subnormal results become 0. */
+/* Brings a row's largest entry to 1, unless it is near enough. Returns what the row was divided by.
+ */
 CM_INLINE double scale_weights(ptrdiff_t padded, double *row) {
     vec tops = v_set(DBL_MIN);
     for (ptrdiff_t i = 0; i < padded; i += W) tops = v_max(tops, v_load(row + i));
     double top = v_hmax(tops);
+    if (top >= 0x1p-16 && top <= 1) return 1;
     top = top < 0x1p1022 ? top : 0x1p1022;
-    for (ptrdiff_t i = 0; i < padded; i += W) {
-        vec weight = v_mul(v_load(row + i), v_set(1 / top));
-        v_store(row + i, v_select(v_lt(weight, v_set(DBL_MIN)), v_zero(), weight));
-    }
+    for (ptrdiff_t i = 0; i < padded; i += W)
+        v_store(row + i, v_mul(v_load(row + i), v_set(1 / top)));
     return top;
 }
 
@@ -31,9 +31,10 @@ static void symbol_rows(const job *job, form form, const int32_t *symbols, const
     if (form == LOGS) {
         take_library_logs(rows, n * padded);
     } else if (form == SCALED) {
-        for (ptrdiff_t t = 0; t < n; t++) shifts[t] = scale_weights(padded, rows + t * padded);
-        fill(shifts + n, W, 1);
-        take_logs(shifts, n);
+        for (ptrdiff_t t = 0; t < n; t++) {
+            double top = scale_weights(padded, rows + t * padded);
+            shifts[t] = top == 1 ? 0 : log(top);
+        }
     } else {
         for (double *row = rows; row < rows + n * size; row += size)
             for (ptrdiff_t i = 0; i < padded; i += W)
@@ -52,25 +53,26 @@ static void prepare_table(job *job, form form) {
                     job->tables[form] + first * row_size(job, form),
                     job->table_shifts[form] + first);
     }
+    job->is_shifted[form] =
+        form == SCALED && job->tables[form] && !all_within(job->table_shifts[form], n_rows, 0, 0);
 }
 
-CM_INLINE void look_up_rows(ptrdiff_t vectors, worker *w, const double *table,
-                            const double *table_shifts) {
+static void look_up_shifts(worker *w, form form) {
+    const double *shifts = w->job->table_shifts[form];
     const int32_t *symbols = w->symbols;
-    double *rows = w->emissions, *shifts = w->shifts;
-    for (ptrdiff_t t = 0, n = w->n_rows; t < n; t++) {
-        ptrdiff_t symbol = symbols[t];
-        for (ptrdiff_t v = 0; v < vectors; v++)
-            v_store(rows + (t * vectors + v) * W, v_load(table + (symbol * vectors + v) * W));
-        if (table_shifts) shifts[t] = table_shifts[symbol];
-    }
+    if (w->job->is_shifted[form])
+        for (ptrdiff_t t = 0, n = w->n_rows; t < n; t++) w->shifts[t] = shifts[symbols[t]];
+    else if (w->has_shifts)
+        fill(w->shifts, w->job->capacity, 0);
+    w->has_shifts = w->job->is_shifted[form];
 }
 
 static void emit_symbols(worker *w, form form, const int64_t *labels) {
     const job *job = w->job;
     if (job->tables[form]) {
-        BY_WIDTH(row_size(job, form) / W, look_up_rows, w, job->tables[form],
-                 form == LOGS ? NULL : job->table_shifts[form]);
+        w->emitted = (emitted){job->tables[form], w->symbols};
+        memset(w->symbols + w->n_rows, 0, W * sizeof(int32_t));
+        if (form != LOGS) look_up_shifts(w, form);
         return;
     }
     for (ptrdiff_t t = 0; t < w->n_rows; t += TILE)

@@ -31,7 +31,8 @@ CM_INLINE ptrdiff_t dense_predecessor(ptrdiff_t padded, ptrdiff_t last_state, co
 static ptrdiff_t tiled_predecessor(const worker *w, ptrdiff_t t, ptrdiff_t state) {
     const tiles *matrix = &w->matrix[FORWARD];
     ptrdiff_t padded = w->job->padded, found = 0;
-    const double *row = w->lattice[FORWARD] + t * padded, *emission = w->emissions + t * padded;
+    const double *row = w->lattice[FORWARD] + t * padded,
+                 *emission = emission_row(w->emitted, padded, t);
     for (ptrdiff_t tile = matrix->starts[state / W]; tile < matrix->starts[state / W + 1]; tile++) {
         ptrdiff_t source = matrix->sources[tile];
         if (row[source] + emission[source] + matrix->values[tile * W + state % W] ==
@@ -55,10 +56,10 @@ CM_INLINE void trace_dense(ptrdiff_t vectors, const worker *w, ptrdiff_t first, 
                            int64_t *states) {
     const ptrdiff_t padded = vectors * W, top = w->job->n_states - 1;
     const ptrdiff_t span = last - first < SHORTEST_TRACE_IN_PARTS ? 0 : (last - first) / STREAMS;
-    const double *columns = w->job->log_columns, *lattice = w->lattice[FORWARD],
-                 *emissions = w->emissions;
+    const double *columns = w->job->log_columns, *lattice = w->lattice[FORWARD];
+    const emitted emitted = w->emitted;
 #define PREDECESSOR(t, state)                                                                      \
-    dense_predecessor(padded, top, lattice + (t) * padded, emissions + (t) * padded,               \
+    dense_predecessor(padded, top, lattice + (t) * padded, emission_row(emitted, padded, t),       \
                       columns + (state) * padded, state)
     ptrdiff_t ends[STREAMS];
     for (int s = 0; s < STREAMS; s++) ends[s] = states[last];
@@ -84,15 +85,15 @@ CM_INLINE void trace_dense(ptrdiff_t vectors, const worker *w, ptrdiff_t first, 
 CM_INLINE void trace_few(int n_states, const worker *w, ptrdiff_t first, ptrdiff_t last,
                          int64_t *states) {
     const ptrdiff_t padded = pad_to_lanes(n_states);
-    const double *columns = w->job->log_columns, *lattice = w->lattice[FORWARD],
-                 *emissions = w->emissions;
+    const double *columns = w->job->log_columns, *lattice = w->lattice[FORWARD];
+    const emitted emitted = w->emitted;
     for (ptrdiff_t t = last - 1, state = states[last]; t >= first; t--) {
         const double *row = lattice + t * padded;
         uint64_t matches = 0;
         CM_UNROLL
         for (int j = 0; j < n_states; j++)
-            matches |= find_matches(padded, row, emissions + t * padded, columns + j * padded,
-                                    row[padded + j])
+            matches |= find_matches(padded, row, emission_row(emitted, padded, t),
+                                    columns + j * padded, row[padded + j])
                        << 8 * j;
         states[t] = state = highest_bit((matches >> 8 * state & ((1u << n_states) - 1)) | 1);
     }
@@ -104,10 +105,11 @@ static void trace_back(worker *w, ptrdiff_t first, ptrdiff_t last) {
     int64_t *states = job->results.states + w->first_row;
     if (is_per_step(job)) {
         for (ptrdiff_t t = last - 1; t >= first; t--)
-            states[t] = dense_predecessor(
-                job->padded, job->n_states - 1, lattice_row(w, LOGS, FORWARD, t),
-                w->emissions + t * job->padded, step_column(w, t, states[t + 1]), states[t + 1]);
-    } else if (!w->matrix[FORWARD].dense || !job->log_columns) {
+            states[t] =
+                dense_predecessor(job->padded, job->n_states - 1, lattice_row(w, LOGS, FORWARD, t),
+                                  emission_row(w->emitted, job->padded, t),
+                                  step_column(w, t, states[t + 1]), states[t + 1]);
+    } else if (!job->log_columns) {
         for (ptrdiff_t t = last - 1; t >= first; t--)
             states[t] = tiled_predecessor(w, t, states[t + 1]);
     } else if (job->n_states <= 4 && last - first < SHORTEST_TRACE_IN_PARTS) {
@@ -122,7 +124,7 @@ static void trace_back(worker *w, ptrdiff_t first, ptrdiff_t last) {
 static double trace_best(worker *w, const segment *part, const double *end) {
     ptrdiff_t last = entry_row(part, BACKWARD), state = 0;
     const double *row = lattice_row(w, LOGS, FORWARD, last),
-                 *emission = w->emissions + last * w->job->padded;
+                 *emission = emission_row(w->emitted, w->job->padded, last);
     double best = -INFINITY;
     for (ptrdiff_t k = 0; k < w->job->n_states; k++) {
         double score = row[k] + emission[k] + (end ? end[k] : 0);

@@ -59,21 +59,23 @@ static void fill_padding(const job *job, tiles *matrix) {
 }
 
 static void fill_dense(const job *job, const double *weights, int direction, tiles *matrix) {
-    ptrdiff_t n = job->n_states, whole = n / W * W;
-    ptrdiff_t source_stride = direction == FORWARD ? n : 1,
-              target_stride = direction == FORWARD ? 1 : n;
+    ptrdiff_t n = job->n_states;
     double *out = matrix->values;
     for (ptrdiff_t target = 0; target < job->padded; target += W) {
-        const double *corner = weights + target * target_stride;
-        ptrdiff_t source = 0;
-        if (target < whole && direction == FORWARD)
-            for (; source < n; source++, out += W) v_store(out, v_load(corner + source * n));
-        for (; target < whole && source + W <= n; source += W, out += W * W)
-            copy_transposed(corner + source, n, out, W);
-        for (; source < n; source++, out += W)
-            for (int lane = 0; lane < W; lane++)
-                out[lane] =
-                    corner[source * source_stride + (target + lane < n ? lane : 0) * target_stride];
+        ptrdiff_t targets = smaller(W, n - target);
+        for (ptrdiff_t at = target; direction == FORWARD && at < n * n; at += n, out += W)
+            v_store(out, load_first(weights + at, targets, weights[at]));
+        for (ptrdiff_t source = 0; direction == BACKWARD && source < n; source += W) {
+            ptrdiff_t sources = smaller(W, n - source);
+            vec square[W];
+            CM_UNROLL
+            for (int i = 0; i < W; i++)
+                square[i] =
+                    load_first(weights + (target + (i < targets ? i : 0)) * n + source, sources, 0);
+            /* Tiles past the last source land in the next vector's place, or in spare room. */
+            store_square(square, out, W);
+            out += sources * W;
+        }
     }
 }
 
@@ -94,7 +96,8 @@ static void split_values(const job *job, tiles *matrix) {
 static int may_pack_sparsely(const job *job) {
     const cm_problem *p = &job->problem;
     ptrdiff_t n = job->n_states, zeros = 0;
-    if (n <= 8 || is_per_step(job) || is_pruned(p) || job->goes_both_ways) return 0;
+    if (n <= 8 || (n <= 64 && job->total_rows <= 32)) return 0;
+    if (is_per_step(job) || is_pruned(p) || job->goes_both_ways) return 0;
     for (uint32_t probe = 0, row = 0, column = 0; probe < 32; probe++) {
         row += 0xc13fa9a9, column += 0x91e10da5;
         zeros +=
@@ -106,8 +109,10 @@ static int may_pack_sparsely(const job *job) {
 /* Otherwise four streams share each pass over the matrix, or most of it is skipped. */
 static int should_go_both_ways(const job *job) {
     const cm_problem *p = &job->problem;
-    return (p->task == CM_SCORE || is_smoothing(p->task)) && job->first_form == SCALED &&
-           !p->chain.row_starts && !is_per_step(job) && job->n_states >= 48 &&
+    if (!(p->task == CM_SCORE || is_smoothing(p->task)) || job->first_form != SCALED ||
+        p->chain.row_starts || is_per_step(job))
+        return 0;
+    return job->n_states >= larger(W, smaller(48, 4 * job->total_rows)) &&
            p->n_sequences < STREAMS &&
            job->longest <= smaller(job->capacity, STREAMS * SHORTEST_SPECULATION) &&
            (job->total_rows <= 8 || !may_pack_sparsely(job));

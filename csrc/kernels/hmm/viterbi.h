@@ -1,5 +1,13 @@
 /* The most probable path. The sweep keeps only maxima, and long sequences only checkpoints. */
 
+static void scatter_columns(job *job, const tiles *matrix) {
+    ptrdiff_t padded = job->padded;
+    fill(job->log_columns, padded * padded, -INFINITY);
+    for (ptrdiff_t j = 0; j < job->n_states; j++)
+        for (ptrdiff_t tile = matrix->starts[j / W]; tile < matrix->starts[j / W + 1]; tile++)
+            job->log_columns[j * padded + matrix->sources[tile]] = matrix->values[tile * W + j % W];
+}
+
 static void fill_columns(job *job, const tiles *matrix) {
     ptrdiff_t n = job->n_states, padded = job->padded;
     for (ptrdiff_t j = 0; j < padded; j += W)
@@ -28,7 +36,9 @@ static void prepare_viterbi(job *job) {
         fill(job->log_transitions + job->max_tiles, W, 1);
         take_library_logs(job->log_transitions, job->max_tiles);
     }
-    if (matrix->dense && job->log_columns) fill_columns(job, matrix);
+    /* Searching a sparse matrix's own tiles is quicker than a long column. */
+    if (!matrix->dense && job->vectors > 4) job->log_columns = NULL;
+    if (job->log_columns) (matrix->dense ? fill_columns : scatter_columns)(job, matrix);
 }
 
 static void sweep_maxima(worker *w, segment *parts, ptrdiff_t n_parts) {
