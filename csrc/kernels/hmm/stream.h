@@ -26,7 +26,7 @@ static int prepare_stream(job *job) {
 
 CM_INLINE int looks_up_symbols(const job *job) { return job->problem.density.family == CM_TABLE; }
 
-/* Fills w->emissions with the log densities of n rows, or with the probabilities of symbols. */
+/* Sets w->emitted to the log densities of n rows, or with the probabilities of symbols. */
 static int evaluate_stream(worker *w, ptrdiff_t row, ptrdiff_t n) {
     const job *job = w->job;
     if (!looks_up_symbols(job)) return emit_block(w, LOGS, row, n);
@@ -154,11 +154,11 @@ CM_INLINE int step_scaled(ptrdiff_t vectors, worker *w, const step_input *in, do
                 .n_states = n,
                 .padded = padded,
                 .values = matrix->values,
-                .emissions = emissions,
-                .lattice = predicted,
+                .emission = (const double *[]){emissions},
+                .row = (double *[]){predicted},
                 .in = (double *)plain,
                 .next = joint,
-                .at = (ptrdiff_t[]){0},
+
                 .floor = v_zero(),
                 .lowest = v_set(INFINITY)};
     if (matrix->dense)
@@ -194,7 +194,7 @@ CM_NOINLINE int take_rows(job *job, const cm_data *rows, const double *matrices,
     for (ptrdiff_t t = 0, row = 0; row < rows->rows; row++, t++, previous = beliefs, beliefs += n) {
         if (t == block) t = 0;
         if (!t) TRY(evaluate_stream(w, row, smaller(block, rows->rows - row)));
-        step_input in = {w->emissions + t * job->padded, NULL, previous};
+        step_input in = {emission_row(w->emitted, job->padded, t), NULL, previous};
         if (previous && is_per_step(job)) {
             if (!matrices) return CM_BAD_ARGUMENT;
             in.matrix = matrices + row * n * n;
