@@ -1,8 +1,9 @@
 """Looks for slow corners in chains: shapes drawn at random, ranked by the margin over the peers.
 
-Usage: python benchmarks/chain_sweep.py [seed [shapes for each operation [word of an operation]]]
-A new seed gives shapes that nothing was tuned to. Set CMARKOV_ISA=avx2 to sweep that table.
-Where no library has an operation, the peer is the usual few lines of NumPy, which check nothing.
+Usage: python benchmarks/chain_sweep.py [seed [shapes for each operation [words,of,operations]]]
+A new seed gives shapes that nothing was tuned to. With words, every short cell is listed. To sweep
+AVX2, set CMARKOV_ISA=avx2 and OPENBLAS_CORETYPE=Haswell. Besides libraries, the peers include the
+usual few lines of NumPy, which check nothing.
 """
 
 from harness import best_time
@@ -17,11 +18,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import quantecon
+import scipy.linalg
 import scipy.sparse as sp
 from chains import close, clustered, grid, queue, random_matrix, web
 from deeptime.markov import TransitionCountEstimator
 from deeptime.markov.tools.analysis import committor, mfpt
-from scipy.linalg import solve
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
@@ -37,7 +38,9 @@ SPARSE = {"queue": queue, "grid": lambda n: grid(int(n**0.5)), "web": web}
 def draw_matrix(random, kinds=(*MIXING, "left-to-right"), fewest=2):
     kind = str(random.choice(kinds))
     if kind in SPARSE:
-        matrix = sp.csr_matrix(SPARSE[kind](random.choice([49, 900, 2500 if kind == "web" else 10**4])))
+        matrix = sp.csr_matrix(
+            SPARSE[kind](random.choice([49, 900, 2500 if kind == "web" else 10**4]))
+        )
         matrix.sum_duplicates()
         return f"sparse {kind} of {matrix.shape[0]:,}", matrix
     n = max(int(random.choice(STATES)), fewest)
@@ -56,19 +59,27 @@ def draw_paths(random, most=10**7, kinds=("int64", "int16", "strings"), fewest=2
     cuts = np.cumsum(fewest + random.geometric(1 / 50, min(steps // 50, 2000)))
     cuts = cuts[cuts < steps - fewest] if steps <= 10**5 and random.random() < 0.4 else []
     labels = np.arange(len(matrix))
-    labels = np.char.mod("s%03d", labels).astype(object) if kind == "strings" else labels.astype(kind)
+    labels = (
+        np.char.mod("s%03d", labels).astype(object) if kind == "strings" else labels.astype(kind)
+    )
     paths = [part.tolist() if kind == "strings" else part for part in np.split(labels[path], cuts)]
     return f"{name}, {steps:,} steps in {len(paths):,}, {kind}", matrix, labels.tolist(), paths
 
 
 def runs_of(paths, size):
-    return Counter(run for path in paths for run in zip(*(path[i:] for i in range(size)), strict=False))
+    return Counter(
+        run for path in paths for run in zip(*(path[i:] for i in range(size)), strict=False)
+    )
 
 
 def same_entries(ours, theirs):
     """Peers number states by their value, so only the entries that are not zero compare."""
     theirs = np.array([*theirs.values()]) if isinstance(theirs, dict) else np.asarray(theirs)
     close(np.sort(ours[ours > 0]), np.sort(theirs[theirs > 0]))
+
+
+def by_lu(call):
+    return {"NumPy": lambda: call(np.linalg.solve), "SciPy": lambda: call(scipy.linalg.solve)}
 
 
 def count(random):
@@ -89,7 +100,12 @@ def fit(random):
     def same(ours, theirs):  # a state that is never left is absorbing here
         same_entries(ours * (ours < 1), theirs * (theirs < 1))
 
-    return name, lambda: MarkovChain.from_sequences(paths, n_jobs=1).transmat, {"deeptime": by_deeptime}, same
+    return (
+        name,
+        lambda: MarkovChain.from_sequences(paths, n_jobs=1).transmat,
+        {"deeptime": by_deeptime},
+        same,
+    )
 
 
 def count_second_order(random):
@@ -179,7 +195,7 @@ def stationary(random):
 
     peers = {
         "quantecon": lambda: quantecon.MarkovChain(matrix).stationary_distributions[0],
-        "SciPy": lambda: solve(np.eye(n) - matrix.T + 1, np.ones(n)),
+        **by_lu(lambda solve: solve(np.eye(n) - matrix.T + 1, np.ones(n))),
     }
     peers = {"SciPy": by_superlu} if sp.issparse(matrix) else peers
     return name, lambda: MarkovChain(matrix).stationary(), peers, near
@@ -244,14 +260,19 @@ def absorption(random):
     ends = int(random.choice([1, 2, n // 3]))
     matrix[-ends:] = np.eye(n)[-ends:]
 
-    def by_scipy():
+    def by_solving(solve):
         sides = np.c_[matrix[:-ends, -ends:], np.ones(n - ends)]
         return solve(np.eye(n - ends) - matrix[:-ends, :-ends], sides)
 
     def same(ours, theirs):
         near(np.c_[ours.probabilities, ours.steps][:-ends], theirs)
 
-    return f"{name}, {ends} absorbing", lambda: MarkovChain(matrix).absorption(), {"SciPy": by_scipy}, same
+    return (
+        f"{name}, {ends} absorbing",
+        lambda: MarkovChain(matrix).absorption(),
+        by_lu(by_solving),
+        same,
+    )
 
 
 def select_order(random):

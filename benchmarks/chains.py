@@ -1,6 +1,7 @@
 """Discrete-time chains beside deeptime, quantecon, SciPy and pandas.
 
 Usage: python benchmarks/chains.py [words that a row's name must contain]
+chain_sweep.py tries every operation on shapes drawn at random.
 """
 
 from harness import best_time, print_header, print_row, selected
@@ -244,11 +245,13 @@ ROWS = {
     "hitting time, 1,000 dense states": lambda name: hitting_time(name, 1000),
     "hitting time, 1,000 states in 7 clusters": lambda name: hitting_time(name, 1000, 7),
     "hitting time, 450 states in 7 clusters": lambda name: hitting_time(name, 450, 7),
+    "hitting time, 2,500 states in 7 clusters": lambda name: hitting_time(name, 2500, 7),
     "hitting time, 130 dense states": lambda name: hitting_time(name, 130),
     "hitting time, 100 × 100 grid": hitting_time_sparse,
     "hitting time, 5 dense states": lambda name: hitting_time(name, 5),
     "hitting probability, 1,000 dense states": lambda name: hitting_probability(name, 1000),
     "hitting probability, 1,000 in 7 clusters": lambda name: hitting_probability(name, 1000, 7),
+    "hitting probability, 450 in 7 clusters": lambda name: hitting_probability(name, 450, 7),
     "hitting probability, 130 dense states": lambda name: hitting_probability(name, 130),
 }
 

@@ -66,6 +66,21 @@ static inline int64_t draw(const cm_slot *row, int64_t count, double uniform) {
     return slot->choice[0] ^ ((slot->choice[0] ^ slot->choice[1]) & kept);
 }
 
+int cm_walk_unprepared(ptrdiff_t n, const double *matrix, const double *uniforms, ptrdiff_t steps,
+                       int64_t *path) {
+    cm_slot *slots = calloc((size_t)n, sizeof *slots + sizeof(double) + sizeof(int32_t));
+    if (!slots) return CM_NO_MEMORY;
+    double *shares = (double *)(slots + n);
+    for (ptrdiff_t t = 0; t < steps; t++) {
+        if (!t || path[t] != path[t - 1])
+            build_row(NULL, matrix + path[t] * n, (int32_t)n, shares, (int32_t *)(shares + n),
+                      slots);
+        path[t + 1] = draw(slots, n, uniforms[t]);
+    }
+    free(slots);
+    return CM_OK;
+}
+
 typedef struct {
     const int64_t *indptr;
     const cm_slot *slots;

@@ -310,3 +310,25 @@ def test_powers_match_plain_products(n, kind, isa):
         for steps in (2**62, 2**63 - 1, 2**63, 10**18 + 3):
             assert chain.transition_matrix(steps)[0, steps % n] == 1
             assert chain.distribution(0, steps)[steps % n] == 1
+
+
+def test_a_seed_gives_one_path_whatever_was_sampled_before():
+    chain = MarkovChain(np.random.default_rng(0).dirichlet(np.full(60, 0.05), 60))
+    first = chain.sample(50, 1)
+    assert_array_equal(chain.sample(5000, 1)[:50], first)
+    assert_array_equal(chain.sample(50, 1), first)
+    legacy = [chain.sample(50, np.random.RandomState(2)) for _ in range(2)]
+    assert_array_equal(*legacy)
+
+
+@pytest.mark.parametrize("offsets", [[-1, 0, 1], [1], [-70, 3, 200]])
+def test_sparse_steps_match_plain_products(offsets):
+    n, rng = 1500, np.random.default_rng(0)
+    columns = (np.arange(n)[:, None] + offsets) % n
+    parts = rng.dirichlet(np.ones(len(offsets)), n).ravel(), columns.ravel()
+    matrix = sp.csr_array((*parts, np.arange(0, columns.size + 1, len(offsets))))
+    wanted = [np.eye(1, n, n - 40)[0]]
+    for _ in range(70):
+        wanted.append(wanted[-1] @ matrix)
+    counts = [70, 0, 1, 33]
+    assert_allclose(MarkovChain(matrix).distribution(n - 40, counts), np.array(wanted)[counts])

@@ -91,7 +91,7 @@ def test_every_route_matches_lapack(name, iterate, monkeypatch, isa):
     first = solvers.hitting_probabilities(rates, mask(n, 0), mask(n, 1))
     assert_allclose(first[2:], ends[:, 0], atol=1e-8)
     stopped = sp.diags(1.0 * ~mask(n, 0, 1)) @ rates
-    found, times = solvers.absorption(stopped, communicating_classes(stopped))
+    times, found = solvers.absorption(stopped, communicating_classes(stopped))
     assert_allclose(times[2:], inverse.sum(1), rtol=1e-7)
     assert_allclose(found[2:], ends, atol=1e-8)
 
@@ -112,7 +112,7 @@ def test_large_stiff_fronts_keep_every_entry_at_any_thread_count(band, isa, monk
     assert_allclose(flow / flow[0], mass / mass[0], rtol=1e-12)
     # In a reversible chain, what flows out of a set times the time spent there is its mass.
     outflow = (links + links.T)[inside][:, ~inside].sum(1)
-    assert_allclose(outflow @ alone[1], mass[inside].sum(), rtol=1e-12)
+    assert_allclose(outflow @ alone[1][inside], mass[inside].sum(), rtol=1e-12)
     monkeypatch.setattr(dense, "_STATES_PER_THREAD", 90)
     monkeypatch.setattr(dense, "thread_count", lambda _: 2)
     for one, other in zip(alone, solve(), strict=True):
@@ -234,7 +234,7 @@ def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind, chances, mo
             if chances
             else solvers.hitting_times(matrix, ~inside)
         )
-        assert (public[2:] == found).all()
+        assert (public == found).all()
 
 
 @given(st.integers(1, 40), st.floats(0.5, 5), st.booleans(), st.integers(0, 2**32))

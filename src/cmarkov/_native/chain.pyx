@@ -21,6 +21,7 @@ cdef extern from "chain/chain.h" nogil:
     void cm_walk(
         const int64_t *, const cm_slot *, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t, int64_t *
     )
+    int cm_walk_unprepared(ptrdiff_t, const double *, const double *, ptrdiff_t, int64_t *)
     int cm_shuffle_table(
         const int64_t *, ptrdiff_t, const int64_t *, ptrdiff_t, ptrdiff_t, uint64_t *, double *
     )
@@ -89,24 +90,24 @@ def score_pairs(
     return result
 
 
-def likeliest(const double[::1] values, Py_ssize_t k):
-    """The positions and values of the k largest that are positive; of equals, the first."""
+def likeliest(const double[::1] values, k, labels):
+    """The labels and values of the k largest that are positive; of equals, the first."""
     cdef Py_ssize_t best[FEW + 1]
-    cdef Py_ssize_t i, place, count = 0
+    cdef Py_ssize_t i, place, count = 0, wanted = min(k, values.shape[0])
     cdef double least = 0.0
     require(k > 0)
-    if k > FEW:
-        order = np.argsort(np.negative(values), kind="stable")[:k].tolist()
-        return [(i, values[i]) for i in order if values[i] > 0]
+    if wanted > FEW:
+        order = np.argsort(np.negative(values), kind="stable")[:wanted].tolist()
+        return [(labels[i], values[i]) for i in order if values[i] > 0]
     for i in range(values.shape[0]):
         if values[i] > least:
             place = count
             while place and values[best[place - 1]] < values[i]:
                 best[place] = best[place - 1]
                 place -= 1
-            best[place], count = i, min(count + 1, k)
-            least = values[best[k - 1]] if count == k else 0.0
-    return [(best[i], values[best[i]]) for i in range(count)]
+            best[place], count = i, min(count + 1, wanted)
+            least = values[best[wanted - 1]] if count == wanted else 0.0
+    return [(labels[best[i]], values[best[i]]) for i in range(count)]
 
 
 def estimate_rows(
@@ -164,6 +165,20 @@ def shuffle_table(
     return seed
 
 
+def unprepared_path(const double[:, ::1] matrix, int64_t first, const double[::1] uniforms):
+    """As Walker.path for a validated dense matrix, at the cost of one row's table a step."""
+    cdef int status
+    cdef Py_ssize_t n = matrix.shape[0], steps = uniforms.shape[0]
+    require(0 <= first < n == matrix.shape[1])
+    result = np.empty(steps + 1, np.int64)
+    cdef int64_t[::1] path = result
+    path[0] = first
+    with nogil:
+        status = cm_walk_unprepared(n, &matrix[0, 0], &uniforms[0], steps, &path[0])
+    check_status(status)
+    return result
+
+
 cdef class Walker:
     """Alias tables for a validated CSR matrix, or a dense one if ``indices`` is None."""
 
@@ -175,6 +190,7 @@ cdef class Walker:
         self, const int64_t[::1] indptr, const int32_t[::1] indices, const double[::1] values
     ):
         cdef int status
+        cdef Py_ssize_t i
         cdef const int32_t *columns = NULL
         if indices is not None:
             columns = <const int32_t *>&indices[0]
@@ -182,7 +198,10 @@ cdef class Walker:
         require(self.n > 0 and indptr[0] == 0 and indptr[self.n] == values.shape[0])
         require(indices is None or indices.shape[0] == values.shape[0])
         self.indptr, self.slots = indptr, np.empty((values.shape[0], 2), np.int64)
-        self.degree = indptr[1] if (np.diff(indptr) == indptr[1]).all() else 0
+        self.degree = indptr[1]
+        for i in range(self.n):
+            if indptr[i + 1] - indptr[i] != self.degree:
+                self.degree = 0
         with nogil:
             status = cm_build_slots(
                 self.n, &indptr[0], columns, &values[0], <cm_slot *>&self.slots[0, 0]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cpython.mem cimport PyMem_Free
+from libc.float cimport DBL_MAX
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
@@ -155,6 +156,7 @@ cdef class Passage:
     """The front of the ``size`` states in no exit, made from a dense matrix a block at a time."""
 
     cdef const double[:, ::1] matrix
+    cdef const int32_t[::1] exits
     cdef cm_stretch *stretches
     cdef int32_t *members
     cdef readonly Py_ssize_t size, sides
@@ -162,7 +164,7 @@ cdef class Passage:
     def __cinit__(self, const double[:, ::1] matrix, const int32_t[::1] exits, Py_ssize_t n_exits):
         cdef Py_ssize_t i, last = -1, n = exits.shape[0]
         require(matrix.shape[0] == matrix.shape[1] == n and 0 <= n_exits <= n + 2)
-        self.matrix, self.sides = matrix, 1 + n_exits
+        self.matrix, self.exits, self.sides = matrix, exits, 1 + n_exits
         self.stretches = <cm_stretch *>allocate(n * (sizeof(cm_stretch) + sizeof(int32_t)))
         self.members = <int32_t *>(self.stretches + n)
         for i in range(n):
@@ -189,6 +191,25 @@ cdef class Passage:
                     rows.shape[1], &rows[i, 0]
                 )
         return block
+
+    def complete(self, const double[:, ::1] values):
+        """For every state, the time and each exit's chance; None if a value is not finite."""
+        cdef Py_ssize_t i, c, row = 0, n = self.exits.shape[0]
+        cdef bint finite = True
+        require(values.shape[0] >= self.size and values.shape[1] == self.sides)
+        times, chances = np.zeros(n), np.zeros((n, self.sides - 1))
+        cdef double[::1] means = times
+        cdef double[:, ::1] shares = chances
+        for i in range(n):
+            if self.exits[i] != CM_NO_EXIT:
+                shares[i, self.exits[i]] = 1.0
+                continue
+            means[i] = values[row, 0]
+            finite &= means[i] <= DBL_MAX
+            for c in range(1, self.sides):
+                shares[i, c - 1] = min(values[row, c], 1.0) if self.sides > 2 else 1.0
+            row += 1
+        return (times, chances) if finite else None
 
 
 def jump_front(const double[:, ::1] matrix):

@@ -1,4 +1,8 @@
-from cmarkov._typing import FloatArray
+from cmarkov._typing import Array, FloatArray
+
+def step_sparse(
+    indptr: Array, indices: Array, data: FloatArray, start: FloatArray, steps: int
+) -> FloatArray: ...
 
 class SmallPowers:
     def __init__(self, matrix: FloatArray, tolerance: float) -> None: ...

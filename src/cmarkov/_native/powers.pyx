@@ -1,11 +1,12 @@
-"""Wraps csrc/powers.h."""
+"""Wraps csrc/powers.h, and steps sparse chains."""
 
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free
+from libc.float cimport DBL_MIN
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cmarkov._native.aligned cimport LINE, allocate, on_line, round_up
@@ -41,6 +42,47 @@ cdef inline void multiply(
     else:
         with nogil:
             table.multiply(n_rows, n, left, right, out)
+
+
+ctypedef fused index:
+    int32_t
+    int64_t
+
+
+def step_sparse(
+    const index[::1] indptr,
+    const index[::1] indices,
+    const double[::1] data,
+    const double[::1] start,
+    Py_ssize_t steps,
+):
+    """The vector after some steps of a validated CSR matrix with sorted columns and no empty row.
+
+    Only the states that have been reached cost time. Subnormal probabilities are dropped.
+    """
+    cdef Py_ssize_t i, e, end, first, last, n = start.shape[0], low = 0, high = n
+    cdef double mass
+    require(indptr.shape[0] == n + 1 and indptr[n] == indices.shape[0] == data.shape[0])
+    vectors = np.array(start), np.zeros(n)
+    cdef double[::1] one = vectors[0], other = vectors[1]
+    cdef double *current = &one[0]
+    cdef double *following = &other[0]
+    cdef const index *columns = &indices[0]
+    cdef const double *values = &data[0]
+    for _ in range(steps):
+        with nogil:
+            first, last = n, 0
+            for i in range(low, high):
+                mass, current[i] = current[i], 0.0
+                if mass >= DBL_MIN:
+                    e, end = indptr[i], indptr[i + 1]
+                    first, last = min(first, columns[e]), max(last, columns[end - 1] + 1)
+                    while e < end:
+                        following[columns[e]] += mass * values[e]
+                        e += 1
+            current, following, low, high = following, current, first, last
+        PyErr_CheckSignals()
+    return vectors[steps % 2]
 
 
 cdef class SmallPowers:

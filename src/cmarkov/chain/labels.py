@@ -104,7 +104,7 @@ class States:
 
         The result may be ``values`` itself.
         """
-        if type(values) is np.ndarray and values.dtype.kind in "iu" and self._are_numbered:
+        if type(values) is np.ndarray and values.dtype.kind in "iu" and self.are_numbered:
             codes = as_int64(values)
             return codes if all_below(codes, len(self.labels)) else None
         if type(values) is not list or len(self.labels) > _BLOCK + len(values):
@@ -115,8 +115,11 @@ class States:
             return None
 
     @cached_property
-    def _are_numbered(self) -> bool:
-        return isinstance(self.labels, range) or self.labels == list(range(len(self)))
+    def are_numbered(self) -> bool:
+        """Whether the labels are the integers 0, 1, 2, …"""
+        if isinstance(self.labels, range):
+            return True
+        return set(map(type, self.labels)) == {int} and self.labels == list(range(len(self)))
 
     def mask(self, labels: Any, what: str = "state") -> BoolArray:
         """True at one label, or at each of a collection of them; or a boolean mask, checked."""
@@ -246,9 +249,11 @@ def encode_labels(values: Any) -> tuple[list[Any], IntArray]:
     found, codes = _factorize(values)
     found = plain_labels(found)
     present: Sequence[int] = range(len(found))
-    if not _PLAIN.issuperset(map(type, found)):
+    if set(map(type, found)) in ({str}, {int}):
+        ordered = sorted(present, key=found.__getitem__)
+    else:
         present = [place for place in present if not is_missing(found[place])]
-    ordered = [present[place] for place in sort_order([found[place] for place in present])]
+        ordered = [present[place] for place in sort_order([found[place] for place in present])]
     # The extra last entry serves the code -1.
     rank = np.full(len(found) + 1, MISSING, np.int64)
     rank[ordered] = np.arange(len(ordered))

@@ -19,7 +19,7 @@ def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
         transmat, labels = _from_frame(transmat, labels)
     elif isinstance(transmat, dict) and not is_sparse(transmat):
         raise ValueError("the transition matrix must be an array or a pandas frame, not a dict")
-    if not is_sparse(transmat):
+    if type(transmat) is not np.ndarray and not is_sparse(transmat):
         try:
             transmat = np.asarray(transmat)
         except ValueError:
@@ -65,8 +65,9 @@ def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
 
 def read_only(matrix: Matrix) -> Matrix:
     """The same matrix, locked, so that what is derived from it can be kept."""
-    for part in (matrix.data, matrix.indices, matrix.indptr) if is_sparse(matrix) else (matrix,):
-        part.flags.writeable = False
+    is_dense = isinstance(matrix, np.ndarray)
+    for part in (matrix,) if is_dense else (matrix.data, matrix.indices, matrix.indptr):
+        part.setflags(write=False)
     return matrix
 
 
@@ -85,7 +86,7 @@ def _from_frame(frame: Any, labels: Any) -> tuple[Any, Any]:
 def _copy(transmat: Any) -> Matrix:
     if transmat.dtype.kind not in "biufO":
         raise ValueError(f"the transition matrix must hold real numbers, not {transmat.dtype}")
-    if not is_sparse(transmat):
+    if isinstance(transmat, np.ndarray):
         check_result_size(transmat.shape, "a dense transition matrix")
         try:
             return np.array(transmat, np.float64, order="C")

@@ -298,7 +298,7 @@ class MarkovChain:
 
     def absorption(self) -> Absorption:
         """From each state, the probability of ending in each closed class, and how soon."""
-        probabilities, steps = solvers.absorption(self._lifted, self._lifted_classes)
+        steps, probabilities = solvers.absorption(self._lifted, self._lifted_classes)
         n = len(self._states)
         return Absorption(probabilities[:n], self.recurrent_classes, steps[:n])
 
@@ -309,19 +309,17 @@ class MarkovChain:
         the first state.
         """
         k = whole_number(k, "k", 1)
-        context = self._rows.after(history)
-        labels, states = self._states.labels, None
+        context, labels = self._rows.after(history), self._states.labels
         if context is None:
-            values = self.startprob
-        elif self._estimate and self._estimate.is_large:
+            return likeliest(self.startprob, k, labels)
+        if self._estimate and self._estimate.is_large:
             states, values = self._estimate.row(context)
         elif self._is_sparse:
             own = slice(*self._matrix.indptr[context : context + 2])
             states, values = self._matrix.indices[own], self._matrix.data[own]
         else:
-            values = self._matrix[context]
-        best = likeliest(values, min(k, values.size))
-        return [(labels[at if states is None else states.item(at)], value) for at, value in best]
+            return likeliest(self._matrix[context], k, labels)
+        return [(labels[state], value) for state, value in likeliest(values, k, states)]
 
     def score(self, sequences: Any, lengths: Any = None) -> float:
         """The total of `score_sequences`."""
@@ -399,7 +397,12 @@ class MarkovChain:
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return Sampler(self._lifted, self._states, self._rows.last_states, self.startprob)
+        return Sampler(
+            self._lifted,
+            self._states,
+            self._rows.last_states if self.order > 1 else None,
+            self.startprob,
+        )
 
     @cached_property
     def _rows(self) -> Contexts:

@@ -96,13 +96,14 @@ def select_order(
     successors = np.bincount(links[0][0])
     options = [successors]
     for _, suffix in links[:-1]:
-        options.append(np.r_[options[-1], 0].take(suffix, mode="clip"))
+        options.append(np.concatenate([options[-1], [0]]).take(suffix, mode="clip"))
     fits, sizes = [], []
     weights: Array = counts
     for (prefix, suffix), choices in zip(reversed(links), reversed(options), strict=True):
         histories = np.bincount(prefix[: weights.size], weights)
         fits.append(_x_log_x(weights) - _x_log_x(histories))
-        sizes.append(int((choices[np.flatnonzero(histories)] - 1).sum()))
+        seen = histories.nonzero()[0]
+        sizes.append(int(choices.take(seen).sum()) - seen.size)
         weights = np.bincount(suffix[: weights.size], weights)
     fits.append(_x_log_x(weights) - _x_log_x(weights.sum(keepdims=True)))
     sizes.append(int(np.count_nonzero(weights)) - 1)

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from cmarkov._loaded import is_sparse
-from cmarkov._native.powers import SmallPowers
+from cmarkov._native.powers import SmallPowers, step_sparse
 from cmarkov._typing import FloatArray
 from cmarkov.chain.graph import Matrix
 from cmarkov.chain.limits import check_result_size
@@ -73,17 +73,18 @@ def _distributions(matrix: Matrix, start: FloatArray, steps: list[int]) -> Itera
 def _step_by_step(
     matrix: Matrix, vector: FloatArray, steps: list[int], step_cost: int, max_work: int
 ) -> Iterator[FloatArray]:
-    backward, done, settled = matrix.T, 0, False
+    done, settled = 0, False
     work = steps[-1] * step_cost
     watch = work > 4 * _TRIAL_WORK and steps[-1] > 2000
     limits = stationary_distributions(matrix) if watch else None
     for count in steps:
         while done < count and not settled:
-            vector = backward @ vector
-            done += 1
+            stride = min(count - done, 32 - done % 32)
+            vector = _step(matrix, vector, stride)
+            done += stride
             if done % 32:
                 continue
-            vector /= vector.sum()
+            vector *= 1 / vector.sum()
             if limits is not None:
                 # No later step can increase the distance to a stationary distribution.
                 limit = ((limits > 0) @ vector) @ limits
@@ -95,6 +96,14 @@ def _step_by_step(
                         f"settled after {done:,}; the limit is {max_work // step_cost:,}"
                     )
         yield vector / vector.sum()
+
+
+def _step(matrix: Matrix, vector: FloatArray, steps: int) -> FloatArray:
+    if not isinstance(matrix, np.ndarray):
+        return step_sparse(matrix.indptr, matrix.indices, matrix.data, vector, steps)
+    for _ in range(steps):
+        vector = vector @ matrix
+    return vector
 
 
 def _power(matrix: Matrix, steps: int) -> Matrix:

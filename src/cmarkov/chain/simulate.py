@@ -1,12 +1,13 @@
 """Draws paths from a transition matrix."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cmarkov._checks import as_generator
 from cmarkov._loaded import is_sparse
-from cmarkov._native.chain import Walker
+from cmarkov._native.chain import Walker, unprepared_path
 from cmarkov._typing import Array, FloatArray, IntArray, Random, Seed
 from cmarkov.chain.graph import Matrix
 from cmarkov.chain.labels import States
@@ -16,23 +17,36 @@ _BLOCK = 1 << 14
 
 
 class Sampler:
-    """What every sample of one chain needs. Row i of the matrix emits ``last_states[i]``."""
+    """What every sample of one chain needs. Row i emits ``last_states[i]``, by default i."""
 
     def __init__(
-        self, matrix: Matrix, states: States, last_states: IntArray, startprob: FloatArray
+        self, matrix: Matrix, states: States, last_states: IntArray | None, startprob: FloatArray
     ) -> None:
-        self.walker, self._states = make_walker(matrix), states
-        self._cumulative = startprob.cumsum()
-        labels = states.array[last_states]
-        numbered = labels.dtype == np.int64 and (labels == np.arange(labels.size)).all()
-        self._labels = None if numbered else labels
+        self._matrix, self._states, self._cumulative = matrix, states, startprob.cumsum()
+        # Until so many steps have been taken, the tables of all rows would not have paid.
+        self._unprepared_steps = len(matrix) if isinstance(matrix, np.ndarray) else 0
+        if last_states is None:
+            self._labels = None if states.are_numbered else states.array
+        else:
+            self._labels = states.array[last_states]
+
+    @cached_property
+    def walker(self) -> Walker:
+        """The alias tables of all rows."""
+        self._unprepared_steps = 0
+        return make_walker(self._matrix)
 
     def sample(self, n: int, seed: Seed, start: Any, n_sequences: int | None) -> Array:
         """As `MarkovChain.sample`."""
         n = whole_number(n, "n")
         random = as_generator(seed)
         if n_sequences is None and 0 < n <= _BLOCK:
-            paths = self.walker.path(self._firsts(start, None, random), random.random(n - 1))
+            first, uniforms = self._firsts(start, None, random), random.random(n - 1)
+            if n <= self._unprepared_steps:
+                self._unprepared_steps -= n
+                paths = unprepared_path(self._matrix, first, uniforms)
+            else:
+                paths = self.walker.path(first, uniforms)
         else:
             count = 1 if n_sequences is None else whole_number(n_sequences, "n_sequences")
             check_result_size((count, max(n, 1)), "the sample")
@@ -51,14 +65,16 @@ def make_walker(matrix: Matrix) -> Walker:
     """The alias tables of a validated matrix."""
     n = matrix.shape[0]
     if not is_sparse(matrix):
-        return Walker(np.arange(n + 1, dtype=np.int64) * n, None, matrix.ravel())
+        return Walker(np.arange(0, n * n + 1, n, dtype=np.int64), None, matrix.ravel())
     bounds, values = matrix.indptr.astype(np.int64), matrix.data
-    columns, degrees = matrix.indices.astype(np.int32), np.diff(bounds)
-    if values.size < n * degrees.max() <= 2 * values.size:
+    columns, degrees = matrix.indices.astype(np.int32), bounds[1:] - bounds[:-1]
+    most = degrees.item(degrees.argmax())
+    if values.size < n * most <= 2 * values.size:
         # Rows padded to one length are quicker to walk.
-        places = np.repeat(bounds[1:], degrees.max() - degrees)
-        columns, values = np.insert(columns, places, 0), np.insert(values, places, 0.0)
-        bounds = np.arange(n + 1, dtype=np.int64) * degrees.max()
+        stored = (np.arange(most) < degrees[:, None]).ravel()
+        bounds = np.arange(0, stored.size + 1, most, dtype=np.int64)
+        columns, values = np.zeros(stored.size, np.int32), np.zeros(stored.size)
+        columns[stored], values[stored] = matrix.indices, matrix.data
     return Walker(bounds, columns, values)
 
 

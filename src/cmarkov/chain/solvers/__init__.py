@@ -83,11 +83,9 @@ def stationary_distributions(matrix: Matrix) -> Matrix:
 
 def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
-    times = np.zeros(targets.size)
-    if (found := _dense_passage(matrix, others := ~targets)) is not None:
-        times[others] = found
-        return times
-    weights = off_diagonal(matrix)
+    if (found := _dense_passage(matrix, ~targets)) is not None:
+        return found
+    times, weights = np.zeros(targets.size), off_diagonal(matrix)
     if not _all_step_into(weights, targets):
         edges = edges_of(weights)
         edges.data[np.repeat(targets, np.diff(edges.indptr))] = 0.0
@@ -103,11 +101,10 @@ def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
 
 def hitting_probabilities(matrix: Matrix, targets: BoolArray, avoid: BoolArray) -> FloatArray:
     """The probability, from each state, of reaching a target before any state in ``avoid``."""
-    inside, result = ~(targets | avoid), targets.astype(np.float64)
+    inside = ~(targets | avoid)
     if (found := _dense_passage(matrix, inside, targets)) is not None:
-        result[inside] = np.minimum(found, 1.0)
-        return result
-    weights = off_diagonal(matrix)
+        return found
+    result, weights = targets.astype(np.float64), off_diagonal(matrix)
     if not _all_step_into(weights, targets):
         edges = edges_of(weights)
         edges.data[np.repeat(~inside, np.diff(edges.indptr))] = 0.0
@@ -118,24 +115,22 @@ def hitting_probabilities(matrix: Matrix, targets: BoolArray, avoid: BoolArray) 
 
 
 def absorption(matrix: Matrix, classes: Classes) -> tuple[FloatArray, FloatArray]:
-    """For each state, the probability of ending in each closed class, and the mean time to."""
+    """From each state, the mean time to a closed class, and the chance of ending in each."""
     n, count = matrix.shape[0], int(np.count_nonzero(classes.closed))
     check_result_size((n, count), "the probabilities of ending in each closed class")
     numbers = np.full(classes.closed.size, NO_EXIT, np.int32)
     numbers[classes.closed] = np.arange(count)
-    exits = numbers[classes.of_state]
-    transient, result, times = exits == NO_EXIT, np.zeros((n, count)), np.zeros(n)
-    ends = (~transient).nonzero()[0]
-    result[ends, exits[ends]] = 1.0
-    if (filled := as_filled(matrix)) is None or (
-        found := dense.leave(filled, exits, count)
-    ) is None:
-        weights = off_diagonal(matrix)
-        direct = weights[np.flatnonzero(transient)] @ result[:, : count * (count > 1)]
-        found = _until_exit(weights, transient, np.c_[np.ones(len(direct)), direct])
-    times[transient] = found[:, 0]
-    result[transient] = np.minimum(found[:, 1:], 1.0) if count > 1 else 1.0
-    return result, times
+    exits, filled = numbers.take(classes.of_state), as_filled(matrix)
+    if filled is not None and (found := dense.leave(filled, exits, count)):
+        return found
+    transient, times, chances = exits == NO_EXIT, np.zeros(n), np.zeros((n, count))
+    chances[~transient, exits[~transient]] = 1.0
+    weights = off_diagonal(matrix)
+    direct = weights[np.flatnonzero(transient)] @ chances[:, : count * (count > 1)]
+    values = _until_exit(weights, transient, np.c_[np.ones(len(direct)), direct])
+    times[transient] = values[:, 0]
+    chances[transient] = np.minimum(values[:, 1:], 1.0) if count > 1 else 1.0
+    return times, chances
 
 
 def _dense_passage(

@@ -110,12 +110,13 @@ def passage(
     """The mean time to leave ``inside``, or with ``goals`` the chance of leaving for one."""
     exits = np.zeros(inside.size, np.int32) if goals is None else goals.astype(np.int32)
     exits[inside] = NO_EXIT
-    found = leave(matrix, exits, 1 if goals is None else 2)
-    return None if found is None else found[:, 0 if goals is None else 2]
+    if (found := leave(matrix, exits, 1 if goals is None else 2)) is None:
+        return None
+    return found[0] if goals is None else found[1][:, 1].copy()
 
 
-def leave(matrix: FloatArray, exits: Array, n_exits: int) -> FloatArray | None:
-    """A row for each state in no exit: the mean time to reach one, then the chance of each.
+def leave(matrix: FloatArray, exits: Array, n_exits: int) -> tuple[FloatArray, FloatArray] | None:
+    """From each state, the mean time to reach an exit, and the chance of each exit.
 
     None if some state may never leave, which shows as a zero pivot, or if a time overflows.
     """
@@ -125,5 +126,4 @@ def leave(matrix: FloatArray, exits: Array, n_exits: int) -> FloatArray | None:
         _feed(factor, problem.size, problem.block_at)
     except Trapped:
         return None
-    values = factor.collect(None)
-    return values[:-1] if values.item(values.argmax()) < np.inf else None
+    return problem.complete(factor.collect(None))

@@ -15,7 +15,7 @@ from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.graph import Matrix, entry_rows
 from cmarkov.chain.solvers import dense
 
-LEAF = 80
+LEAF = 112
 MAX_FRONT = 16_000
 MAX_STORED = 1 << 29
 _MAX_HUBS = 256

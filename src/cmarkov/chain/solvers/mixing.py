@@ -34,7 +34,7 @@ def passage(
             return None
         slack = system.largest_residual(times, 1.0)
         if goals is None:
-            return times if slack <= TOLERANCE else None
+            return _placed(times, inside, np.zeros(inside.size)) if slack <= TOLERANCE else None
         if not (slack < 1 and system.rounding * times.max() < TOLERANCE):
             return None
         direct = (matrix @ goals.astype(np.float64))[inside]
@@ -42,7 +42,17 @@ def passage(
         if chances is None:
             return None
         error = system.largest_residual(chances, direct) * times / (1 - slack)
-        return chances if (error <= TOLERANCE * chances).all() else None
+        is_proven = (error <= TOLERANCE * chances).all()
+        return (
+            _placed(np.minimum(chances, 1.0), inside, goals.astype(np.float64))
+            if is_proven
+            else None
+        )
+
+
+def _placed(values: FloatArray, inside: BoolArray, result: FloatArray) -> FloatArray:
+    result[inside] = values
+    return result
 
 
 def _looks_quick(matrix: FloatArray, inside: BoolArray) -> bool:
