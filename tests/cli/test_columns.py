@@ -19,6 +19,7 @@ from pyarrow import parquet
 
 from cmarkov.cli import build_parser
 from cmarkov.cli.tables import arrow, blocks
+from cmarkov.cli.tables.columns import distinct
 from cmarkov.cli.tables.figures import as_json
 from cmarkov.cli.tables.labels import read_labels
 from cmarkov.cli.tables.numbers import read_numbers
@@ -52,7 +53,7 @@ def test_rows_and_lines_do_not_depend_on_the_blocks(tmp_path, rows, end, size, b
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocks, "BLOCK_BYTES", size)
         table = read(tmp_path / "t", ["x", "y"])
-    columns = (table.texts(column, 0, table.n_rows).to_pylist() for column in (1, 2))
+    columns = (table.columns[column].texts(0, table.n_rows).to_pylist() for column in (1, 2))
     assert list(zip(*columns, strict=True)) == expected
     assert table.places(range(table.n_rows)) == places
 
@@ -83,7 +84,7 @@ def test_texts_are_numbered_as_a_dictionary_would():
     rows = ((random.random((20_000, 40)) < 0.15) * ord("a")).astype(np.uint8)
     texts = [row[: at % 40].tobytes().decode() for at, row in enumerate(rows)]
     cells = arrow.from_texts(texts)
-    found, codes = arrow.distinct([cells[:1], cells[1:999], cells[999:]])
+    found, codes = distinct([cells[:1], cells[1:999], cells[999:]])
     assert found.to_pylist() == list(dict.fromkeys(texts)) and len(found) > 8192
     assert arrow.take(found, codes).to_pylist() == texts
 

@@ -60,11 +60,12 @@ cdef class TextNumbering:
 
     cdef Text *known
     cdef int32_t *slots  # a text's number plus 1, or 0
-    cdef int64_t n_known, n_slots
-    cdef list kept
+    cdef readonly int64_t n_known
+    cdef int64_t n_slots
+    cdef list sizes, contents  # of the texts that each call added
 
     def __cinit__(self):
-        self.kept = []
+        self.sizes, self.contents = [], []
         self.grow()
 
     def __dealloc__(self):
@@ -94,14 +95,26 @@ cdef class TextNumbering:
 
     def add(self, const int32_t[::1] offsets, const uint8_t[::1] content, int32_t[::1] codes):
         """Put in ``codes[i]`` the number of ``content[offsets[i]:offsets[i + 1]]``."""
-        cdef int64_t row, start, end, size = content.shape[0]
-        cdef const uint8_t *base = &content[0] if size else <const uint8_t *>MASKS
+        cdef const uint8_t *base = &content[0] if content.shape[0] else <const uint8_t *>MASKS
+        if not self.n_slots:
+            raise ValueError("an earlier call failed")
+        if offsets.shape[0] != codes.shape[0] + 1:
+            raise ValueError("each text needs a code")
+        first = self.n_known
+        try:
+            self.number(offsets, base, content.shape[0], codes)
+            self.keep(first)
+        except BaseException:
+            self.n_slots = 0  # some texts may point into the caller's memory
+            raise
+
+    cdef int number(
+        self, const int32_t[::1] offsets, const uint8_t *base, int64_t size, int32_t[::1] codes
+    ) except -1:
+        cdef int64_t row, start, end
         cdef uint64_t slot
         cdef int32_t found
         cdef Text text
-        if offsets.shape[0] != codes.shape[0] + 1:
-            raise ValueError("each text needs a code")
-        self.kept.append(content)
         for row in range(codes.shape[0]):
             start, end = offsets[row], offsets[row + 1]
             if not 0 <= start <= end <= size:
@@ -113,31 +126,35 @@ cdef class TextNumbering:
                 slot = (slot + 1) & (self.n_slots - 1)
                 found = self.slots[slot]
             if not found:
-                if 2 * self.n_known >= self.n_slots:  # only after growing has failed
-                    raise MemoryError
                 self.known[self.n_known] = text
                 self.n_known += 1
                 found = self.slots[slot] = <int32_t>self.n_known
                 if 2 * self.n_known == self.n_slots:
                     self.grow()
             codes[row] = found - 1
+        return 0
+
+    cdef int keep(self, int64_t first) except -1:
+        """Copy the new texts, so that the caller's memory can be used again."""
+        cdef int64_t code, at = 0
+        cdef int64_t[::1] sizes = np.empty(self.n_known - first, np.int64)
+        for code in range(first, self.n_known):
+            sizes[code - first] = self.known[code].size
+        self.sizes.append(np.asarray(sizes))
+        self.contents.append(np.empty(np.sum(sizes) + 1, np.uint8))
+        cdef uint8_t[::1] copy = self.contents[len(self.contents) - 1]
+        for code in range(first, self.n_known):
+            memcpy(&copy[at], self.known[code].start, self.known[code].size)
+            self.known[code].start = &copy[at]
+            at += self.known[code].size
+        return 0
 
     def texts(self):
         """The offsets and the content of the distinct texts."""
-        cdef int64_t code, size = 0
-        for code in range(self.n_known):
-            size += self.known[code].size
-        if size > INT32_MAX:
-            raise ValueError("the distinct labels of a column may have at most 2 GB")
-        result = np.zeros(self.n_known + 1, np.int32), np.empty(size, np.uint8)
-        cdef int32_t[::1] offsets = result[0]
-        cdef uint8_t[::1] content = result[1]
-        for code in range(self.n_known):
-            size = self.known[code].size
-            if size:
-                memcpy(&content[offsets[code]], self.known[code].start, size)
-            offsets[code + 1] = offsets[code] + <int32_t>size
-        return result
+        offsets = np.concatenate([[0], *self.sizes]).cumsum()
+        if offsets.max() > INT32_MAX:
+            raise ValueError("the distinct values of a column may have at most 2 GB")
+        return offsets, b"".join([content[: len(content) - 1] for content in self.contents])
 
 
 def count_rows(const int32_t[::1] owners, const int64_t[::1] times, int64_t[::1] lengths):

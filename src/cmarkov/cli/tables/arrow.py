@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cmarkov._native.cells import TextNumbering
 from cmarkov._typing import Array, BoolArray
 
 try:
@@ -26,7 +25,7 @@ pa: Any = pyarrow
 kernels: Any = _compute
 Cells: TypeAlias = Any  #: a PyArrow array
 
-_PROBED = 64
+_PROBED, _LOOKED_UP = 64, 1 << 15
 
 
 def call(kernel: str, *arguments: Cells | str, options: Any = None) -> Cells:
@@ -155,7 +154,10 @@ def join(*parts: Cells | str, separator: str = "") -> Cells:
 
 def look_up(values: Array, codes: Array) -> Array:
     """``values[codes]``, without NumPy's copy of the codes in 64 bits."""
-    return to_numpy(take(from_numpy(values), codes), values.dtype)
+    found = np.empty(len(codes), values.dtype)
+    for at in range(0, len(codes), _LOOKED_UP):
+        values.take(codes[at : at + _LOOKED_UP], out=found[at : at + _LOOKED_UP], mode="wrap")
+    return found
 
 
 def as_text(cells: Cells) -> Cells:
@@ -179,10 +181,8 @@ def _floats_as_text(cells: Cells) -> Cells:
     """The shortest digits that give each float again. Whole ones end in .0, as in Python."""
     values = to_numpy(cast(cells, pa.float64()), np.float64, np.nan)
     is_whole = (values == np.rint(values)) & (np.abs(values) < 1e16)
-    integers = from_numpy(values[is_whole].astype(np.int64))
-    return change(
-        cast(cells, pa.string()), is_whole, lambda _: join(cast(integers, pa.string()), ".0")
-    )
+    whole = join(cast(from_numpy(values[is_whole].astype(np.int64)), pa.string()), ".0")
+    return whole if is_whole.all() else change(cast(cells, pa.string()), is_whole, lambda _: whole)
 
 
 def _times_as_text(cells: Cells) -> Cells:
@@ -210,35 +210,3 @@ def _others_as_text(cells: Cells) -> Cells:
         for value in cells.to_pylist()
     )
     return from_texts(["" if value is None else str(value) for value in values])
-
-
-def distinct(pieces: Sequence[Cells]) -> tuple[Cells, Array]:
-    """The distinct cells of a column, as text, and each row's position among them."""
-    kind = pieces[0].type
-    if pa.types.is_dictionary(kind):
-        return _distinct_of_coded(pieces)
-    if pa.types.is_primitive(kind) and kind != pa.null():
-        options = kernels.DictionaryEncodeOptions("encode")
-        coded = call("dictionary_encode", pa.chunked_array(pieces), options=options).chunks
-        codes = np.concatenate([to_numpy(piece.indices, np.int32) for piece in coded])
-        return as_text(coded[-1].dictionary), codes
-    numbering, codes, start = TextNumbering(), np.empty(sum(map(len, pieces)), np.int32), 0
-    for piece in pieces:
-        numbering.add(*to_bytes(as_text(piece)), codes[start : (start := start + len(piece))])
-    return from_bytes(*numbering.texts()), codes
-
-
-def _distinct_of_coded(pieces: Sequence[Cells]) -> tuple[Cells, Array]:
-    """Each piece has its own dictionary, in which some entries may have no row."""
-    entries, rows = [], []
-    for piece in pieces:
-        known = pa.concat_arrays([as_text(piece.dictionary), from_texts([""])])
-        codes = to_numpy(cast(piece.indices, pa.int32()), np.int32, len(known) - 1)
-        is_used = np.zeros(len(known), bool)
-        is_used[codes] = True
-        entries.append(select(known, is_used))
-        rows.append((is_used.cumsum() - 1, codes))
-    texts, positions = distinct(entries)
-    parts = np.split(positions, np.cumsum([len(each) for each in entries[:-1]], dtype=int))
-    pairs = zip(parts, rows, strict=True)
-    return texts, np.concatenate([part[rank].take(codes) for part, (rank, codes) in pairs])

@@ -34,9 +34,7 @@ class Block(NamedTuple):
 
 def read_lines(file: IO[bytes], name: str, encoding: str) -> Iterator[Block]:
     """Blocks of whole lines. A small file is one block."""
-    pieces = iter(lambda: file.read(BLOCK_BYTES), b"")
-    if not is_utf8(encoding):
-        pieces = _recoded(file, name, encoding)
+    pieces = _pieces(file) if is_utf8(encoding) else _recoded(file, name, encoding)
     rest, line = b"", 1
     for piece in chain(pieces, [b""]):
         if 0 < len(piece) < BLOCK_BYTES:  # the last, whose final line may have no end
@@ -45,7 +43,7 @@ def read_lines(file: IO[bytes], name: str, encoding: str) -> Iterator[Block]:
         if piece:
             # A carriage return at the very end may be half of a line end.
             cut = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
-            text = b"".join([rest, memoryview(piece)[:cut]]) if cut else b""
+            text = rest + piece[:cut] if cut else b""
             rest = piece[cut:] if cut else rest + piece
         else:
             text, rest = rest + b"\n" * (rest[-1:] not in b"\n"), b""
@@ -84,6 +82,21 @@ def _with_line_feeds(text: bytes) -> bytes:
     if is_return[-1] or (is_return[:-1] & (codes[1:] != _NEWLINE)).any():
         return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return text.replace(b"\r", b"")  # several times quicker than looking for pairs
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    """The bytes, cut at line ends if looking ahead is cheap. That saves copying them."""
+    can_look = isinstance(file, io.BufferedReader) and file.seekable()
+    while True:
+        size = BLOCK_BYTES
+        if can_look:
+            start = file.tell()
+            file.seek(start + size)
+            size += len(file.readline(size // 16))
+            file.seek(start)
+        if not (piece := file.read(size)):
+            return
+        yield piece
 
 
 def _recoded(file: IO[bytes], name: str, encoding: str) -> Iterator[bytes]:

@@ -24,13 +24,13 @@ from cmarkov.cli.tables.blocks import (
     is_utf8,
     read_lines,
 )
+from cmarkov.cli.tables.columns import ColumnBuilder
 from cmarkov.cli.tables.header import SEPARATORS, Header, find_header
 from cmarkov.cli.tables.numbers import may_group_with_points
 from cmarkov.cli.tables.strays import SUMMARY_ADVICE, summaries, unit_in
 from cmarkov.cli.tables.table import Table
 
 _HEAD_LINES, _LAST_ROWS, _BLOCKS_PER_THREAD = 1000, 200, 4
-_FEWEST_ROWS, _MOST_JOINED = 1 << 14, 64
 
 
 class _Parsed(NamedTuple):
@@ -45,7 +45,7 @@ class DelimitedTable(Table):
         blocks = read_lines(file, self.name, self.options.encoding)
         header, below = self._read_header(next(blocks, Block(b"", range(1, 1))), wanted)
         self.names, self.separator = header.names, header.separator
-        self.columns = {column: [] for column in self._chosen(wanted, whole)}
+        self._loaded, used = self._chosen(wanted, whole), list(map(self.column, wanted))
         # With no separator in the header, a comma below it belongs to the value.
         separator = header.separator if len(header.cells) > 1 else NO_SEPARATOR
         n_names, widest = len(self.names), len(header.cells) + (separator != NO_SEPARATOR)
@@ -53,9 +53,10 @@ class DelimitedTable(Table):
         width = max(widths, key=widths.__getitem__, default=n_names)
         self._layout = Layout(self.name, separator, n_names, width, widest)
         self.doubts_point = separator == ";" or may_group_with_points(header.below)
-        last = self._read_rows(self._layout.whole_rows(chain([below] * bool(below.text), blocks)))
+        blocks = self._layout.whole_rows(chain([below] * bool(below.text), blocks))
+        last = self._read_rows(blocks, used)
         if not self.options.all_rows:
-            self._check_strays(header, last, list(map(self.column, wanted)))
+            self._check_strays(header, last, used)
 
     def places(self, rows: Sequence[int]) -> list[str]:
         lines = np.concatenate([np.asarray(part, np.int64) for part in self._lines])
@@ -78,27 +79,23 @@ class DelimitedTable(Table):
         below = first.text.split(b"\n", header.last_line)[-1]
         return header, Block(below, first.lines[header.last_line :])
 
-    def _read_rows(self, blocks: Iterator[Block]) -> list[Block]:
+    def _read_rows(self, blocks: Iterator[Block], used: list[int]) -> list[Block]:
         """Fill the columns, and return the last blocks that hold data."""
         self._lines: list[range | Array] = []
+        builders = {column: ColumnBuilder(column in used) for column in self._loaded}
         last: list[Block] = []
         n_seen = n_inner = 0
         for block, cells, lines in self._parse_all(blocks):
             if len(lines):
-                for column, pieces in self.columns.items():
-                    pieces.append(cells[column])
+                for column, builder in builders.items():
+                    builder.add(cells[column])
                 self._lines.append(lines)
                 last = [*last[-1:], block]
                 trailing = 0 if lines is block.lines else np.greater(block.lines, lines[-1]).sum()
                 n_inner = n_seen + len(block.lines) - int(trailing)
             n_seen += len(block.lines)
+        self.columns = {column: builders.pop(column).finish() for column in self._loaded}
         self._count_rows()
-        # A wide block has few rows, and a call on each would cost more than the work.
-        if (step := min(_FEWEST_ROWS * len(self._lines) // self.n_rows, _MOST_JOINED)) > 1:
-            for pieces in self.columns.values():
-                pieces[:] = (
-                    pa.concat_arrays(pieces[at : at + step]) for at in range(0, len(pieces), step)
-                )
         if blank := n_inner - self.n_rows:
             self.note(
                 f"skipped {blank:,} blank row{'s' * (blank > 1)}; write NA for a missing value"
@@ -113,7 +110,7 @@ class DelimitedTable(Table):
     def _parse(self, block: Block) -> _Parsed:
         layout = self._layout
         unnamed = range(layout.n_names, layout.width)
-        columns = sorted({0, *self.columns, *unnamed})
+        columns = sorted({0, *self._loaded, *unnamed})
         try:
             cells = self._cells(block, columns)
         except pa.ArrowInvalid:  # some row has more or fewer cells than the usual one
@@ -133,7 +130,7 @@ class DelimitedTable(Table):
             return _Parsed(block, cells, block.lines)
         is_kept = np.ones(len(block.lines), bool)
         is_kept[self._blank_rows(block, doubtful, cells)] = False
-        kept = {column: arrow.select(cells[column], is_kept) for column in self.columns}
+        kept = {column: arrow.select(cells[column], is_kept) for column in self._loaded}
         return _Parsed(block, kept, np.asarray(block.lines)[is_kept])
 
     def _cells(self, block: Block, columns: Iterable[int], nulls: bool = False) -> dict[int, Cells]:

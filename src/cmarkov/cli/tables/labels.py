@@ -13,6 +13,7 @@ from cmarkov._typing import Array, BoolArray
 from cmarkov.chain.labels import MISSING, encode_labels
 from cmarkov.cli.tables import arrow
 from cmarkov.cli.tables.arrow import Cells, pa
+from cmarkov.cli.tables.columns import distinct
 from cmarkov.cli.tables.header import LOOKS_NUMERIC, fold
 from cmarkov.cli.tables.table import MISSING_NUMBERS, Table
 
@@ -53,7 +54,7 @@ class Labels(NamedTuple):
 
 def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels:
     """Text as it is, but for spaces round it; integers if all are, and none has a leading zero."""
-    texts, codes = arrow.distinct(table.columns[column])
+    texts, codes = table.columns[column].distinct()
     absent = ["", *map(tidy, table.options.missing)]
     is_unusual = arrow.holds(texts, _is_unusual)
     texts = _without_empty_fractions(arrow.rewrite(texts, is_unusual, tidy), absent)
@@ -101,7 +102,7 @@ def _sorted(texts: Cells, are_integers: bool) -> tuple[list[Any], Array]:
     """The distinct labels in order, and each text's position among them."""
     if are_integers:
         return encode_labels(arrow.to_numpy(arrow.cast(texts, pa.int64()), np.int64))
-    texts, codes = arrow.distinct([texts])
+    texts, codes = distinct([texts])
     order = arrow.to_numpy(arrow.call("array_sort_indices", texts), np.int64)
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order))
@@ -141,7 +142,7 @@ def _one_spelling(
         return cells
     is_unusual = is_unusual | arrow.matches(cells, r"\.$")
     keys = arrow.call("ascii_lower", arrow.rewrite(cells, is_unusual, plainest))
-    if keys == cells or len(arrow.distinct([keys])[0]) == len(arrow.distinct([cells])[0]):
+    if keys == cells or len(distinct([keys])[0]) == len(distinct([cells])[0]):
         return cells
     texts = cells.to_pylist()
     counts: Counter[str] = Counter()

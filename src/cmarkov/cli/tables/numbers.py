@@ -19,20 +19,23 @@ _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 _SAMPLE = 200
 #: A number in which the comma cannot be a separator of thousands.
 _DECIMAL_COMMA = re.compile(r"\s*[+-]?[\d.]+,(\d\d?|\d{4,})\s*")
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})?")
+_THOUSANDS = re.compile(r"|0|-?[1-9]\d{0,2}(\.\d{3})?")
 _ADVICE = "say which with --decimal point or --decimal comma"
 
 
 def read_numbers(table: Table, column: int, advice: str = "") -> FloatArray:
     """Finite numbers, with NaN where they are missing. ``advice`` is for a cell of text."""
-    if is_numeric(kind := table.kind(column)):
-        values = table.each(column, _typed)
+    cells = table.columns[column]
+    if is_numeric(cells.kind):
+        values = cells.per_row(np.concatenate(cells.map(_typed, table.options.jobs)))
         if (infinite := np.isinf(values)).any():
             table.refuse(column, int(infinite.argmax()), "is not a finite number")
-    elif is_text(kind):
+    elif is_text(cells.kind):
         values = _parse(table, column, advice)
     else:
-        raise ValueError(f"{table.name}: column {table.names[column]!r} holds {kind}, not numbers")
+        raise ValueError(
+            f"{table.name}: column {table.names[column]!r} holds {cells.kind}, not numbers"
+        )
     for code in filter(_is_float, table.options.missing):  # -999 may be written -999.0
         values[values == float(code.replace(",", "."))] = np.nan
     return values
@@ -50,14 +53,15 @@ def is_text(kind: Any) -> bool:
 def may_group_with_points(rows: list[list[str]]) -> bool:
     """Whether some rows hint that 1.234 is over a thousand."""
     for column in zip_longest(*rows, fillvalue=""):
-        cells = [cell for cell in map(str.strip, column) if cell not in ("", "0")]
-        if any(map(_DECIMAL_COMMA.fullmatch, cells)):
+        if "," in "".join(column) and any(map(_DECIMAL_COMMA.fullmatch, column)):
             return True
         # No format for fractions writes both 987 and 12.500, or never needs fewer digits.
-        pointed = [cell for cell in cells if "." in cell]
-        is_padded = len(pointed) >= 20 or any(cell.endswith("0") for cell in pointed)
-        if is_padded and len(pointed) < len(cells) and all(map(_THOUSANDS.fullmatch, cells)):
-            return True
+        if all(map(_THOUSANDS.fullmatch, map(str.strip, column))):
+            cells = [cell for cell in map(str.strip, column) if cell not in ("", "0")]
+            pointed = [cell for cell in cells if "." in cell]
+            is_padded = len(pointed) >= 20 or any(cell.endswith("0") for cell in pointed)
+            if is_padded and len(pointed) < len(cells):
+                return True
     return False
 
 
@@ -73,10 +77,11 @@ def _typed(cells: Cells) -> FloatArray:
 
 def _parse(table: Table, column: int, advice: str) -> FloatArray:
     """In each reading, a missing value is NaN and a cell that does not fit is infinite."""
-    codes = table.options.missing
+    cells, codes, n_jobs = table.columns[column], table.options.missing, table.options.jobs
 
     def read(decimal: str) -> FloatArray:
-        return table.each(column, lambda cells: _read(arrow.as_text(cells), decimal, codes))
+        pieces = cells.map(lambda piece: _read(arrow.as_text(piece), decimal, codes), n_jobs)
+        return cells.per_row(np.concatenate(pieces))
 
     if given := table.options.decimal:
         values = read(given)
@@ -84,13 +89,11 @@ def _parse(table: Table, column: int, advice: str) -> FloatArray:
         return values
     # Most columns are settled by one cast.
     if not table.doubts_point:
-        pieces = table.map(column, lambda cells: _plain(arrow.as_text(cells), codes))
-        if all(piece is not None for piece in pieces):
-            values = np.concatenate(pieces)  # type: ignore[arg-type]
-            if not np.isinf(values).any():
-                return values
+        pieces: Any = cells.map(lambda piece: _plain(arrow.as_text(piece), codes), n_jobs)
+        if not any(piece is None or np.isinf(piece).any() for piece in pieces):
+            return cells.per_row(np.concatenate(pieces))
     # The first rows mostly rule one mark out.
-    sample = table.texts(column, 0, _SAMPLE)
+    sample = cells.texts(0, _SAMPLE)
     fitting = [
         mark for mark in ("point", "comma") if not np.isinf(_read(sample, mark, codes)).any()
     ]

@@ -1,20 +1,14 @@
 """The cells of one input file, held by PyArrow as they were written."""
 
 import argparse
-from collections.abc import Callable, Sequence
-from typing import IO, Any, NoReturn, TypeVar
+from collections.abc import Sequence
+from typing import IO, Any, NoReturn
 
-import numpy as np
-
-from cmarkov._threads import map_chunks
-from cmarkov._typing import Array
 from cmarkov.cli.tables import arrow
-from cmarkov.cli.tables.arrow import Cells, pa
+from cmarkov.cli.tables.arrow import pa
+from cmarkov.cli.tables.columns import Column
 from cmarkov.cli.tables.header import find_column
 
-Result = TypeVar("Result")
-
-_PIECE_ROWS = 1 << 16
 #: What R, pandas, databases and spreadsheets write for a missing number, in lower case.
 MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null")
 
@@ -24,7 +18,7 @@ class Table:
 
     Attributes:
         names: the header.
-        columns: the cells of those that were read, by position, in pieces that are not empty.
+        columns: the cells of those that were read, by position.
         separator: what parts the cells of a text file.
         decimal: the decimal mark, once it is known.
         doubts_point: whether the file hints that a point might separate thousands.
@@ -32,7 +26,7 @@ class Table:
     """
 
     names: list[str]
-    columns: dict[int, list[Cells]]
+    columns: dict[int, Column]
     n_rows: int
     separator = ","
     doubts_point = False
@@ -49,26 +43,8 @@ class Table:
         """Where a user finds each of these rows."""
         return [f"row {row + 1}" for row in rows]
 
-    def kind(self, column: int) -> Any:
-        """The Arrow type of a column's values."""
-        kind = self.columns[column][0].type
-        return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-    def map(self, column: int, convert: Callable[[Cells], Result]) -> list[Result]:
-        """What a function makes of each piece of a column."""
-        return list(map_chunks(convert, self.columns[column], self.options.jobs))
-
-    def each(self, column: int, convert: Callable[[Cells], Array]) -> Array:
-        """An array of what a function makes of each row."""
-        return np.concatenate(self.map(column, convert))
-
-    def texts(self, column: int, start: int, stop: int) -> Cells:
-        """Some rows of a column, as text."""
-        pieces = pa.chunked_array(self.columns[column])[start:stop].chunks
-        return pa.concat_arrays(list(map(arrow.as_text, pieces)))
-
     def cell(self, column: int, row: int) -> str:
-        return str(self.texts(column, row, row + 1)[0].as_py()).strip()
+        return str(self.columns[column].texts(row, row + 1)[0].as_py()).strip()
 
     def refuse(self, column: int, row: int, problem: str) -> NoReturn:
         """Raise the error for one cell. ``problem`` follows its text."""
@@ -92,7 +68,7 @@ class Table:
         return list(range(len(self.names))) if whole else found
 
     def _count_rows(self) -> None:
-        self.n_rows = sum(map(len, next(iter(self.columns.values()))))
+        self.n_rows = next(iter(self.columns.values())).n_rows
         if not self.n_rows:
             raise ValueError(f"{self.name} has a header but no rows")
 
@@ -123,14 +99,10 @@ class ParquetTable(Table):
         except (pa.ArrowException, OSError, UnicodeError) as error:
             reason = str(error).strip().partition("\n")[0]
             raise ValueError(f"{self.name} cannot be read as Parquet: {reason}") from None
-        self.columns = {at: _pieces(found.column(at if whole else self.names[at])) for at in chosen}
+        self.columns = {}
+        for at in chosen:
+            cells = found.column(at if whole else self.names[at])
+            if whole and pa.types.is_dictionary(cells.type):  # its nulls are to be written again
+                cells = arrow.cast(cells, cells.type.value_type)
+            self.columns[at] = Column.from_chunks(cells)
         self._count_rows()
-
-
-def _pieces(column: Any) -> list[Cells]:
-    pieces = []
-    for chunk in column.chunks:
-        # A long dictionary would be worked through again for each piece.
-        size = max(_PIECE_ROWS, 8 * len(getattr(chunk, "dictionary", ())))
-        pieces += [chunk[start : start + size] for start in range(0, len(chunk), size)]
-    return pieces

@@ -4,14 +4,14 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from cmarkov._threads import map_chunks
-from cmarkov._typing import Array, BoolArray, IntArray
+from cmarkov._typing import Array, IntArray
 from cmarkov.cli.tables import arrow
 from cmarkov.cli.tables.arrow import Cells, pa
+from cmarkov.cli.tables.columns import Column, distinct
 from cmarkov.cli.tables.numbers import is_numeric, read_numbers
 from cmarkov.cli.tables.table import Table
 
@@ -40,7 +40,7 @@ _DISGUISED = (
     re.compile(rf"{_YEAR}\.(0?[1-9]|1[0-2])"),
 )
 _TENTHS = re.compile(r"\d{4}(\.\d)?")
-_SAMPLE, _REPEATS_SAMPLE = 2000, 1 << 15
+_SAMPLE = 2000
 _NUMBER = re.compile(r"[+−-]?[\d.,'’\s]+(e[+-]?\d+)?", re.IGNORECASE)
 _DOTTED_DATE = re.compile(r"\d\d?\. ?\d\d?\. ?(\d\d|\d{4})\.?|\d{4}\.\d\d?\.\d\d?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:[\d:.]+(?P<zone>Z|[+-][\d:]+)?)?")
@@ -55,41 +55,9 @@ _UNREAD = -(2**63)
 _DAY = 86_400 * 10**9
 
 
-class _Texts(NamedTuple):
-    """A column's texts. Where sequences share their times, each text is here once."""
-
-    pieces: list[Cells]
-    codes: Array | None
-    n_jobs: int | None
-
-    @classmethod
-    def of(cls, table: Table, column: int) -> "_Texts":
-        sample = table.texts(column, 0, _REPEATS_SAMPLE)
-        if 2 * len(arrow.distinct([sample])[0]) > len(sample):
-            return cls(table.map(column, arrow.as_text), None, table.options.jobs)
-        texts, codes = arrow.distinct(table.columns[column])
-        return cls([texts], codes, 1)
-
-    def map(self, convert: Callable[[Cells], Any]) -> list[Any]:
-        return list(map_chunks(convert, self.pieces, self.n_jobs))
-
-    @property
-    def first(self) -> int:
-        """Which text the first row has."""
-        return 0 if self.codes is None else int(self.codes[0])
-
-    def first_row(self, where: BoolArray) -> tuple[int, int]:
-        """The first row that has one of some texts, and which."""
-        row = int(np.argmax(where if self.codes is None else where[self.codes]))
-        return row, row if self.codes is None else int(self.codes[row])
-
-    def per_row(self, values: Array) -> Array:
-        return values if self.codes is None else arrow.look_up(values, self.codes)
-
-
 def read_times(table: Table, column: int) -> Array:
     """Numbers, datetime64 (in UTC if the rows have time zones) or timedelta64."""
-    kind = table.kind(column)
+    kind = table.columns[column].kind
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind):
         return _typed_times(table, column)
     if not (first := table.cell(column, 0)):
@@ -97,19 +65,18 @@ def read_times(table: Table, column: int) -> Array:
     if is_numeric(kind) or (_NUMBER.fullmatch(first) and not _DOTTED_DATE.fullmatch(first)):
         if form := _disguise(table, column):
             table.note("the times are read as dates; give --dates none if they are plain numbers")
-            return _spelled_times(table, column, _Texts.of(table, column), form)
+            return _spelled_times(table, column, form)
         return _numeric_times(table, column)
     if table.options.dates in ("serial", "none"):
         table.refuse(column, 0, f"is not a number, which --dates {table.options.dates} needs")
-    cells = _Texts.of(table, column)
-    if (stamps := _iso_times(cells, first)) is not None:
+    if (stamps := _iso_times(table, column, first)) is not None:
         return stamps
-    return _spelled_times(table, column, cells)
+    return _spelled_times(table, column)
 
 
 def _disguise(table: Table, column: int) -> re.Pattern[str] | None:
     """The form of dates like 202401 or 12.2023, if most of the column has it."""
-    sample = list(map(str.strip, table.texts(column, 0, _SAMPLE).to_pylist()))
+    sample = list(map(str.strip, table.columns[column].texts(0, _SAMPLE).to_pylist()))
     if table.options.dates in ("serial", "none") or all(map(_TENTHS.fullmatch, sample)):
         return None
     for form in _DISGUISED:
@@ -119,12 +86,13 @@ def _disguise(table: Table, column: int) -> re.Pattern[str] | None:
 
 
 def _typed_times(table: Table, column: int) -> Array:
-    kind = table.kind(column)
+    kind = table.columns[column].kind
     is_date = pa.types.is_date32(kind)
     unit: Any = "D" if is_date else getattr(kind, "unit", "ms")
     stored: Any = np.int32 if is_date else np.int64
     limits = np.iinfo(stored)
-    ticks = table.each(column, lambda cells: arrow.to_numpy(cells, stored, limits.min))
+    pieces = table.columns[column].pieces
+    ticks = np.concatenate([arrow.to_numpy(cells, stored, limits.min) for cells in pieces])
     # Databases write the ends of the range for infinity.
     finer: Any = "ns" if unit == "ns" else "us"
     end = min(limits.max, (2**63 - 1) // int(np.timedelta64(1, unit) // np.timedelta64(1, finer)))
@@ -148,48 +116,48 @@ def _numeric_times(table: Table, column: int) -> Array:
         return values
     whole = values.astype(np.int64)
     if np.abs(whole).max() >= 2**53:  # floats would round nanoseconds since 1970
-        exact = _integers(
-            table.map(
-                column, lambda cells: arrow.try_cast(arrow.trim(arrow.as_text(cells)), pa.int64())
-            )
-        )
+        exact = _cast_all(table, column, pa.int64(), arrow.trim)
         return values if exact is None else exact
     return whole
 
 
-def _integers(pieces: list[Cells | None]) -> IntArray | None:
-    """What some casts to a type of 64 bits gave, unless one failed."""
+def _cast_all(
+    table: Table, column: int, kind: Any, prepare: Callable[[Cells], Cells] = lambda text: text
+) -> IntArray | None:
+    """The integers behind a type of 64 bits, if every cell fits it."""
+    cells = table.columns[column]
+    pieces = cells.map(
+        lambda piece: arrow.try_cast(prepare(arrow.as_text(piece)), kind), table.options.jobs
+    )
     if any(piece is None for piece in pieces):
         return None
-    return np.concatenate([arrow.to_numpy(piece, np.int64) for piece in pieces])
+    return cells.per_row(np.concatenate([arrow.to_numpy(piece, np.int64) for piece in pieces]))
 
 
-def _iso_times(texts: _Texts, first: str) -> Array | None:
+def _iso_times(table: Table, column: int, first: str) -> Array | None:
     """The quick way, if every row is in ISO 8601 form, and either all or none have a zone."""
     if not (found := _ISO.fullmatch(first)):
         return None
-    kind = pa.timestamp("us", "UTC" if found["zone"] else None)
-    ticks = _integers(texts.map(lambda cells: arrow.try_cast(cells, kind)))
-    return (
-        None if ticks is None or ticks.min() < _YEAR_1000 else texts.per_row(ticks).view("M8[us]")
-    )
+    ticks = _cast_all(table, column, pa.timestamp("us", "UTC" if found["zone"] else None))
+    return None if ticks is None or ticks.min() < _YEAR_1000 else ticks.view("M8[us]")
 
 
-def _spelled_times(
-    table: Table, column: int, texts: _Texts, disguise: re.Pattern[str] | None = None
-) -> Array:
+def _spelled_times(table: Table, column: int, disguise: re.Pattern[str] | None = None) -> Array:
     """Dates and clock times repeat, so each distinct one is read once."""
-    (dates, date_codes), (clocks, clock_codes) = _dates_and_clocks(texts, disguise)
-    days = _days(table, column, dates, date_codes, texts)[date_codes]
+    texts = table.columns[column]
+    (dates, date_codes), (clocks, clock_codes) = _dates_and_clocks(
+        texts, disguise, table.options.jobs
+    )
+    days = _days(table, column, dates, date_codes)[date_codes]
     ticks, zoned = np.array([_clock(clock) for clock in clocks], np.int64).T
     if (ticks == _UNREAD).any():
         table.refuse(
             column,
-            texts.first_row((ticks == _UNREAD)[clock_codes])[0],
+            texts.first_row((ticks == _UNREAD)[clock_codes]),
             "has no time of day like 13:45, 1:45:30 PM or 13:45:30+02:00",
         )
     if zoned.any() and not zoned.all():
-        row, _ = texts.first_row(zoned[clock_codes] != zoned[clock_codes[texts.first]])
+        row = texts.first_row(zoned[clock_codes] != zoned[clock_codes[texts.cell_of(0)]])
         first = table.cell(column, 0)
         table.refuse(column, row, f"cannot be compared with {first!r}: only one has a time zone")
     if (ticks % 1000).any() and np.abs(days).max() < 2**63 // _DAY - 2:
@@ -198,13 +166,11 @@ def _spelled_times(
 
 
 def _dates_and_clocks(
-    texts: _Texts, disguise: re.Pattern[str] | None
+    texts: Column, disguise: re.Pattern[str] | None, n_jobs: int | None
 ) -> list[tuple[list[str], Array]]:
     """The distinct parts before and from the hour, and each text's position among them."""
-    halves = texts.map(lambda cells: _halves(cells, disguise is _STAMP))
-    found = [
-        (each.to_pylist(), codes) for each, codes in map(arrow.distinct, zip(*halves, strict=True))
-    ]
+    halves = texts.map(lambda cells: _halves(arrow.as_text(cells), disguise is _STAMP), n_jobs)
+    found = [(each.to_pylist(), codes) for each, codes in map(distinct, zip(*halves, strict=True))]
     (dates, _), (clocks, _) = found
     if disguise is _STAMP:
         clocks[:] = (f"{each[:2]}:{each[2:4]}:{each[4:]}".rstrip(":") for each in clocks)
@@ -233,18 +199,18 @@ def _halves(cells: Cells, is_stamp: bool) -> tuple[Cells, Cells]:
     return dates, clocks
 
 
-def _days(table: Table, column: int, dates: list[str], codes: Array, texts: _Texts) -> IntArray:
+def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray:
     """Days since 1970 of each distinct date."""
-    spaced = list(map(_spaced, dates))
+    texts, spaced = table.columns[column], list(map(_spaced, dates))
     # Spreadsheets write 02-Jan-24 with the day first.
-    usual = ["dmy"] if re.search("[a-z]", spaced[codes[texts.first]]) else ORDERS
+    usual = ["dmy"] if re.search("[a-z]", spaced[codes[texts.cell_of(0)]]) else ORDERS
     orders = [table.options.dates] if table.options.dates else usual
     readings = _readings(spaced, orders)
 
     def refuse(wrong: Array, problem: Callable[[int], str]) -> None:
         if wrong.any():
-            row, text = texts.first_row(wrong[codes])
-            table.refuse(column, row, problem(int(codes[text])))
+            row = texts.first_row(wrong[codes])
+            table.refuse(column, row, problem(int(codes[texts.cell_of(row)])))
 
     fitting = [days for days in readings if days.min() > _UNREAD]
     if not fitting:

@@ -11,6 +11,7 @@ from cmarkov._threads import map_chunks
 from cmarkov._typing import Array
 from cmarkov.cli.tables import arrow
 from cmarkov.cli.tables.arrow import Cells, pa
+from cmarkov.cli.tables.columns import Column
 from cmarkov.cli.tables.header import fold
 from cmarkov.cli.tables.numbers import is_numeric, is_text
 from cmarkov.cli.tables.output import Results
@@ -41,10 +42,10 @@ def write_table(
     contents = []
     if beside_input is not None:
         names += table.names
-        for at, pieces in table.columns.items():
-            if extension == ".parquet" and at in beside_input and is_text(table.kind(at)):
-                pieces = [_cells(beside_input[at])]
-            contents.append(pa.chunked_array(pieces))
+        for at, column in table.columns.items():
+            if extension == ".parquet" and at in beside_input and is_text(column.kind):
+                column = Column([_cells(beside_input[at])])
+            contents.append(column.rows())
     n_kept = len(names)
     for name, values in columns:
         names.append(_unused(name, names))
