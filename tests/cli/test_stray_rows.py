@@ -19,6 +19,8 @@ ROWS = "".join(f"s{n // 4},2024-01-{n + 10},{n % 3 + 0.5}\n" for n in range(12))
         "Min,,0.5\nMax,,2.5",
         "Source: plant,,",
         ",,18",
+        ",,1.5",
+        ",,0.5\n,,2.5",
         "Yhteensä,,18.01",
     ],
 )
@@ -33,6 +35,7 @@ def test_footers(run, write, footer):
     [
         (f"{HEADER}Total,,7\n{ROWS}", 2),
         (f"{HEADER},,18\n{ROWS}", 2),
+        ("year,x\n2001,3\n2002,1\n2003,4\n2004,1\n2005,5\n,2.8\n", 7),
         ("g,x\na,1\na,2\nSubtotal,3\nb,4\nb,5\nSubtotal,9\n", 4),
     ],
 )
@@ -48,6 +51,8 @@ def test_totals_elsewhere(run, write, content, line):
         "x,note\n1,\n2,\n4,total failure\n",
         "kind,x\nmin,1\nmax,2\nmin,1\nmax,5\n",
         "x\n1\n2\n3\n",
+        "y,x\n2,3\n7,1\n1,4\n8,1\n2,5\n,2.8\n",
+        "site,x\na,3\n,1\nb,4\nc,1\nd,5\ne,9\nf,2\n,6\n",
         "x\n1\n-1\n1\n-1\n1\n1\n",
     ],
 )

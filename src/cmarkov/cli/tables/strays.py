@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -41,6 +42,27 @@ def summaries(head: Rows, tail: Rows, used: Sequence[int]) -> Iterator[list[str]
     """
     for rows, ends in ((head, range(len(head))[:1]), (tail, range(len(tail))[-_FOOTER_ROWS:])):
         yield from (rows[at] for at in ends if _is_summary(rows, at, used))
+    if 0 not in used:
+        yield from _nameless_end(head, tail)
+
+
+def _nameless_end(head: Rows, tail: Rows) -> Rows:
+    """The last few rows, if they hold only figures and all others start with a name or a date."""
+    named = list(takewhile(lambda row: row[0].strip(), tail))
+    footer = tail[len(named) :]
+    if not 0 < len(footer) <= _FOOTER_ROWS or len(named) < _FEWEST_TERMS:
+        return []
+    cells = (cell for row in footer for cell in row if cell.strip())
+    if any(row[0].strip() for row in footer) or not all(map(LOOKS_NUMERIC.fullmatch, cells)):
+        return []
+    if not all(row[0].strip() for row in head[: -len(footer)]):
+        return []
+    # A column of figures may simply lack its last ones, unless it counts the rows or the years.
+    names = [row[0].strip() for row in named]
+    if all(map(str.isdecimal, names)):
+        steps = {float(later) - float(name) for name, later in pairwise(names)}
+        return footer if len(steps) == 1 and steps.pop() else []
+    return [] if any(map(LOOKS_NUMERIC.fullmatch, names)) else footer
 
 
 def _is_summary(rows: Rows, at: int, used: Sequence[int]) -> bool:
