@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from cmarkov._native.cells import survey
 from cmarkov._typing import Array
 
 MAX_ROW_BYTES = 2_000_000
@@ -47,17 +48,17 @@ def read_lines(file: IO[bytes], name: str, encoding: str) -> Iterator[Block]:
             rest = piece[cut:] if cut else rest + piece
         else:
             text, rest = rest + b"\n" * (rest[-1:] not in b"\n"), b""
-        if b"\r" in text:
-            text = _with_line_feeds(text)
-        if not text.isascii():
+        n_lines, has_returns, has_quotes, has_other_bytes = survey(text)
+        if has_returns:
+            text, n_lines = _with_line_feeds(text, n_lines)
+        if has_other_bytes:
             try:
                 text.decode()
             except UnicodeDecodeError as error:
                 place = line + text.count(b"\n", 0, error.start)
                 raise _undecodable(name, f", line {place}: the text is not {encoding}") from None
         if text:
-            n_lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == _NEWLINE))
-            yield Block(text, range(line, line := line + n_lines))
+            yield Block(text, range(line, line := line + n_lines), has_quotes)
         if len(rest) > MAX_ROW_BYTES:
             raise ValueError(f"{name}, line {line}: a row may have at most 2 MB")
 
@@ -76,12 +77,13 @@ def is_utf8(encoding: str) -> bool:
         return False
 
 
-def _with_line_feeds(text: bytes) -> bytes:
+def _with_line_feeds(text: bytes, n_lines: int) -> tuple[bytes, int]:
+    """The text without carriage returns, and its lines, of which line feeds ended ``n_lines``."""
     codes = np.frombuffer(text, np.uint8)
-    is_return = codes == ord("\r")
-    if is_return[-1] or (is_return[:-1] & (codes[1:] != _NEWLINE)).any():
-        return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return text.replace(b"\r", b"")  # several times quicker than looking for pairs
+    if (codes.take(np.flatnonzero(codes == ord("\r")) + 1, mode="clip") == _NEWLINE).all():
+        return text.replace(b"\r", b""), n_lines  # several times quicker than looking for pairs
+    text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text, survey(text)[0]
 
 
 def _pieces(file: IO[bytes]) -> Iterator[bytes]:
@@ -135,8 +137,8 @@ class Layout(NamedTuple):
     def whole_rows(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """The blocks, cut again so that no quoted cell with a line break is split."""
         rest, line = b"", 0
-        for text, lines, _ in blocks:
-            if not rest and b'"' not in text:
+        for text, lines, has_quotes in blocks:
+            if not (rest or has_quotes):
                 yield Block(text, lines, has_quotes=False)
                 continue
             text, line = rest + text, line if rest else int(lines[0])

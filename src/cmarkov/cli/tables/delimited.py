@@ -77,7 +77,7 @@ class DelimitedTable(Table):
         if "".join(head.split("\n", header.first_line - 1)[:-1]).strip(SEPARATORS):
             self.note(f"the header is on line {header.first_line}; the lines above it are skipped")
         below = first.text.split(b"\n", header.last_line)[-1]
-        return header, Block(below, first.lines[header.last_line :])
+        return header, Block(below, first.lines[header.last_line :], b'"' in below)
 
     def _read_rows(self, blocks: Iterator[Block], used: list[int]) -> list[Block]:
         """Fill the columns, and return the last blocks that hold data."""
