@@ -4,7 +4,6 @@
 #include "forecast.h"
 #include "status.h"
 
-#include "simd/partial.h"
 #include "simd/products.h"
 #include "simd/subnormals.h"
 

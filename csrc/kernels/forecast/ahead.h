@@ -91,8 +91,8 @@ CM_INLINE void mix_panel(int rows, strided weights, ptrdiff_t n, const double *m
     }
     CM_UNROLL
     for (int r = 0; r < rows; r++) {
-        store_unpadded(out_means + r * width, used, mean[r]);
-        store_unpadded(out_variances + r * width, used, variance[r]);
+        store_first(out_means + r * width, used, mean[r]);
+        store_first(out_variances + r * width, used, variance[r]);
     }
 }
 

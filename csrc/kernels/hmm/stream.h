@@ -1,8 +1,6 @@
 /* Filtering row by row. The caller keeps the belief: each state's probability or, where that is too
  * small for a double, its logarithm. The sign tells which, so no state is ever lost. */
 
-#include "simd/partial.h"
-
 /* The transitions are multiplied by this, and those below its inverse are dropped, which is nothing
  * beside SMALLEST_SAFE. No product is then subnormal, so no step has to flush them. */
 #define HEADROOM 0x1p960
@@ -26,7 +24,7 @@ static int prepare_stream(job *job) {
 
 CM_INLINE int looks_up_symbols(const job *job) { return job->problem.density.family == CM_TABLE; }
 
-/* Sets w->emitted to the log densities of n rows, or with the probabilities of symbols. */
+/* Sets w->emitted to the log densities of n rows, or to the probabilities of symbols. */
 static int evaluate_stream(worker *w, ptrdiff_t row, ptrdiff_t n) {
     const job *job = w->job;
     if (!looks_up_symbols(job)) return emit_block(w, LOGS, row, n);
@@ -44,7 +42,7 @@ static int evaluate_stream(worker *w, ptrdiff_t row, ptrdiff_t n) {
 static void predict_wide(worker *w, const double *previous, double *logs) {
     ptrdiff_t n = w->job->n_states, padded = w->job->padded;
     for (ptrdiff_t i = 0; i < padded; i += W) {
-        vec x = load_padded(previous + i, n - i, 0);
+        vec x = load_first(previous + i, n - i, 0);
         vmask is_log = v_lt(x, v_zero());
         wide plain = wide_from_weight(v_max(x, v_zero())), tiny = wide_from_log(v_min(x, v_zero()));
         wide_store(padded, w->scratch + i,
@@ -78,8 +76,8 @@ CM_NOINLINE int step_in_logs(worker *w, const step_input *in, const double *pred
     }
     /* Taking out the largest density first keeps an outlier from rounding the prediction away. */
     for (ptrdiff_t i = 0; i < padded; i += W) {
-        vec logs = looks_up_symbols(job) ? v_log_any(load_padded(in->densities + i, n - i, 0))
-                                         : load_padded(in->densities + i, n - i, -INFINITY);
+        vec logs = looks_up_symbols(job) ? v_log_any(load_first(in->densities + i, n - i, 0))
+                                         : load_first(in->densities + i, n - i, -INFINITY);
         v_store(joint + i, v_add(v_load(joint + i), v_sub(logs, v_set(shift))));
     }
     double top = max_of(joint, padded);
@@ -91,7 +89,7 @@ CM_NOINLINE int step_in_logs(worker *w, const step_input *in, const double *pred
         vec logs = v_sub(v_sub(v_load(joint + i), v_set(top)), v_set(log_total));
         vec tiny = v_select(v_eq(logs, v_set(-INFINITY)), v_zero(), logs);
         vec plain = v_div(v_load(shares + i), v_set(total));
-        store_unpadded(belief + i, n - i, v_select(v_lt(logs, v_set(EXP_CUTOFF)), tiny, plain));
+        store_first(belief + i, n - i, v_select(v_lt(logs, v_set(EXP_CUTOFF)), tiny, plain));
     }
     *log_prob += shift + top + log_total;
     return CM_OK;
@@ -102,12 +100,12 @@ CM_INLINE const double *plain_part(ptrdiff_t padded, ptrdiff_t n, const double *
                                    double *spare) {
     int valid = ALL_LANES, has_logs = 0;
     for (ptrdiff_t i = 0; i < padded; i += W) {
-        vec x = load_padded(belief + i, n - i, 0);
+        vec x = load_first(belief + i, n - i, 0);
         valid &= m_bits(v_le(x, v_set(1 + 1e-9)));
         has_logs |= m_bits(v_lt(x, v_zero()));
     }
     for (ptrdiff_t i = 0; has_logs && i < padded; i += W) {
-        vec x = load_padded(belief + i, n - i, 0);
+        vec x = load_first(belief + i, n - i, 0);
         valid &= m_bits(v_le(v_zero(), x)) | m_bits(v_le(x, v_set(LARGEST_LOGARITHM)));
         v_store(spare + i, v_max(x, v_zero()));
     }
@@ -129,7 +127,7 @@ CM_INLINE int step_scaled(ptrdiff_t vectors, worker *w, const step_input *in, do
     vec tops = v_set(-DBL_MAX);
     int valid = ALL_LANES;
     for (ptrdiff_t i = 0; i < padded; i += W) {
-        vec x = load_padded(in->densities + i, n - i, ruled_out);
+        vec x = load_first(in->densities + i, n - i, ruled_out);
         valid &= m_bits(v_le(x, v_set(DBL_MAX)));
         tops = v_max(tops, x);
         v_store(densities + i, x);
@@ -158,7 +156,6 @@ CM_INLINE int step_scaled(ptrdiff_t vectors, worker *w, const step_input *in, do
                 .row = (double *[]){predicted},
                 .in = (double *)plain,
                 .next = joint,
-
                 .floor = v_zero(),
                 .lowest = v_set(INFINITY)};
     if (matrix->dense)
@@ -177,7 +174,7 @@ CM_INLINE int step_scaled(ptrdiff_t vectors, worker *w, const step_input *in, do
                 m_bits(v_eq(v_load(densities + i), v_set(ruled_out)));
     if (fits != ALL_LANES) return step_in_logs(w, in, predicted, shift, belief, log_prob);
     for (ptrdiff_t i = 0; i < padded; i += W)
-        store_unpadded(belief + i, n - i, v_div(v_load(joint + i), v_set(total)));
+        store_first(belief + i, n - i, v_div(v_load(joint + i), v_set(total)));
     *log_prob += shift + log(total / HEADROOM);
     return CM_OK;
 }
@@ -225,16 +222,16 @@ CM_NOINLINE int take_logarithms(job *job, const cm_data *row, const double *matr
     double *belief = job->workers->guessed;
     int valid = row->rows == 1 ? ALL_LANES : 0;
     for (ptrdiff_t i = 0; previous && i < n; i += W) {
-        vec x = load_padded(previous + i, n - i, 0);
+        vec x = load_first(previous + i, n - i, 0);
         valid &= m_bits(v_le(x, v_set(1e-9)));
         v_store(belief + i, v_select(v_lt(x, v_set(EXP_CUTOFF)), x, v_exp(v_min(x, v_zero()))));
     }
     if (valid != ALL_LANES) return CM_BAD_ARGUMENT;
     TRY(take_beliefs(job, row, matrix, previous ? belief : NULL, belief, log_prob));
     for (ptrdiff_t i = 0; i < n; i += W) {
-        vec x = load_padded(belief + i, n - i, 0), plain = v_max(x, v_zero());
-        store_unpadded(log_filtered + i, n - i, v_select(v_lt(x, v_zero()), x, v_log_any(plain)));
-        if (filtered) store_unpadded(filtered + i, n - i, plain);
+        vec x = load_first(belief + i, n - i, 0), plain = v_max(x, v_zero());
+        store_first(log_filtered + i, n - i, v_select(v_lt(x, v_zero()), x, v_log_any(plain)));
+        if (filtered) store_first(filtered + i, n - i, plain);
     }
     return CM_OK;
 }

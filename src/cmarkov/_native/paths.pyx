@@ -104,7 +104,7 @@ cdef class Moves:
             count = self.find_pattern(NULL if per_step else weights.values)
         # The last row of the data may have no matrix, but it needs the end.
         cdef Py_ssize_t width = count + n, size = (n_steps + per_step) * width
-        cdef double *values = self.new_doubles(padded(size), 0)
+        cdef double *values = self.new_doubles(padded(size), n_steps * width, 0)
         self.moves.values, self.moves.step_stride = values, width if per_step else 0
         for t in range(n_steps + per_step):
             if sparse:
@@ -124,10 +124,11 @@ cdef class Moves:
         self.arrays.append(empty(count, int64))
         return <int64_t *>memory_of(self.arrays[len(self.arrays) - 1], count)
 
-    cdef double *new_doubles(self, Py_ssize_t count, double value) except NULL:
+    cdef double *new_doubles(self, Py_ssize_t count, Py_ssize_t first, double value) except NULL:
+        """An array whose entries from `first` on have this value."""
         cdef double *values = <double *>self.new_integers(count)
         cdef Py_ssize_t i
-        for i in range(count):
+        for i in range(first, count):
             values[i] = value
         return values
 
@@ -170,7 +171,7 @@ cdef class Moves:
                 values[e] = weights[self.moves.sources[e] * n + j]
 
     cdef int take_logs(self, Doubles startprob, double *values, Py_ssize_t size) except -1:
-        cdef double *start = self.new_doubles(padded(startprob.size), 1)
+        cdef double *start = self.new_doubles(padded(startprob.size), 0, 1)
         cdef Py_ssize_t i
         for i in range(startprob.size):
             start[i] = startprob.values[i]
@@ -181,7 +182,7 @@ cdef class Moves:
 
     cdef int scatter(self) except -1:
         cdef Py_ssize_t j, e, n = self.moves.n_states, pitch = padded(n)
-        cdef double *matrix = self.new_doubles(n * pitch, -INFINITY)
+        cdef double *matrix = self.new_doubles(n * pitch, 0, -INFINITY)
         for j in range(n):
             for e in range(self.moves.starts[j], self.moves.starts[j + 1]):
                 matrix[self.moves.sources[e] * pitch + j] = self.moves.values[e]
