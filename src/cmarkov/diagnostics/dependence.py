@@ -11,7 +11,7 @@ import numpy as np
 
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.diagnostics.advice import Advice, counted
-from cmarkov.diagnostics.residuals import LEVEL, SIZE, STATE, SYMBOL, Residuals
+from cmarkov.diagnostics.residuals import LEVEL, SIZE, STATE, SYMBOL, Residuals, zero_if_nan
 
 #: Lags from this one on are long-range.
 FAR = 16
@@ -43,34 +43,33 @@ _REMEDIES = {
 
 
 class Correlogram(NamedTuple):
-    """Per series and lag from 0: sums of products within sequences, and how many there are."""
+    """Per series and lag from 0, within sequences.
+
+    Attributes:
+        sums, pairs: of the products, and how many there are.
+        correlations: NaN where there are too few pairs.
+        scores: those in standard errors, if the series were independent with even variance.
+    """
 
     sums: FloatArray
     pairs: FloatArray
+    correlations: FloatArray
+    scores: FloatArray
 
     @classmethod
     def of(cls, residuals: Residuals) -> "Correlogram":
         values, lengths = residuals.values, residuals.lengths
         n_lags = min(int(lengths.max()), _MOST_LAGS + 1)
-        sums = _lagged_sums(values, lengths, n_lags)
         longer = len(lengths) - np.bincount(lengths).cumsum()
         pairs = np.tile(longer[::-1].cumsum()[::-1][:n_lags].astype(np.float64), (len(values), 1))
-        gappy = (values == 0).mean(axis=1) > 0.02
+        gappy = np.count_nonzero(values == 0, axis=1) > 0.02 * values.shape[1]
         if gappy.any():
             present = (values[gappy] != 0).astype(np.float32)
             pairs[gappy] = _lagged_sums(present, lengths, n_lags).round()
-        return cls(sums, pairs)
-
-    @property
-    def correlations(self) -> FloatArray:
-        """NaN where there are too few pairs."""
-        means = self.sums / np.where(self.pairs >= _LEAST_PAIRS, self.pairs, np.nan)
-        return np.asarray(np.clip(means / means[:, :1], -1, 1))
-
-    @property
-    def scores(self) -> FloatArray:
-        """Correlations in standard errors, if the series were independent with even variance."""
-        return np.asarray(np.nan_to_num(self.correlations * np.sqrt(np.abs(self.pairs))))
+        sums = _lagged_sums(values, lengths, n_lags)
+        means = sums / np.where(pairs >= _LEAST_PAIRS, pairs, np.nan)
+        correlations = np.clip(means / means[:, :1], -1, 1)
+        return cls(sums, pairs, correlations, zero_if_nan(correlations * np.sqrt(np.abs(pairs))))
 
 
 def _lagged_sums(values: Array, lengths: IntArray, n_lags: int) -> FloatArray:
@@ -188,7 +187,7 @@ class Dependence:
         return None
 
     def _over_a_band(self) -> Finding | None:
-        correlations = np.nan_to_num(self.correlogram.correlations)
+        correlations = zero_if_nan(self.correlogram.correlations)
         # By Bartlett's formula, dependence at short range widens the error of a sum of far lags.
         widening = np.maximum(1 + 2 * correlations[:, 1:FAR].sum(axis=1), 1)
         threshold = _threshold(len(_BANDS) * len(correlations))

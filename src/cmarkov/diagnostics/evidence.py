@@ -30,7 +30,8 @@ class Rows(NamedTuple):
 
     def total(self, values: Array | None = None) -> Array:
         """Each row's sum of one value per entry; by default, its number of entries."""
-        return np.bincount(self.sources, values, self.n_states)
+        starts = self.sources.searchsorted(np.arange(self.n_states + 1))  # no row is empty
+        return np.diff(starts) if values is None else np.add.reduceat(values, starts[:-1])
 
     def leaving(self) -> FloatArray:
         """The chance of moving to another state. Unlike 1 - stay, it keeps tiny values."""

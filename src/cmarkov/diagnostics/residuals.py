@@ -36,6 +36,10 @@ class Residuals(NamedTuple):
     kinds: list[str]
 
 
+def zero_if_nan(values: FloatArray) -> FloatArray:
+    return np.where(np.isnan(values), 0.0, values)
+
+
 def residuals(
     evidence: Evidence, states: Names, columns: Names, n_jobs: int | None
 ) -> Residuals | None:
@@ -112,35 +116,43 @@ def _of_observations(
             else:
                 shares = data[:, symbol] / np.where(totals > 0, totals, np.nan)
             if (level := _standardized(shares, drawn)) is not None:
-                yield np.nan_to_num(level), columns(symbol), SYMBOL
+                yield zero_if_nan(level), columns(symbol), SYMBOL
         return
     width = data.shape[1]
     for feature in np.linspace(0, width - 1, min(width, _FEATURES)).astype(int):
         name = columns(feature) if width > 1 or columns.labels else "the data"
         if (level := _standardized(data[:, feature].astype(np.float64), drawn)) is None:
             continue
-        yield np.nan_to_num(level), name, LEVEL
+        yield zero_if_nan(level), name, LEVEL
         if (size := _standardized(np.abs(level), drawn)) is not None:
-            yield np.nan_to_num(size), name, SIZE
+            yield zero_if_nan(size), name, SIZE
 
 
 def _draw(probabilities: FloatArray) -> IntArray:
     thresholds = np.random.default_rng(0).random(len(probabilities))
-    return np.asarray((probabilities[:, :-1].cumsum(axis=1) < thresholds[:, None]).sum(axis=1))
+    drawn = np.zeros(len(thresholds), np.intp)
+    for column in probabilities.T[:-1]:  # NumPy is slow along short rows
+        thresholds -= column
+        drawn += thresholds > 0
+    return drawn
 
 
 def _standardized(values: FloatArray, drawn: IntArray) -> FloatArray | None:
     """Deviations from each state's mean in its standard deviations; None if nothing varies."""
-    present = ~np.isnan(values)
-    known, groups = values[present], drawn[present]
+    missing = np.isnan(values)
+    known, groups = (values[~missing], drawn[~missing]) if missing.any() else (values, drawn)
     counts = np.bincount(groups)
-    deviations = known - (np.bincount(groups, known) / np.maximum(counts, 1))[groups]
+    deviations = known - (np.bincount(groups, known) / np.maximum(counts, 1)).take(groups)
     spreads = np.sqrt(np.bincount(groups, deviations * deviations) / np.maximum(counts, 1))
     usable = (counts >= _ROWS_PER_STATE) & (spreads > 1e-12 * np.abs(known).max(initial=0))
     if not usable.any():
         return None
+    deviations /= np.where(usable, spreads, np.nan).take(groups)
+    deviations.clip(-_CLIP, _CLIP, out=deviations)
+    if known is values:
+        return deviations
     result = np.full(len(values), np.nan)
-    result[present] = np.clip(deviations / np.where(usable, spreads, np.nan)[groups], -_CLIP, _CLIP)
+    result[~missing] = deviations
     return result
 
 

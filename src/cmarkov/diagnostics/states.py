@@ -47,10 +47,12 @@ def check_dead(evidence: Evidence, states: Names) -> Iterator[Advice]:
 
 def _reach(evidence: Evidence) -> tuple[BoolArray, BoolArray, BoolArray]:
     """Which states can be reached, lie in a closed class, and follow a state that is in use."""
-    from scipy.sparse import csgraph, csr_array
-
     sources, targets, values, n_states = evidence.rows
     adjacent = np.bincount(targets, evidence.visits[sources] >= _FEW_STEPS, n_states) > 0
+    if np.count_nonzero(values > CLOSED) == n_states**2:  # every move is open
+        return np.ones(n_states, bool), np.ones(n_states, bool), adjacent
+    from scipy.sparse import csgraph, csr_array
+
     sources, targets = sources[values > CLOSED], targets[values > CLOSED]
     # Older versions of csgraph take 32-bit indices only.
     ends = sources.astype(np.int32), targets.astype(np.int32)
