@@ -61,6 +61,17 @@ def test_few_simulations_of_long_sequences_fix_the_tail(gaps):
         assert (np.abs(np.log(found / levels)) < [1.2, 0.8]).all()
 
 
+def test_few_simulations_of_many_features_fix_the_tail():
+    model, length, width = hmm.GaussianHMM(1), 75, 220
+    model.startprob_, model.transmat_ = [1], [[1]]
+    model.means_, model.covars_ = np.zeros((1, width)), np.ones((1, width))
+    levels, size = np.array([0.001, 0.01, 0.5]), length * width
+    X = np.sqrt(stats.chi2.isf(levels, size) / size).repeat(size).reshape(-1, width)
+    for seed in range(3):  # of 200 simulations
+        found = AnomalyScorer(model, 1000, seed).p_values(X, [length] * 3)
+        assert (np.abs(np.log(found / levels)) < [1.2, 0.8, 0.2]).all()
+
+
 def test_few_simulations_do_not_round_p_values_up():
     model = hmm.GaussianHMM(1)
     model.startprob_, model.transmat_, model.means_, model.covars_ = [1], [[1]], [[0]], [[1]]

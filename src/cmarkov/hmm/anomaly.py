@@ -5,6 +5,7 @@ import math
 import numbers
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,6 +27,8 @@ _FULL_COUNT_UP_TO = 400  # beyond this length the simulated rows stay constant, 
 _NUMBERS_AT_ONCE = 2**21
 # Sequences at least this long are cut into blocks, unless they are simulated more often than this.
 _BLOCKS_FROM_LENGTH, _BLOCKS_UP_TO_COUNT = 2000, 2000
+# Nor is a shorter one's block ruled by its ends, if it has this many rows and Gaussian numbers.
+_WIDE_FROM_LENGTH, _WIDE_FROM_NUMBERS = 64, 16_000
 
 
 class _Batch(NamedTuple):
@@ -52,8 +55,9 @@ class AnomalyScorer:
     Args:
         model: an estimator fitted to normal data. It is copied.
         n_simulations: reference sequences of each length up to 400. Longer ones get fewer, down
-            to a fiftieth, and each pattern of missing values or trials gets a twentieth. By
-            default 10,000, or 1,000 if a subclass draws the observations in Python.
+            to a fiftieth; those with very many Gaussian values get a fifth; and each pattern
+            of missing values or trials gets a twentieth. By default 10,000, or 1,000 if a subclass
+            draws the observations in Python.
         random_state: seeds the simulations.
     """
 
@@ -73,6 +77,7 @@ class AnomalyScorer:
         self.n_simulations = check_integer("n_simulations", n_simulations, 100, 10**7)
         self._seed = int(as_random(random_state).random() * 2**53)
         self._references: dict[int, _Simulated] = {}
+        self._rises: dict[int, FloatArray | None] = {}
 
     def score_sequences(self, X: ArrayLike, lengths: ArrayLike | None = None) -> FloatArray:
         """-log10 of `p_values`: 2 is as unlikely as one normal sequence in 100.
@@ -82,8 +87,8 @@ class AnomalyScorer:
         log_prob = self.model.score_sequences(X, lengths)
         table = self.model._table(X)
         sizes = as_lengths(lengths, len(table))
-        scores = np.where(log_prob > -np.inf, 0.0, np.inf)
-        wanted = (sizes > 0) & (log_prob > -np.inf)
+        possible = log_prob > -np.inf
+        scores, wanted = np.where(possible, 0.0, np.inf), (sizes > 0) & possible
         for members, reference in self._comparisons(table, sizes, wanted):
             scores[members] = _surprise(log_prob[members], reference)
         return scores
@@ -109,37 +114,43 @@ class AnomalyScorer:
         self, table: Array, sizes: IntArray, wanted: BoolArray
     ) -> Iterator[tuple[Any, FloatArray]]:
         """Sets of sequences, each with the sorted log-likelihoods that it is compared with."""
-        ends, unusual = sizes.cumsum(), np.zeros(len(sizes), bool)
-        trials = None
+        trials, odd = None, None
         if isinstance(self._family, Multinomial):
             trials = table.sum(axis=1, dtype=np.float64)
             known = as_doubles([] if self._family.n_trials is None else self._family.n_trials, "n")
             odd = trials != (known.item() if known.size == 1 else -1)
-            unusual[ends.searchsorted(odd.nonzero()[0], "right")] = True
         elif table.dtype.kind == "f":
-            unusual[ends.searchsorted(np.isnan(table).nonzero()[0], "right")] = True
+            odd = np.isnan(table)
+        if odd is not None and odd.any():
+            unusual = np.zeros(len(sizes), bool)
+            unusual[sizes.cumsum().searchsorted(odd.nonzero()[0], "right")] = True
+            yield from self._by_pattern(odd if trials is None else trials, sizes, wanted & unusual)
+            wanted = wanted & ~unusual
 
-        plain = np.flatnonzero(wanted & ~unusual)
+        plain = wanted.nonzero()[0]
         plain = plain[sizes[plain].argsort(kind="stable")]
-        for members in np.split(plain, np.flatnonzero(np.diff(sizes[plain])) + 1):
-            if len(members):
-                yield members, self._reference(int(sizes[members[0]]))
+        rising = sizes[plain]
+        cuts = (rising[1:] != rising[:-1]).nonzero()[0].tolist()
+        for first, last in pairwise([-1, *cuts, len(plain) - 1] if len(plain) else ()):
+            yield plain[first + 1 : last + 1], self._reference(rising.item(last))
 
+    def _by_pattern(
+        self, design: Array, sizes: IntArray, wanted: BoolArray
+    ) -> Iterator[tuple[Any, FloatArray]]:
+        """`_comparisons` by ``design``: which values are missing, or each row's trials."""
+        ends, gaps = sizes.cumsum(), design.ndim == 2
         patterns: dict[int, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
-        design = np.isnan(table) if trials is None and unusual.any() else trials
-        for index in np.flatnonzero(wanted & unusual).tolist():
-            assert design is not None
+        for index in np.flatnonzero(wanted).tolist():
             pattern = design[ends[index] - sizes[index] : ends[index]]
             patterns[int(sizes[index])][pattern.tobytes()].append(index)
         for length, alike in patterns.items():
-            assert design is not None
             count = min(self._count(length), max(self.n_simulations // 20, 100))
-            shared = trials is None and length * count * table.shape[1] <= _NUMBERS_AT_ONCE
+            shared = gaps and length * count * design.shape[1] <= _NUMBERS_AT_ONCE
             draws = list(self._draw(length, count)) if shared else None
             for indices in alike.values():
                 pattern = design[ends[indices[0]] - length : ends[indices[0]]]
-                batches = draws or self._draw(length, count, None if trials is None else pattern)
-                if trials is None:
+                batches = draws or self._draw(length, count, None if gaps else pattern)
+                if gaps:
                     batches = (
                         _Batch(np.where(pattern, np.nan, rows), junctions)
                         for rows, junctions in batches
@@ -148,7 +159,16 @@ class AnomalyScorer:
 
     def _count(self, length: int) -> int:
         share = min(max(_FULL_COUNT_UP_TO / length, 1 / 50), 1)
-        return max(int(share * self.n_simulations), 100)
+        return max(int(min(share, 0.2 if self._is_wide(length) else 1) * self.n_simulations), 100)
+
+    def _is_wide(self, length: int) -> bool:
+        """Whether blocks of many features can make up for a fifth of the simulations."""
+        whitening = self._chain.density.whitening
+        return (
+            whitening is not None
+            and length >= max(_WIDE_FROM_LENGTH, _WIDE_FROM_NUMBERS / whitening.shape[1])
+            and self.n_simulations <= 5 * _BLOCKS_UP_TO_COUNT
+        )
 
     def _reference(self, length: int) -> FloatArray:
         """Between two simulated lengths, quantiles are interpolated if that is safe."""
@@ -163,12 +183,11 @@ class AnomalyScorer:
             lower = self._simulated(below).ordered
         except ImpossibleSequenceError:  # as where only some lengths can reach the end
             return self._simulated(length).ordered
-        # Many equal values form an atom, which a sequence could miss by the interpolation error.
-        if _has_atom(lower) or _has_atom(upper):
+        if above not in self._rises:
+            self._rises[above] = _rise(lower, upper)
+        if (rise := self._rises[above]) is None:
             return self._simulated(length).ordered
-        ranks = (np.arange(len(upper)) + 1) * (len(lower) + 1) / (len(upper) + 1) - 1
-        lower = np.interp(ranks, np.arange(len(lower)), lower)
-        return np.asarray(lower + (upper - lower) * (length - below) / (above - below))
+        return upper - rise * ((above - length) / (above - below))
 
     def _simulated(self, length: int) -> _Simulated:
         if length not in self._references:
@@ -200,7 +219,8 @@ class AnomalyScorer:
             yield _Batch(rows.reshape(*states.shape, -1), states[:, _block_ends(length)])
 
     def _summary(self, batches: Iterable[_Batch], length: int, count: int) -> _Simulated:
-        in_blocks = length >= _BLOCKS_FROM_LENGTH and count <= _BLOCKS_UP_TO_COUNT
+        long = length >= _BLOCKS_FROM_LENGTH and count <= _BLOCKS_UP_TO_COUNT
+        in_blocks = long or self._is_wide(length)
         parts = [(self._scores(rows, in_blocks), junctions) for rows, junctions in batches]
         scores, junctions = map(np.concatenate, zip(*parts, strict=True))
         ordered = np.sort(scores[:, -1])
@@ -252,6 +272,15 @@ def _rounding(log_prob: FloatArray) -> FloatArray:
 def _has_atom(ordered: FloatArray) -> bool:
     span = len(ordered) // 20
     return bool((ordered[span:] - ordered[:-span] <= _rounding(ordered[span:])).any())
+
+
+def _rise(lower: FloatArray, upper: FloatArray) -> FloatArray | None:
+    """How far each of the upper values is above the same quantile of the lower ones."""
+    # Many equal values form an atom, which a sequence could miss by the interpolation error.
+    if _has_atom(lower) or _has_atom(upper):
+        return None
+    ranks = (np.arange(len(upper)) + 1) * (len(lower) + 1) / (len(upper) + 1) - 1
+    return np.asarray(upper - np.interp(ranks, np.arange(len(lower)), lower))
 
 
 def _surprise(log_prob: FloatArray, reference: FloatArray) -> FloatArray:

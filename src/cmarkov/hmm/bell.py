@@ -27,9 +27,9 @@ class Bell(NamedTuple):
     def quantiles(self, share: float = 1.0) -> FloatArray:
         """Evenly spaced quantiles, for sequences of this share of the simulated length."""
         mean, variance, third, fourth = self.cumulants * share
-        skew, kurtosis, z = third / variance**1.5, fourth / variance**2, _normal_quantiles()
-        bent = z + (z**2 - 1) * skew / 6 + (z**3 - 3 * z) * kurtosis / 24
-        return np.asarray(mean + math.sqrt(variance) * (bent - (2 * z**3 - 5 * z) * skew**2 / 36))
+        skew, kurtosis = third / variance**1.5, fourth / variance**2
+        terms = math.sqrt(variance) * np.array([1, skew / 6, kurtosis / 24, -(skew**2) / 36])
+        return np.asarray(mean + terms @ _cornish_fisher_terms())
 
 
 def fit_bell(blocks: FloatArray) -> Bell | None:
@@ -58,8 +58,9 @@ def fit_bell(blocks: FloatArray) -> Bell | None:
 
 
 @functools.cache
-def _normal_quantiles() -> FloatArray:
+def _cornish_fisher_terms() -> FloatArray:
     from statistics import NormalDist
 
     levels = np.arange(1, _N_QUANTILES + 1) / (_N_QUANTILES + 1)
-    return np.array(list(map(NormalDist().inv_cdf, levels.tolist())))
+    z = np.array(list(map(NormalDist().inv_cdf, levels.tolist())))
+    return np.array([z, z**2 - 1, z**3 - 3 * z, 2 * z**3 - 5 * z])

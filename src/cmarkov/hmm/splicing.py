@@ -10,7 +10,7 @@ import numpy as np
 
 from cmarkov._typing import FloatArray, IntArray
 
-_N_SPLICES = 10_000
+_N_SPLICES = 20_000
 
 
 def spliced(blocks: FloatArray, junctions: IntArray, seed: int) -> FloatArray | None:
