@@ -63,7 +63,7 @@ def peer_filter(peer, X):
 
 def stream(name, n_states, n_features, lag=0):
     model, peer = models(n_states, n_features)
-    X = model.sample(2000, 0)[0]
+    X = model.sample(min(2000, 100_000 // n_states), 0)[0]
     items = list(X) if n_features > 1 else X.ravel().tolist()
 
     def ours():
@@ -129,8 +129,15 @@ def filtering(name, n_states):
     row(name, len(X), lambda: model.filter_proba(X), peers)
 
 
-def forecasting(name, n_rows, steps):
-    model, peer = models(4, 2)
+def catching_up(name, n_states, n_features):
+    model, peer = models(n_states, n_features)
+    X, live = model.sample(20_000, 0)[0], model.stream()
+    close(live.update_many(X), peer_filter(peer, X))
+    row(name, len(X), lambda: live.update_many(X), {"hmmlearn": lambda: peer_filter(peer, X)})
+
+
+def forecasting(name, n_rows, steps, n_states=4, n_features=2):
+    model, peer = models(n_states, n_features)
     X = model.sample(n_rows, 0)[0]
 
     def by_hand():
@@ -167,7 +174,7 @@ def sampling(name, n_states, n_paths, length, n_sequences=1):
     posteriors = model.predict_proba(X, lengths)
     for paths in (ours(), np.reshape(theirs(), (n_paths, -1))):
         agreement = posteriors[np.arange(len(X)), paths].mean()
-        close(agreement, (posteriors**2).sum(axis=1).mean(), atol=0.02)
+        close(agreement, (posteriors**2).sum(axis=1).mean(), atol=max(0.02, 2 / len(X) ** 0.5))
     row(name, len(X) * n_paths, ours, {"dynamax": theirs}, "ns a state")
 
 
@@ -226,14 +233,22 @@ ROWS = {
     "stream update, 4 states, symbols, relative": (empty_calls,),
     "stream update, 4 states, 3 Gaussian features (target 2 µs)": (stream, 4, 3),
     "stream update, 64 states, symbols": (stream, 64, 0),
+    "stream update, 500 states, symbols": (stream, 500, 0),
+    "stream update_many, 3 states, symbols": (catching_up, 3, 0),
+    "stream update_many, 12 states, 6 features": (catching_up, 12, 6),
     "stream update and smoothing at lag 10, 4 states": (stream, 4, 0, 10),
     **{f"filter_proba, {n} states": (filtering, n) for n in (4, 16, 64)},
     "forecast, 10 steps after 100 rows": (forecasting, 100, 10),
+    "forecast, 1 step after 1 row": (forecasting, 1, 1),
+    "forecast, 300 steps after 20 rows, 100 states, 40 features": (forecasting, 20, 300, 100, 40),
     "forecast, 1,000 steps after 10,000 rows": (forecasting, 10_000, 1000),
     **{f"sample_paths, 1 path, {n} states": (sampling, n, 1, 400_000 // n) for n in (4, 16, 64)},
+    "sample_paths, 1 path of 20 rows, 4 states": (sampling, 4, 1, 20),
+    "sample_paths, 1 path of 40 rows, 300 states": (sampling, 300, 1, 40),
     "sample_paths, 100 paths, 4 states": (sampling, 4, 100, 5000),
     "sample_paths, 10,000 sequences of 20, 4 states": (sampling, 4, 1, 20, 10_000),
     **{f"10 best paths, {n} states": (ranking, n, 40_000 // n) for n in (4, 16, 64)},
+    "10 best paths of 20 rows, 4 states": (ranking, 4, 20),
     "10 best paths, 2,000 sequences of 20, 4 states": (ranking, 4, 20, 2000),
     "anomaly scores of 100,000 sequences, with calibration": (anomalies, True),
     "anomaly scores of 100,000 sequences, once calibrated": (anomalies, False),

@@ -8,8 +8,8 @@ from cmarkov._checks import as_doubles
 from cmarkov._native import forecast as native
 from cmarkov._typing import ArrayLike, FloatArray
 from cmarkov.base.estimator import check_integer
-from cmarkov.base.hooks import is_overridden
 from cmarkov.emissions import Categorical, Emissions, Gaussian, Multinomial, Poisson
+from cmarkov.inference import densities
 from cmarkov.inference.blocks import last_filtered
 from cmarkov.inference.problem import Model
 
@@ -36,21 +36,12 @@ class Forecast(NamedTuple):
     probabilities: Any = None
 
 
-def has_custom_density(model: "_AbstractHMM") -> bool:
-    """Whether a subclass computes the densities."""
-    return is_overridden(model._compute_log_likelihood) or is_overridden(model._compute_likelihood)
-
-
 def forecast(
     model: "_AbstractHMM", X: ArrayLike, steps: int, lengths: ArrayLike | None
 ) -> Forecast:
     """The forecast after each sequence; without ``lengths``, after the only one."""
-    plain = not (has_custom_density(model) or is_overridden(model._check))
-    family = model._emissions() if plain else None
-    chain, data, sizes = model._problem(X, lengths, family)
-    latest = last_filtered(chain, data, sizes)
-    known = family is not None and not hasattr(model, "_observation_moments")
-    observations = family_moments(family) if known else per_state(model)
+    chain, data, sizes = model._problem(X, lengths)
+    latest, observations = last_filtered(chain, data, sizes), per_state(model, chain.density)
     return forecast_from(chain, observations, latest[0] if lengths is None else latest, steps)
 
 
@@ -87,7 +78,7 @@ def _propagate_sparse(
     return states
 
 
-def per_state(model: "_AbstractHMM") -> tuple[Any, Any, Any]:
+def per_state(model: "_AbstractHMM", density: densities.Density) -> tuple[Any, Any, Any]:
     """Each state's means, variances and symbol probabilities, where they are known."""
     hook = getattr(model, "_observation_moments", None)
     if hook is not None:
@@ -95,7 +86,13 @@ def per_state(model: "_AbstractHMM") -> tuple[Any, Any, Any]:
         if means.ndim != 2 or len(means) != model.n_components or variances.shape != means.shape:
             raise ValueError("_observation_moments must return two (n_components, D) arrays")
         return means, variances, None
-    return family_moments(None if has_custom_density(model) else model._emissions())
+    # The commonest densities say it all, which spares checking the parameters again.
+    if density.family == densities.TABLE:
+        return None, None, density.parameters
+    if density.family == densities.DIAGONAL and density.n_mix == 1:
+        whitening: Any = density.whitening
+        return density.parameters, np.reciprocal(whitening * whitening), None
+    return family_moments(None if density.family == densities.GIVEN else model._emissions())
 
 
 def family_moments(family: Emissions | None) -> tuple[Any, Any, Any]:

@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from cmarkov.base.abstract import _AbstractHMM
-from cmarkov.base.forecast import has_custom_density
+from cmarkov.base.hooks import is_overridden
 from cmarkov.inference import densities
 from cmarkov.inference.problem import Model
 
@@ -17,6 +17,7 @@ def snapshot(model: Any) -> tuple[_AbstractHMM, Model]:
     twin._fitted("startprob_")
     twin._check()
     startprob, transmat, endprob = twin._chain()
-    emissions = None if has_custom_density(twin) else twin._emissions()
+    custom = is_overridden(twin._compute_log_likelihood) or is_overridden(twin._compute_likelihood)
+    emissions = None if custom else twin._emissions()
     density = densities.given() if emissions is None else emissions.density()
     return twin, Model(startprob, transmat, density, endprob)

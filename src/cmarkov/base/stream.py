@@ -29,7 +29,7 @@ class Stream(Filter):
     def __init__(self, model: _AbstractHMM, lag: int = 0) -> None:
         self._model, self._chain = snapshot(model)
         self._custom = self._chain.density.family == densities.GIVEN
-        self._observations = per_state(self._model)
+        self._observations = per_state(self._model, self._chain.density)
         self._moves: Moves | None = None
         super().__init__(self._chain, lag, direct=not self._custom)
 

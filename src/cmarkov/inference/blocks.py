@@ -36,11 +36,12 @@ class Sequences:
         if task.pattern is None:
             self.transmat = as_doubles(model.transmat, "transmat")
         self.per_step = self.transmat.ndim == 3
-        self.model = Model(self.start, self.transmat, *model[2:])
-        weights = [self.start] if model.endprob is None else [self.start, model.endprob]
+        self.model = tuple.__new__(Model, (self.start, self.transmat, *model[2:]))
+        weights = [] if model.endprob is None else [as_doubles(model.endprob, "endprob")]
+        weights.append(self.start)
         if not model.stochastic:
             weights.append(self.transmat if task.pattern is None else self.transmat.data)
-        if not all(all_finite_above(as_doubles(each, "endprob"), 0, True) for each in weights):
+        if not all(all_finite_above(each, 0, True) for each in weights):
             errors.check_chain(self.model, task.bounds)
 
     def groups(self) -> list[tuple[int, int]]:
@@ -117,7 +118,10 @@ class Sequences:
 def _filtered(model: Model, start: ArrayLike, transmat: Any, X: Array, lengths: Any) -> FloatArray:
     """The distributions under another start and part of the transitions, with no end."""
     chain = tuple.__new__(Model, (start, transmat, model.density, None, model.stochastic))
-    return engine.filter(chain, X, lengths, running=False, n_jobs=1).probabilities
+    task = Task(FILTER, chain, X, lengths)
+    task.run(1, True)
+    task.require_possible()
+    return task.rows
 
 
 def last_filtered(model: Model, X: Array, lengths: ArrayLike | None) -> FloatArray:

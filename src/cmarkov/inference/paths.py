@@ -51,7 +51,10 @@ def _over_groups(
     stop: list[bool],
 ) -> list[Any]:
     try:
-        return list(map_chunks(work, sequences.groups(), n_jobs, lambda: stop.append(True)))
+        groups = sequences.groups()
+        if len(groups) == 1:
+            return [work(groups[0])]
+        return list(map_chunks(work, groups, n_jobs, lambda: stop.append(True)))
     except ValueError as error:
         sequences.raise_located(error)
 
@@ -59,7 +62,7 @@ def _over_groups(
 def _new_paths(n: int, sequences: Sequences) -> IntArray:
     size = max(len(sequences.X), len(sequences.bounds) - 1, 1)
     most = max(min(MAX_PATHS, MAX_PATH_ENTRIES // size), 1)
-    if not isinstance(n, int | np.integer) or not 1 <= n <= most:
+    if not isinstance(n, (int, np.integer)) or not 1 <= n <= most:
         raise ValueError(f"n must be an integer from 1 to {most:,} for these data, not {n!r}")
     return np.zeros((n, len(sequences.X)), np.int64)
 
