@@ -52,12 +52,20 @@ static void outline_row(const double *values, ptrdiff_t n, double out[2]) {
     out[1] = (double)count;
 }
 
-/* By exp and log, which lose digits far from 1, and a step of Newton's method. */
+/* Four steps of Newton's method, from a parabola that is within 2.5% between 1 and 4. */
 static void inverse_roots(const double *x, ptrdiff_t n, double *out) {
+    const vec rounder = v_set(0x1.8p52);
     for (ptrdiff_t i = 0; i < n; i += W) {
-        const vec given = load_first(x + i, n - i, 1);
-        const vec near = v_exp(v_mul(v_set(-0.5), v_log_any(given)));
-        const vec excess = v_fma(v_mul(given, near), near, v_set(-1.0));
-        store_first(out + i, n - i, v_fma(v_mul(v_set(-0.5), near), excess, near));
+        vec powers, lifted = v_lift_subnormal(load_first(x + i, n - i, 1), &powers);
+        vec exponent = v_sub(v_exponent(lifted), powers);
+        vec minus_half = v_sub(v_add(v_fma(exponent, v_set(-0.5), v_set(0.25)), rounder), rounder);
+        vec odd = v_fma(minus_half, v_set(2.0), exponent), m = v_mantissa(lifted);
+        m = v_fma(m, odd, m);
+        vec root = v_fma(v_fma(m, v_set(0.0512), v_set(-0.4107)), m, v_set(1.3354));
+        m = v_mul(m, v_set(-0.5));
+        CM_UNROLL
+        for (int step = 0; step < 4; step++)
+            root = v_fma(root, v_fma(v_mul(m, root), root, v_set(0.5)), root);
+        store_first(out + i, n - i, v_mul(root, v_pow2(minus_half)));
     }
 }

@@ -5,18 +5,52 @@ CM_INLINE double log_weight(const job *job, ptrdiff_t c) {
     return log_weights ? log_weights[c] : 0;
 }
 
-/* coefficients: each feature's share of the log normaliser; constants: their sum and the weight. */
+/* Lane by lane, the product of n positive normal numbers. */
+CM_INLINE wide multiply_lanes(const double *values, ptrdiff_t n) {
+    wide product = {v_set(1.0), v_zero()};
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        vec x = load_first(values + i, n - i, 1), both = v_mul(product.mantissa, v_mantissa(x));
+        product = (wide){v_mantissa(both),
+                         v_add(product.exponent, v_add(v_exponent(x), v_exponent(both)))};
+    }
+    return product;
+}
+
+/* The constants are each component's log normaliser and weight, at one logarithm apiece. */
 static void prepare_gaussian(job *job) {
     const cm_density *density = &job->problem.density;
-    ptrdiff_t width = density->width, entries = job->n_components * width;
-    for (ptrdiff_t i = 0; i < entries; i++)
-        job->coefficients[i] =
-            density->whitening[density->family == CM_FULL ? i * width + i % width : i];
-    fill(job->coefficients + entries, W, 1);
-    take_logs(job->coefficients, entries);
-    for (ptrdiff_t i = 0; i < entries; i++) job->coefficients[i] -= HALF_LOG_TWO_PI;
-    for (ptrdiff_t c = 0; c < job->n_components; c++)
-        job->constants[c] = log_weight(job, c) + sum_of(job->coefficients + c * width, width);
+    ptrdiff_t width = density->width, count = job->n_components;
+    double *diagonal = job->workers->x;
+    for (ptrdiff_t first = 0; first < count; first += W) {
+        vec mantissas[W], exponents[W];
+        for (ptrdiff_t i = 0, c = first; i < W; i++, c++) {
+            mantissas[i] = v_set(1.0), exponents[i] = v_zero();
+            if (c >= count) continue;
+            for (ptrdiff_t d = 0; density->family == CM_FULL && d < width; d++)
+                diagonal[d] = density->whitening[(c * width + d) * width + d];
+            wide product = multiply_lanes(
+                density->family == CM_FULL ? diagonal : density->whitening + c * width, width);
+            mantissas[i] = product.mantissa, exponents[i] = product.exponent;
+        }
+        v_transpose(mantissas);
+        CM_UNROLL
+        for (int i = 1; i < W; i++) mantissas[0] = v_mul(mantissas[0], mantissas[i]);
+        vec logs = wide_log((wide){mantissas[0], sum_each(exponents)});
+        if (density->log_weights)
+            logs = v_add(logs, load_first(density->log_weights + first, count - first, 0));
+        v_store(job->constants + first, v_sub(logs, v_set((double)width * HALF_LOG_TWO_PI)));
+    }
+}
+
+/* Where features are missing, each has its own share of a diagonal log normaliser, times -2. */
+static void prepare_shares(worker *w) {
+    const cm_density *density = &w->job->problem.density;
+    ptrdiff_t entries = w->job->n_components * density->width;
+    for (ptrdiff_t i = 0; i < entries; i += W) {
+        vec logs = v_log(load_first(density->whitening + i, entries - i, 1));
+        v_store(w->shares + i, v_fma(logs, v_set(-2.0), v_set(2 * HALF_LOG_TWO_PI)));
+    }
+    w->is_ready_for_gaps = 1;
 }
 
 /* `vectors` vectors of rows from t on, for component c. */
@@ -30,7 +64,7 @@ CM_INLINE void diagonal_panel(int vectors, int any_absent, worker *w, ptrdiff_t 
     for (int v = 0; v < vectors; v++) squares[v] = v_zero();
     for (ptrdiff_t d = 0; d < width; d++) {
         vec mean = v_set(means[d]), scale = v_set(whitening[d]);
-        vec normaliser = v_set(-2 * job->coefficients[c * width + d]);
+        vec normaliser = v_set(any_absent ? w->shares[c * width + d] : 0);
         CM_UNROLL
         for (int v = 0; v < vectors; v++) {
             ptrdiff_t at = d * PITCH + t + v * W;
@@ -126,6 +160,7 @@ static void mix_components(worker *w, ptrdiff_t span) {
 
 static void gaussian_logs(worker *w, ptrdiff_t span) {
     const cm_density *density = &w->job->problem.density;
+    if (density->family == CM_DIAGONAL && w->any_absent && !w->is_ready_for_gaps) prepare_shares(w);
     for (ptrdiff_t c = 0; c < w->job->n_components; c++) {
         if (density->family == CM_FULL)
             full_component(w, c, span);

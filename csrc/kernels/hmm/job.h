@@ -93,10 +93,10 @@ typedef struct {
     double *x, *present, *deviations, *weighted, *component_logs, *logs, *posteriors;
     int absent[TILE], any_absent;
 
-    /* For missing features under a full covariance. */
-    double *precisions, *solver, *solved;
+    /* For missing features of Gaussians. */
+    double *shares, *precisions, *solver, *solved;
     int32_t *missing;
-    int gap_rows[TILE], n_gap_rows, has_precisions;
+    int gap_rows[TILE], n_gap_rows, is_ready_for_gaps;
 
     double *scratch, *per_state, *guessed, *pair_rows, *checkpoints, *carry[2];
     ptrdiff_t *cursors;

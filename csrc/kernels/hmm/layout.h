@@ -108,6 +108,7 @@ static void lay_out_tile(const job *job, arena *a, worker *w) {
     w->posteriors = take_doubles(a, job->padded * PITCH);
     w->x = take_doubles(a, width * PITCH);
     w->present = take_doubles(a, width * PITCH);
+    if (density->family == CM_DIAGONAL) w->shares = take_doubles(a, job->n_components * width);
     if (density->family != CM_FULL) return;
     ptrdiff_t pitch = pad_to_lanes(width);
     w->deviations = take_doubles(a, pitch * PITCH);
@@ -177,7 +178,7 @@ static void lay_out(job *job, arena *a) {
         }
     } else if (p->density.family != CM_GIVEN) {
         job->constants = take_doubles(a, job->n_components);
-        job->coefficients = take_doubles(a, entries + W);
+        if (!is_gaussian(p->density.family)) job->coefficients = take_doubles(a, entries + W);
         if (p->density.family == CM_POISSON) job->negated_rates = take_doubles(a, entries);
         if (!is_gaussian(p->density.family)) job->log_factorials = take_doubles(a, FACTORIALS);
     }

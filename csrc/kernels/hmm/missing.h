@@ -31,7 +31,7 @@ static void prepare_precisions(worker *w) {
                         w->precisions + (c * width + i) * pitch, pitch, W);
     }
     fill(w->deviations + width * PITCH, (pitch - width) * PITCH, 0);
-    w->has_precisions = 1;
+    w->is_ready_for_gaps = 1;
 }
 
 /* Lists each partly missing row's features, and those rows roughly by how many they lack. */
@@ -51,7 +51,7 @@ static void index_gaps(worker *w, ptrdiff_t span) {
         int32_t *next = w->missing + *t * width;
         for (int32_t d = 0; d < width; d++) *next = d, next += w->present[d * PITCH + *t] == 0;
     }
-    if (w->n_gap_rows && !w->has_precisions) prepare_precisions(w);
+    if (w->n_gap_rows && !w->is_ready_for_gaps) prepare_precisions(w);
 }
 
 CM_INLINE gaps gaps_from(const worker *w, ptrdiff_t first) {

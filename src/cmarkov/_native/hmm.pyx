@@ -73,20 +73,23 @@ cdef int describe_packed(array, dtype, extent *out) except -1:
 
 
 cdef int describe_data(X, cm_data *data) except -1:
-    """Whether X is a table that the kernels read in place. It must outlive the use of `data`."""
+    """The axes of X, if it is a table or a column that the kernels read in place; else 0.
+
+    X must outlive the use of `data`.
+    """
     code = data_types.get(X.dtype) if type(X) is ndarray else None
     if code is None:
-        return False
+        return 0
     cdef Py_buffer view
     data.type = code
     PyObject_GetBuffer(X, &view, PyBUF_STRIDES)
-    cdef bint is_table = view.ndim == 2
-    if is_table:
+    cdef int axes = view.ndim if view.ndim <= 2 else 0
+    if axes:
         data.base = <const char *>view.buf
-        data.rows, data.columns = view.shape[0], view.shape[1]
-        data.row_stride, data.column_stride = view.strides[0], view.strides[1]
+        data.rows, data.columns = view.shape[0], view.shape[1] if axes == 2 else 1
+        data.row_stride, data.column_stride = view.strides[0], view.strides[axes - 1]
     PyBuffer_Release(&view)
-    return is_table
+    return axes
 
 
 cdef void *address(array) except NULL:
@@ -96,6 +99,24 @@ cdef void *address(array) except NULL:
     cdef void *memory = view.buf
     PyBuffer_Release(&view)
     return memory
+
+
+cdef int solve(cm_problem *problem, const cm_results *results) noexcept nogil:
+    """Run the kernels in a workspace of their own, and return their status."""
+    cdef const cm_hmm_kernels *table = kernels()
+    cdef char nearby[24576]
+    cdef int status = CM_NO_MEMORY
+    if problem.data.rows <= 64 and problem.chain.n_states <= 16:
+        problem.workspace_limit = sizeof(nearby)
+        status = table.run(problem, nearby, results)
+        problem.workspace_limit = 0
+    if status != CM_NO_MEMORY:
+        return status
+    cdef void *workspace = malloc(table.workspace_size(problem))
+    if workspace != NULL:
+        status = table.run(problem, workspace, results)
+    free(workspace)
+    return status
 
 
 cdef class Problem:
@@ -119,9 +140,9 @@ cdef class Problem:
         self.arrays = []
         self.model, self.density = (model, model[2]) if has_chain else (None, model)
         p.task, p.beam = <cm_task>task, INFINITY
-        if not describe_data(X, &p.data):
+        if describe_data(X, &p.data) != 2:
             X = self._as_table(X, "X" if self.density[0] else "log_emissions")
-            require(describe_data(X, &p.data))
+            require(describe_data(X, &p.data) == 2)
         self.X = X
         self.whole[1] = p.data.rows
         p.bounds, p.n_sequences = self.whole, 1
@@ -312,9 +333,7 @@ cdef class Problem:
     cdef object _run_range(self, Py_ssize_t first, Py_ssize_t last, Host host, bint second_thread):
         cdef cm_problem problem = self.problem
         cdef cm_results results = self.results
-        cdef const cm_hmm_kernels *table = kernels()
-        cdef void *workspace
-        cdef int status = CM_NO_MEMORY
+        cdef int status
         cdef bint summing = problem.task == CM_EXPECT or problem.task == CM_STATISTICS
         sums = self.new_sums(&results) if summing else None
         problem.bounds += first
@@ -325,10 +344,7 @@ cdef class Problem:
             problem.weights += first
         results.log_prob += first
         with nogil:
-            workspace = malloc(table.workspace_size(&problem))
-            if workspace != NULL:
-                status = table.run(&problem, workspace, &results)
-            free(workspace)
+            status = solve(&problem, &results)
         if status == CM_BAD_ARGUMENT:
             raise InvalidValue
         if host is not None:

@@ -13,6 +13,7 @@ cdef extern from "hmm.h" nogil:
         CM_DIAGONAL
         CM_FULL
         CM_POISSON
+        CM_MULTINOMIAL
 
     ctypedef enum cm_task:
         CM_SCORE

@@ -2,15 +2,14 @@
 
 from libc.math cimport INFINITY, exp
 from libc.stdint cimport int64_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
+from cmarkov._native.hmm cimport solve
 from cmarkov._native.hmm_api cimport (
-    CM_BACKWARD, CM_EXPECT, CM_FILTER, CM_FLOAT64, CM_FORWARD, CM_GIVEN, cm_hmm_kernels, cm_kernels,
-    cm_problem, cm_results, cm_task,
+    CM_BACKWARD, CM_EXPECT, CM_FILTER, CM_FLOAT64, CM_FORWARD, CM_GIVEN, cm_problem, cm_results,
+    cm_task,
 )
 from cmarkov._native.small cimport Doubles, doubles
-from cmarkov.capi cimport _kernel_tables
 
 import numpy as np
 
@@ -18,12 +17,8 @@ cdef object empty = np.empty
 
 
 cdef bint run(cm_problem *problem, cm_task task, cm_results *results, double *rows) noexcept:
-    cdef const cm_hmm_kernels *kernels = (<const cm_kernels *>_kernel_tables()).hmm
     problem.task, results.rows = task, rows
-    cdef void *workspace = malloc(kernels.workspace_size(problem))
-    cdef bint done = workspace != NULL and kernels.run(problem, workspace, results) == 0
-    free(workspace)
-    return done
+    return solve(problem, results) == 0
 
 
 def short_lattices(startprob, transmat, endprob, log_emissions, bint filtered):

@@ -5,6 +5,12 @@ def overrides_any(model: object, names: tuple[str, ...]) -> bool: ...
 
 class Reader:
     def __init__(
-        self, family: int, name: str, classes: tuple[type, type], tolerance: float
+        self,
+        family: int,
+        name: str,
+        classes: tuple[type, type],
+        tolerance: float,
+        hooks: tuple[str, ...],
     ) -> None: ...
     def read(self, estimator: object) -> Any: ...
+    def infer(self, estimator: object, task: int, X: object) -> tuple[float, Any] | None: ...

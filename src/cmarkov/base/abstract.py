@@ -18,6 +18,7 @@ from cmarkov.base.monitor import ConvergenceMonitor
 from cmarkov.emissions import Emissions, sampling
 from cmarkov.emissions.parameters import non_negative
 from cmarkov.inference import densities, engine
+from cmarkov.inference.problem import SCORE, SMOOTH, VITERBI
 
 if TYPE_CHECKING:
     from cmarkov.base.forecast import Forecast
@@ -28,9 +29,10 @@ MAX_SAMPLE_VALUES = 2**32
 _SCORING_HOOKS = ("_compute_log_likelihood", "_compute_likelihood", "_check")
 
 
-def plain_reader(family: int, name: str) -> Callable[[object], engine.Model | None]:
-    """`_read_plain` for a family of `densities` whose parameters are in attribute ``name``."""
-    return Reader(family, name, (engine.Model, densities.Density), SUM_TOLERANCE).read
+def plain_reader(family: int, name: str) -> Reader:
+    """The `_reader` of a family of `densities` whose parameters are in attribute ``name``."""
+    hooks = (*_SCORING_HOOKS, "score_sequences")
+    return Reader(family, name, (engine.Model, densities.Density), SUM_TOLERANCE, hooks)
 
 
 def _column_names(X: Any) -> list[Any] | None:
@@ -56,6 +58,8 @@ class _AbstractHMM(Fitting):
 
     startprob_: Any
     transmat_: Any
+    #: Checks the parameters in compiled code, where it can tell that they are valid as they stand.
+    _reader = plain_reader(densities.GIVEN, "")
 
     def __init__(
         self,
@@ -209,6 +213,8 @@ class _AbstractHMM(Fitting):
 
     def score(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
         """The log-likelihood of all the sequences together; -inf if one is impossible."""
+        if lengths is None and (short := self._reader.infer(self, SCORE, X)):
+            return short[0]
         return total(self.score_sequences(X, lengths))
 
     def score_sequences(self, X: ArrayLike, lengths: ArrayLike | None = None) -> FloatArray:
@@ -219,6 +225,8 @@ class _AbstractHMM(Fitting):
         self, X: ArrayLike, lengths: ArrayLike | None = None
     ) -> tuple[float, FloatArray]:
         """The log-likelihood, and each row's state probabilities given its whole sequence."""
+        if lengths is None and (short := self._reader.infer(self, SMOOTH, X)):
+            return short
         result = engine.smooth(*self._problem(X, lengths), n_jobs=self.n_jobs)
         return total(result.log_prob), result.posteriors
 
@@ -255,6 +263,9 @@ class _AbstractHMM(Fitting):
         algorithm = algorithm or self.algorithm
         if not isinstance(algorithm, str) or algorithm not in DECODER_ALGORITHMS:
             raise ValueError(f"algorithm must be 'viterbi' or 'map', not {algorithm!r}")
+        plain = algorithm == "viterbi" and lengths is beam is top_k is None
+        if plain and (short := self._reader.infer(self, VITERBI, X)):
+            return short
         model, data, lengths = self._problem(X, lengths)
         if algorithm == "viterbi":
             best = engine.viterbi(model, data, lengths, beam=beam, top_k=top_k, n_jobs=self.n_jobs)
@@ -344,11 +355,6 @@ class _AbstractHMM(Fitting):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "startprob_")
 
-    @staticmethod
-    def _read_plain(model: object, /) -> engine.Model | None:
-        """The checked model if compiled code can tell that it is valid as it stands, else None."""
-        return None
-
     def _chain(self) -> tuple[FloatArray, Any, FloatArray | None]:
         """The checked start, transition and end probabilities."""
         startprob = self._fitted("startprob_")
@@ -380,7 +386,7 @@ class _AbstractHMM(Fitting):
             custom = overrides_any(self, _SCORING_HOOKS[:2])
             self._fitted("startprob_")
             self._check()
-        elif emissions is None and (plain := self._read_plain(self)) is not None:
+        elif emissions is None and (plain := self._reader.read(self)) is not None:
             return plain, self._table(X), lengths
         startprob, transmat, endprob = self._chain()
         table = self._table(X)

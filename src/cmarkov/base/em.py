@@ -131,7 +131,7 @@ class BaseHMM(_AbstractHMM):
         """Set the attributes with these letters from a built-in family."""
 
     def _check(self) -> None:
-        if self._read_plain(self) is not None:
+        if self._reader.read(self) is not None:
             return
         self._chain()
         emissions = self._emissions()

@@ -18,7 +18,7 @@ class SymbolModel(_AbstractHMM):
     """What the EM and the variational model of one column of symbols share."""
 
     n_features = Inferred()
-    _read_plain = staticmethod(plain_reader(TABLE, "emissionprob_"))
+    _reader = plain_reader(TABLE, "emissionprob_")
     emissionprob_: Any
 
     def _table(self, X: ArrayLike) -> Array:

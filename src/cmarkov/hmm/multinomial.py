@@ -32,7 +32,7 @@ class MultinomialHMM(BaseHMM):
 
     _STARTED = ("transmat_", "emissionprob_")
     n_trials = Inferred()
-    _read_plain = staticmethod(plain_reader(MULTINOMIAL, "emissionprob_"))
+    _reader = plain_reader(MULTINOMIAL, "emissionprob_")
     emissionprob_: Any
 
     def __init__(

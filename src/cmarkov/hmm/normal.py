@@ -54,7 +54,7 @@ class OneGaussianModel(MeasuringModel):
     """A model with one Gaussian per state."""
 
     _covars_: Any
-    _read_plain = staticmethod(plain_reader(DIAGONAL, "means_"))
+    _reader = plain_reader(DIAGONAL, "means_")
 
     @property
     def covars_(self) -> Any:

@@ -30,7 +30,7 @@ class PoissonHMM(BaseHMM):
 
     _STARTED = ("transmat_", "lambdas_")
     lambdas_: Any
-    _read_plain = staticmethod(plain_reader(POISSON, "lambdas_"))
+    _reader = plain_reader(POISSON, "lambdas_")
 
     def __init__(
         self,
