@@ -20,6 +20,7 @@ from cmarkov._typing import Array
 MAX_ROW_BYTES = 2_000_000
 NO_SEPARATOR = "\x1f"
 BLOCK_BYTES = 1 << 21
+_MOST_SPACES = 4
 _NEWLINE, _QUOTE = b'\n"'
 
 Record = tuple[int, list[str]]  #: the first line of a row, and its cells
@@ -30,7 +31,7 @@ class Block(NamedTuple):
 
     text: bytes
     lines: range | Array  #: the number of each line, or of the one on which each row starts
-    has_quotes: bool = True
+    has_quotes: bool = True  #: if not, any quotation mark is an ordinary character
 
 
 def read_lines(file: IO[bytes], name: str, encoding: str) -> Iterator[Block]:
@@ -144,6 +145,9 @@ class Layout(NamedTuple):
             text, line = rest + text, line if rest else int(lines[0])
             codes = np.frombuffer(text, np.uint8)
             marks = np.flatnonzero(codes == _QUOTE)
+            if not self._opens_a_cell(codes, marks):  # as in 5" pipe
+                yield Block(text, lines, has_quotes=False)
+                continue
             if not self._pair_up(codes, marks):
                 rest = text
                 break
@@ -159,6 +163,19 @@ class Layout(NamedTuple):
         records = self.records(chain([rest], (block.text for block in blocks)), line)
         while (block := self.rewritten(islice(records, BLOCK_BYTES // 16 // self.width + 1))).text:
             yield block
+
+    def _opens_a_cell(self, codes: Array, marks: Array) -> bool:
+        """Whether some mark may be the first thing in its cell, but for spaces."""
+        for some in (marks[:1], marks):
+            before = some - 1
+            for _ in range(_MOST_SPACES):
+                found = codes.take(before)
+                if ((found == ord(self.separator)) | (found == _NEWLINE)).any():
+                    return True
+                before = before[found == ord(" ")] - 1
+            if before.size:
+                return True
+        return False
 
     def _pair_up(self, codes: Array, marks: Array) -> bool:
         """Whether marks open cells and close them by turns. A doubled one closes and reopens."""
