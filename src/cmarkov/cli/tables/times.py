@@ -1,9 +1,7 @@
 """Reads a column of times: numbers, or dates in the one spelling that fits every row."""
 
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,23 +10,11 @@ from cmarkov._typing import Array, IntArray
 from cmarkov.cli.tables import arrow
 from cmarkov.cli.tables.arrow import Cells, pa
 from cmarkov.cli.tables.columns import Column, distinct
+from cmarkov.cli.tables.dates import DAY, UNREAD, read_clocks, read_days, spaced_date
 from cmarkov.cli.tables.numbers import is_numeric, read_numbers
 from cmarkov.cli.tables.table import Table
 
 ORDERS = ("ymd", "dmy", "mdy")
-#: Formats, as for strptime, once each separator is a space. Those under "" leave no doubt.
-_FORMATS = {
-    "": "%Y %m %d,%Y%m%d,%Y %b %d,%b %d %Y,%b %d %y,%d %b %Y,%Y %m,%Y%m,%m %Y,%b %Y,%Y %b",
-    "ymd": "%y %m %d,%y %b %d",
-    "dmy": "%d %m %Y,%d %m %y,%d%m%Y,%d %b %y",
-    "mdy": "%m %d %Y,%m %d %y,%m%d%Y,%d %b %y",
-}
-_FIELDS = {"%Y": "1111", "%y": "11", "%m": "11?", "%d": "11?", "%b": "[a-z]+"}
-_SHAPE = str.maketrans("0123456789", "1" * 10)
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
-    name[:size]: number for number, name in enumerate(_MONTHS.split(), 1) for size in (3, None)
-}
 _YEAR, _MONTH, _MONTH_DAY = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _STAMP = re.compile(rf"{_YEAR}{_MONTH}{_MONTH_DAY}[012]\d[0-5]\d([0-5]\d)?")
 #: Dates that are numbers too, whose order or gaps would be wrong if they were read as such.
@@ -45,14 +31,6 @@ _NUMBER = re.compile(r"[+−-]?[\d.,'’\s]+(e[+-]?\d+)?", re.IGNORECASE)
 _DOTTED_DATE = re.compile(r"\d\d?\. ?\d\d?\. ?(\d\d|\d{4})\.?|\d{4}\.\d\d?\.\d\d?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:[\d:.]+(?P<zone>Z|[+-][\d:]+)?)?")
 _YEAR_1000 = np.datetime64("1000-01-01", "us").astype(np.int64)
-_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_CLOCK = re.compile(
-    r"t?(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)? ?(?:([ap])\.?m\.?)? ?"
-    r"(z|utc|gmt|(?:utc|gmt)?([+-])([01]\d):?([0-5]\d)?)?",
-    re.ASCII,
-)
-_UNREAD = -(2**63)
-_DAY = 86_400 * 10**9
 
 
 def read_times(table: Table, column: int) -> Array:
@@ -149,20 +127,20 @@ def _spelled_times(table: Table, column: int, disguise: re.Pattern[str] | None =
         texts, disguise, table.options.jobs
     )
     days = _days(table, column, dates, date_codes)[date_codes]
-    ticks, zoned = np.array([_clock(clock) for clock in clocks], np.int64).T
-    if (ticks == _UNREAD).any():
+    ticks, zoned = read_clocks(clocks)
+    if (ticks == UNREAD).any():
         table.refuse(
             column,
-            texts.first_row((ticks == _UNREAD)[clock_codes]),
+            texts.first_row((ticks == UNREAD)[clock_codes]),
             "has no time of day like 13:45, 1:45:30 PM or 13:45:30+02:00",
         )
     if zoned.any() and not zoned.all():
         row = texts.first_row(zoned[clock_codes] != zoned[clock_codes[texts.cell_of(0)]])
         first = table.cell(column, 0)
         table.refuse(column, row, f"cannot be compared with {first!r}: only one has a time zone")
-    if (ticks % 1000).any() and np.abs(days).max() < 2**63 // _DAY - 2:
-        return texts.per_row(days * _DAY + ticks[clock_codes]).view("M8[ns]")
-    return texts.per_row(days * (_DAY // 1000) + (ticks // 1000)[clock_codes]).view("M8[us]")
+    if (ticks % 1000).any() and np.abs(days).max() < 2**63 // DAY - 2:
+        return texts.per_row(days * DAY + ticks[clock_codes]).view("M8[ns]")
+    return texts.per_row(days * (DAY // 1000) + (ticks // 1000)[clock_codes]).view("M8[us]")
 
 
 def _dates_and_clocks(
@@ -201,28 +179,28 @@ def _halves(cells: Cells, is_stamp: bool) -> tuple[Cells, Cells]:
 
 def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray:
     """Days since 1970 of each distinct date."""
-    texts, spaced = table.columns[column], list(map(_spaced, dates))
+    texts, spaced = table.columns[column], list(map(spaced_date, dates))
     # Spreadsheets write 02-Jan-24 with the day first.
     usual = ["dmy"] if re.search("[a-z]", spaced[codes[texts.cell_of(0)]]) else ORDERS
     orders = [table.options.dates] if table.options.dates else usual
-    readings = _readings(spaced, orders)
+    readings = read_days(spaced, orders)
 
     def refuse(wrong: Array, problem: Callable[[int], str]) -> None:
         if wrong.any():
             row = texts.first_row(wrong[codes])
             table.refuse(column, row, problem(int(codes[texts.cell_of(row)])))
 
-    fitting = [days for days in readings if days.min() > _UNREAD]
+    fitting = [days for days in readings if days.min() > UNREAD]
     if not fitting:
         how = f" in the order {orders[0]}" if table.options.dates else ""
         refuse(
-            np.max(readings, axis=0) == _UNREAD,
+            np.max(readings, axis=0) == UNREAD,
             lambda _: f"is not a date{how}; write it like 2024-01-31 13:45:00",
         )
         best = min(
-            readings, key=lambda days: np.count_nonzero(texts.per_row(days[codes]) == _UNREAD)
+            readings, key=lambda days: np.count_nonzero(texts.per_row(days[codes]) == UNREAD)
         )
-        refuse(best == _UNREAD, lambda _: "has its day and month in another order than other rows")
+        refuse(best == UNREAD, lambda _: "has its day and month in another order than other rows")
     days: IntArray = fitting[0]
     for other in fitting[1:]:
         refuse(
@@ -236,62 +214,3 @@ def _days(table: Table, column: int, dates: list[str], codes: Array) -> IntArray
         is_short = np.array([not re.search(r"\d{4}", date) for date in spaced])
         refuse(is_short, lambda _: "leaves its century in doubt; write years with four digits")
     return days
-
-
-def _spaced(date: str) -> str:
-    """The day, month and year alone, with a space for each separator."""
-    text = _WEEKDAY.sub("", unicodedata.normalize("NFKC", date).strip().lower())
-    text = re.sub(r"(?<=\d)(st|nd|rd|th|t$)|[年月日]|(?<=sep)t\b", " ", text)
-    text = " ".join(re.findall(r"\d+|[^\d\s/.,-]+", text))
-    return text.zfill(8) if len(text) == 7 and text.isdecimal() else text
-
-
-def _readings(dates: list[str], orders: Sequence[str]) -> list[IntArray]:
-    """For each order, the day of each date. Dates of one shape are read together."""
-    shapes = defaultdict(list)
-    for at, date in enumerate(dates):
-        shapes[date.translate(_SHAPE)].append(at)
-    readings = [np.full(len(dates), _UNREAD) for _ in orders]
-    for days, order in zip(readings, orders, strict=True):
-        for form in f"{_FORMATS['']},{_FORMATS[order]}".split(","):
-            fields = re.sub("%(.)", lambda field: f"(?P<{field[1]}>{_FIELDS[field[0]]})", form)
-            pattern = re.compile(fields if " " in form else fields.replace("11?", "11"))
-            for found in filter(None, map(pattern.fullmatch, shapes)):
-                rows = [at for at in shapes[found.string] if days[at] == _UNREAD]
-                days[rows] = _in_form([dates[at] for at in rows], found)
-    return readings
-
-
-def _in_form(dates: list[str], found: re.Match[str]) -> IntArray:
-    """The days of dates whose fields are where those of a match are."""
-    digits = np.frombuffer("".join(dates).encode(), np.uint8).reshape(-1, found.end()) - ord("0")
-    fields: dict[str, Any] = {
-        name: digits[:, slice(*found.span(name))] @ 10 ** np.arange(len(text))[::-1]
-        for name, text in found.groupdict().items()
-        if name != "b"
-    }
-    year = fields["Y"] if "Y" in fields else (fields["y"] + 31) % 100 + 1969
-    month = fields["m"] if "m" in fields else _MONTH_NUMBERS.get(found["b"], 0)
-    months = (12 * (year - 1970) + month - 1).astype("M8[M]")
-    days = months.astype("M8[D]") + (fields.get("d", 1) - 1)
-    exists = (year >= 1000) & (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
-    return np.where(exists, days.view(np.int64), _UNREAD)
-
-
-def _clock(text: str) -> tuple[int, bool]:
-    """Nanoseconds since midnight, less the zone's offset, and whether there is a zone."""
-    if not (text := " ".join(text.lower().split())):
-        return 0, False
-    if not (found := _CLOCK.fullmatch(text)):
-        return _UNREAD, False
-    hours, minutes, seconds, fraction, half, zone, sign, zone_hours, zone_minutes = found.groups("")
-    hour = int(hours)
-    if not (
-        1 <= hour <= 12 if half else hour < 24 + (not f"{minutes}{seconds}{fraction}".strip("0"))
-    ):
-        return _UNREAD, False
-    if half:
-        hour = hour % 12 + 12 * (half == "p")
-    offset = int(f"{sign}1") * (60 * int(zone_hours or 0) + int(zone_minutes or 0))
-    second = 60 * (60 * hour + int(minutes) - offset) + int(seconds or 0)
-    return second * 10**9 + int(fraction.ljust(9, "0")), bool(zone)
