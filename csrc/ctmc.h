@@ -1,7 +1,7 @@
 /* Uniformization of continuous-time Markov chains.
  *
  * A generator is given by its off-diagonal rates, which must be finite and non-negative; its
- * diagonal is never read. Only non-negative numbers are added and multiplied, so no probability
+ * diagonal is never read. No sum loses more than a few bits to cancellation, so no probability
  * is negative and those above 1e-280 keep their relative accuracy. Workspaces belong to the
  * caller, are counted in doubles and need no initial value.
  */
@@ -27,6 +27,15 @@ typedef struct {
     const double *waits, *counts;
 } cm_ctmc_panel;
 
+typedef void (*cm_ctmc_task)(void *work, int64_t part);
+
+/* What the caller lends to the products of large matrices. `spread` runs task(work, part) for each
+ * part below `parts`, on any threads, and ends the work by returning non-zero. */
+typedef struct {
+    void *context;
+    int (*spread)(void *context, cm_ctmc_task task, void *work, int64_t parts);
+} cm_ctmc_host;
+
 typedef struct cm_ctmc_kernels {
     /* The workspace of uniformize for n states and n_rates stored entries (n * n when dense). */
     int64_t (*uniformize_workspace)(int64_t n, int64_t n_rates);
@@ -43,13 +52,21 @@ typedef struct cm_ctmc_kernels {
                       int (*interrupted)(void), double *workspace, double *distributions,
                       double *occupancies);
 
-    /* The workspace of transition_matrices and transition_gradient. */
-    int64_t (*matrices_workspace)(int64_t n);
+    /* The workspace of transition_matrices and follow_by_squaring, for up to n_times times. */
+    int64_t (*matrices_workspace)(int64_t n, int64_t n_times);
 
     /* Writes exp(Q t) (n x n) for each of the times, which may be in any order and of any size.
-     * Returns CM_OK or CM_BAD_ARGUMENT. */
+     * `host` may be NULL. Returns CM_OK, CM_BAD_ARGUMENT or CM_INTERRUPTED. */
     int (*transition_matrices)(int64_t n, const double *generator, int64_t n_times,
-                               const double *times, double *workspace, double *matrices);
+                               const double *times, const cm_ctmc_host *host, double *workspace,
+                               double *matrices);
+
+    /* The results of uniformize by way of transition_matrices, for a start that sums to 1. */
+    int (*follow_by_squaring)(int64_t n, const double *generator, const double *start,
+                              int64_t n_times, const double *times, const cm_ctmc_host *host,
+                              double *workspace, double *distributions, double *occupancies);
+
+    int64_t (*gradient_workspace)(int64_t n, int64_t n_times);
 
     /* Writes the derivative of sum_t <weights[t], exp(Q times[t])> with respect to each rate
      * Q[i, j], where Q[i, i] moves so that the row still sums to zero. The diagonal of `gradient`

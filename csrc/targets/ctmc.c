@@ -6,7 +6,7 @@
 #include "kernels/ctmc/uniformize.h"
 
 const cm_ctmc_kernels CM_TARGETED(cm_ctmc) = {
-    uniformize_workspace, uniformize,          matrices_workspace,    transition_matrices,
-    transition_gradient,  logarithm_workspace, log_transition_matrix, panel_workspace,
-    panel_entries,        panel_carry,
+    uniformize_workspace,  uniformize,         matrices_workspace,  transition_matrices,
+    follow_by_squaring,    gradient_workspace, transition_gradient, logarithm_workspace,
+    log_transition_matrix, panel_workspace,    panel_entries,       panel_carry,
 };

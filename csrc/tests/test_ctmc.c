@@ -62,14 +62,23 @@ static void check_birth_chain(const cm_ctmc_kernels *kernels, int n, int stride)
         free(workspace);
     }
 
-    double *workspace = doubles(kernels->matrices_workspace(n));
+    double *workspace = doubles(kernels->matrices_workspace(n, 3));
     double *matrices = doubles(3 * n * n), *gradient = doubles(n * n);
-    expect(kernels->transition_matrices(n, generator, 3, times, workspace, matrices) == CM_OK,
+    expect(kernels->transition_matrices(n, generator, 3, times, NULL, workspace, matrices) == CM_OK,
            "matrices status", n);
     for (int t = 0; t < 3; t++)
         for (int k = 0; k + 1 < n; k++)
             expect(close_to(matrices[t * n * n + visited(k, n, stride)], poisson(k, times[t])),
                    "matrix", n);
+
+    kernels->follow_by_squaring(n, generator, start, 3, times, NULL, workspace, rows, integrals);
+    for (int t = 0; t < 3; t++) {
+        for (int j = 0; j < n; j++)
+            expect(close_to(rows[t * n + j], matrices[t * n * n + j]), "row", n);
+        expect(close_to(integrals[t * n], -expm1(-times[t])), "occupancy by squaring", n);
+    }
+    free(workspace);
+    workspace = doubles(kernels->gradient_workspace(n, 3));
 
     /* P[0, 0] = exp(-q t), whose derivative is -t exp(-q t). */
     double slope = 0;
@@ -86,7 +95,7 @@ static void check_birth_chain(const cm_ctmc_kernels *kernels, int n, int stride)
     free(log_workspace);
 
     generator[1] = -1;
-    expect(kernels->transition_matrices(n, generator, 3, times, workspace, matrices) ==
+    expect(kernels->transition_matrices(n, generator, 3, times, NULL, workspace, matrices) ==
                CM_BAD_ARGUMENT,
            "negative rate", n);
     free(generator), free(start), free(rates), free(rows), free(integrals);

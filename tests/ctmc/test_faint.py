@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from cmarkov import CTMC, HiddenCTMC
-from cmarkov._native import ctmc as native
+from cmarkov._native import exponential
 from cmarkov.emissions import Gaussian
 
 RATES = {(0, 1): 2.0, (1, 2): 1.0, (1, 3): 0.5, (2, 3): 0.25}
@@ -21,7 +21,7 @@ MODEL = HiddenCTMC.from_parameters(
 
 def log_matrix(generator, time, log_weights=None):
     out = np.empty(generator.shape)
-    native.log_transition_matrix(generator, time, log_weights, out)
+    exponential.log_transition_matrix(generator, time, log_weights, out)
     return out
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, stats
 
 from cmarkov import CTMC
-from cmarkov._native import ctmc as native
+from cmarkov._native import exponential
 from cmarkov.ctmc import pairs, runs
 from cmarkov.ctmc.censoring import CensoredLikelihood
 from cmarkov.ctmc.history import History
@@ -88,7 +88,7 @@ def test_many_states_and_waits_are_fitted_without_a_matrix_for_each_wait(monkeyp
         "time": np.c_[np.zeros(size), waits.ravel()].ravel(),
         "state": np.c_[np.arange(n).repeat(size // n), after.ravel()].ravel(),
     }
-    monkeypatch.delattr(native, "transition_matrices")
+    monkeypatch.delattr(exponential, "transition_matrices")
     fit = CTMC.from_panel(table, id="id", time="time", state="state", allowed=rates > 0)
     found = fit.estimates.rates()
     assert fit.estimates.converged

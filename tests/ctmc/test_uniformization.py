@@ -2,6 +2,7 @@
 
 import math
 import signal
+from unittest.mock import Mock
 
 import mpmath
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse, stats
 
 from cmarkov import CTMC
-from cmarkov._native import ctmc as native
+from cmarkov._native import exponential
 from cmarkov.ctmc.matrices import transition_matrices
 from cmarkov.ctmc.transient import Solution, Uniformizer
 
@@ -118,6 +119,40 @@ def test_rows_of_a_large_sparse_matrix_come_in_the_order_of_the_times():
     found = CTMC.from_rates(birth_death(700, 1, 0)).transition_matrix([2, 0.5, 2])
     for matrix, t in zip(found, [2, 0.5, 2], strict=True):
         assert_allclose(matrix[40, 40:-1], stats.poisson.pmf(range(659), t), 1e-11, NEGLIGIBLE)
+
+
+@pytest.mark.parametrize("n", [49, 90, 275])
+@pytest.mark.parametrize("links", [1, 3])
+def test_a_sparse_series_keeps_every_entry(isa, n, links):
+    random = np.random.default_rng(n)
+    rates = np.zeros((n, n))
+    rates[np.arange(n).repeat(links), random.integers(n, size=links * n)] = 1
+    chain = CTMC.from_rates(rates * 10 ** random.uniform(-8, 0, (n, n)))
+    for t in (1e-20, 0.7, 90.0):
+        found = transition_matrices(chain.generator, np.array([t]), 1)[0]
+        expected = [stepped(chain, np.eye(n)[row], [t])[0][0] for row in (0, n // 2, n - 1)]
+        assert_allclose(found[[0, n // 2, -1]], expected, 2e-13, NEGLIGIBLE)
+
+
+@pytest.mark.parametrize("n", [9, 20, 70])
+@pytest.mark.parametrize("density", [0.1, 1])
+def test_squaring_for_one_start_equals_stepping(isa, n, density):
+    random = np.random.default_rng(n)
+    rates = (random.random((n, n)) < density) * 10 ** random.uniform(-4, 0, (n, 1))
+    chain, start = CTMC.from_rates(rates / rates.sum(axis=1).max()), np.eye(n)[1]
+    for times in ([1e-9], [2.2], [30], [900], [0, 1e-3, 1, 5, 17, 100, 300, 900]):
+        found = Solution.empty(len(times), n, integrate=True)
+        exponential.follow(chain.generator, start, np.array(times, float), *found)
+        assert_allclose(found, stepped(chain, start, times), 1e-12, NEGLIGIBLE)
+
+
+def test_large_products_give_the_same_bits_on_threads_and_can_be_interrupted(monkeypatch):
+    chain = CTMC.from_rates(np.random.default_rng(0).random((290, 290)))
+    assert_array_equal(chain.transition_matrix(0.05, 1), chain.transition_matrix(0.05, 3))
+    monkeypatch.setattr(exponential, "map_chunks", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        chain.transition_matrix(0.05)
+    assert np.float64(1e-300) * 1e-20 > 0
 
 
 def test_twenty_births_in_a_moment():
@@ -247,7 +282,7 @@ def test_the_gradient_matches_the_frechet_derivative(isa, n, scale):
     generator = CTMC.from_rates(random.random((n, n)) * (random.random((n, n)) < 0.6)).generator
     times, weights = scale * random.random(3), random.normal(size=(3, n, n))
     found = np.empty((1, n, n))
-    native.transition_gradient(generator[None], np.array([0, 3]), times, weights, found)
+    exponential.transition_gradient(generator[None], np.array([0, 3]), times, weights, found)
     by_entry = sum(
         t * linalg.expm_frechet(generator.T * t, weight)[1]
         for t, weight in zip(times, weights, strict=True)

@@ -14,7 +14,7 @@
 enum { LOG_DEGREE = 22, LOG_MATRICES = 6 };
 #define LOG_TOO_SMALL_TO_ADD (-45.0)
 
-static int64_t logarithm_workspace(int64_t n) { return LOG_MATRICES * n * ((n + 7) / 8 * 8) + 8; }
+static int64_t logarithm_workspace(int64_t n) { return LOG_MATRICES * n * widest_row(n) + 8; }
 
 /* The product of a and b times e^shift, added to `out`. */
 static void add_log_product(ptrdiff_t n, const double *a, const double *b, double shift,
@@ -61,7 +61,7 @@ static int log_transition_matrix(int64_t n, const double *generator, double time
     ptrdiff_t stride = pad_to_lanes(n), size = n * stride;
     double *step = aligned(workspace), *p = step + size, *next_p = p + size;
     double *direction = next_p + size, *slope = direction + size, *next_slope = slope + size;
-    double rate = dense_step_matrix(n, generator, step);
+    double least, rate = dense_step_matrix(n, generator, step, &least);
     if (rate < 0) return CM_BAD_ARGUMENT;
 
     /* However improbable its end, a path then makes about one jump at most in each piece. */

@@ -16,29 +16,41 @@ CM_INLINE double *aligned(double *workspace) {
     return workspace + (-(uintptr_t)workspace & 63) / sizeof(double);
 }
 
-/* Writes the one-step matrix I + Q / rate, in rows padded with zeros to whole vectors, and returns
- * the uniformization rate: the largest exit rate. Returns -1 if Q is no generator. */
-static double dense_step_matrix(ptrdiff_t n, const double *generator, double *step) {
-    ptrdiff_t stride = pad_to_lanes(n);
-    double rate = DBL_MIN;
-    int valid = 1;
-    for (ptrdiff_t i = 0; i < n; i++) {
-        double *row = step + i * stride;
-        v_store(row + stride - W, v_zero());
-        for (ptrdiff_t j = 0; j < n; j++) row[j] = j == i ? 0 : generator[i * n + j];
-        vec total = v_zero(), least = v_zero();
-        for (ptrdiff_t j = 0; j < stride; j += W) {
-            total = v_add(total, v_load(row + j));
-            least = v_min(least, v_load(row + j));
-        }
-        row[i] = v_sum(total);
-        valid &= v_hmin(least) >= 0 && is_finite_and_non_negative(row[i]);
-        if (row[i] > rate) rate = row[i];
+CM_INLINE void scan_rates(const double *rates, ptrdiff_t count, double *total, double *least) {
+    ptrdiff_t j = 0;
+    if (count >= W) {
+        vec sums = v_zero(), lows = v_set(*least);
+        for (; j + W <= count; j += W)
+            sums = v_add(sums, v_load(rates + j)), lows = v_min(lows, v_load(rates + j));
+        *total += v_sum(sums), *least = v_hmin(lows);
     }
-    if (!valid) return -1;
-    for (ptrdiff_t i = 0; i < n; i++) step[i * stride + i] = rate - step[i * stride + i];
-    for (ptrdiff_t j = 0; j < n * stride; j += W)
-        v_store(step + j, v_div(v_load(step + j), v_set(rate)));
+    for (; j < count; j++) *total += rates[j], *least = rates[j] < *least ? rates[j] : *least;
+}
+
+/* Writes the one-step matrix I + Q / rate, in rows padded with zeros to whole vectors, and its
+ * least entry off the diagonal. Returns the largest exit rate, or -1 if Q is no generator. */
+static double dense_step_matrix(ptrdiff_t n, const double *generator, double *step, double *least) {
+    ptrdiff_t stride = pad_to_lanes(n);
+    double rate = DBL_MIN, lowest = DBL_MAX;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const double *rates = generator + i * n;
+        double total = 0;
+        scan_rates(rates, i, &total, &lowest);
+        scan_rates(rates + i + 1, n - i - 1, &total, &lowest);
+        if (lowest < 0 || !is_finite_and_non_negative(total)) return -1;
+        step[i * stride + i] = total;
+        if (total > rate) rate = total;
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double *row = step + i * stride, stay = (rate - row[i]) / rate;
+        ptrdiff_t j = 0;
+        v_store(row + stride - W, v_zero());
+        for (; j + W <= n; j += W)
+            v_store(row + j, v_div(v_load(generator + i * n + j), v_set(rate)));
+        for (; j < n; j++) row[j] = generator[i * n + j] / rate;
+        row[i] = stay;
+    }
+    *least = fmin(lowest / rate, 1);
     return rate;
 }
 

@@ -28,85 +28,56 @@
         call(n);                                                                                   \
     }
 
+/* Workspaces count rows at the widest vector, so that they suit every instruction set. */
+static int64_t widest_row(int64_t n) { return (n + 7) / 8 * 8; }
+
 CM_INLINE void swap_pointers(double **a, double **b) {
     double *kept = *a;
     *a = *b;
     *b = kept;
 }
 
-/* A tile's sums take three quarters of the registers. */
-#define TILE_ROWS (REGISTERS >= 32 ? 8 : 4)
-
-CM_INLINE void multiply_tile(int rows, int vectors, ptrdiff_t n, const double *a, const double *b,
-                             int add, double *out) {
-    ptrdiff_t stride = pad_to_lanes(n);
-    vec sums[TILE_ROWS][3];
-    CM_UNROLL
-    for (int r = 0; r < rows; r++) {
-        CM_UNROLL
-        for (int v = 0; v < vectors; v++)
-            sums[r][v] = add ? v_load(out + r * stride + v * W) : v_zero();
-    }
-    for (ptrdiff_t k = 0; k < n; k++) {
-        vec from_b[3];
-        CM_UNROLL
-        for (int v = 0; v < vectors; v++) from_b[v] = v_load(b + k * stride + v * W);
-        CM_UNROLL
-        for (int r = 0; r < rows; r++) {
-            vec from_a = v_set(a[r * stride + k]);
-            CM_UNROLL
-            for (int v = 0; v < vectors; v++) sums[r][v] = v_fma(from_a, from_b[v], sums[r][v]);
-        }
-    }
-    CM_UNROLL
-    for (int r = 0; r < rows; r++) {
-        CM_UNROLL
-        for (int v = 0; v < vectors; v++) v_store(out + r * stride + v * W, sums[r][v]);
-    }
+/* The vector that starts at column j of row i of the identity. */
+CM_INLINE vec identity_at(ptrdiff_t i, ptrdiff_t j) {
+    static const double lanes[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    return v_select(v_eq(v_load(lanes), v_set((double)(i - j))), v_set(1), v_zero());
 }
 
-CM_INLINE void multiply_strip(int vectors, ptrdiff_t n, const double *a, const double *b, int add,
-                              double *out) {
-    ptrdiff_t stride = pad_to_lanes(n), i = 0;
-    for (; i + TILE_ROWS <= n; i += TILE_ROWS)
-        multiply_tile(TILE_ROWS, vectors, n, a + i * stride, b, add, out + i * stride);
-    if (TILE_ROWS > 4 && n & 4) {
-        multiply_tile(4, vectors, n, a + i * stride, b, add, out + i * stride);
-        i += 4;
-    }
-    if (n & 2) multiply_tile(2, vectors, n, a + i * stride, b, add, out + i * stride);
-    if (n & 1) multiply_tile(1, vectors, n, a + (n - 1) * stride, b, add, out + (n - 1) * stride);
-}
-
-CM_INLINE void multiply_sized(ptrdiff_t n, const double *a, const double *b, int add, double *out) {
-    ptrdiff_t stride = pad_to_lanes(n), j = 0;
-    for (; j + 3 * W <= stride && j + 4 * W != stride; j += 3 * W)
-        multiply_strip(3, n, a, b + j, add, out + j);
-    for (; j + 2 * W <= stride; j += 2 * W) multiply_strip(2, n, a, b + j, add, out + j);
-    if (j < stride) multiply_strip(1, n, a, b + j, add, out + j);
-}
-
-/* out = a b, or out += a b. `out` overlaps neither. */
-CM_NOINLINE void multiply(ptrdiff_t n, const double *a, const double *b, int add, double *out){
-#define CALL(size) multiply_sized(size, a, b, add, out)
-    WITH_SMALL_SIZES_CONSTANT(n, CALL)
-#undef CALL
-}
-
-CM_INLINE void normalize_rows_sized(ptrdiff_t n, double *matrix) {
-    ptrdiff_t stride = pad_to_lanes(n);
-    for (double *row = matrix; row < matrix + n * stride; row += stride) {
+CM_INLINE void normalize_rows_sized(ptrdiff_t n, int add_identity, double *row) {
+    for (ptrdiff_t i = 0, stride = pad_to_lanes(n); i < n; i++, row += stride) {
+        ptrdiff_t own = i / W * W;
+        if (add_identity) v_store(row + own, v_add(v_load(row + own), identity_at(i, own)));
         vec total = v_load(row);
         for (ptrdiff_t j = W; j < stride; j += W) total = v_add(total, v_load(row + j));
-        total = v_set(v_sum(total));
-        for (ptrdiff_t j = 0; j < stride; j += W) v_store(row + j, v_div(v_load(row + j), total));
+        double sum = v_sum(total), diagonal = row[i];
+        for (ptrdiff_t j = 0; j < stride; j += W)
+            v_store(row + j, n <= W ? v_div(v_load(row + j), v_set(sum))
+                                    : v_max(v_mul(v_load(row + j), v_set(1 / sum)), v_zero()));
+        if (n > W) row[i] = diagonal > 0 ? diagonal / sum : 0; /* exactly 1 if it is never left */
     }
 }
 
-CM_NOINLINE void normalize_rows(ptrdiff_t n, double *matrix){
-#define CALL(size) normalize_rows_sized(size, matrix)
+/* Makes each row sum to 1, and removes the negative noise that underflow can leave. */
+CM_NOINLINE void normalize_rows(ptrdiff_t n, int add_identity, double *matrix){
+#define CALL(size) normalize_rows_sized(size, add_identity, matrix)
     WITH_SMALL_SIZES_CONSTANT(n, CALL)
 #undef CALL
+}
+
+/* outs[o] = sum of weights[o][p] * parts[p], for constant counts. They may share memory. */
+CM_INLINE void mix(ptrdiff_t size, int n_parts, const double *const *parts, int n_outs,
+                   double weights[][5], double *const *outs) {
+    for (ptrdiff_t j = 0; j < size; j += W) {
+        vec sums[3] = {v_zero(), v_zero(), v_zero()};
+        CM_UNROLL
+        for (int p = 0; p < n_parts; p++) {
+            CM_UNROLL
+            for (int o = 0; o < n_outs; o++)
+                sums[o] = v_fma(v_set(weights[o][p]), v_load(parts[p] + j), sums[o]);
+        }
+        CM_UNROLL
+        for (int o = 0; o < n_outs; o++) v_store(outs[o] + j, sums[o]);
+    }
 }
 
 CM_INLINE void combine_strip(int vectors, ptrdiff_t size, int count, const double *weights,
@@ -139,6 +110,11 @@ CM_NOINLINE void combine(ptrdiff_t size, int count, const double *weights, const
 #undef STRIPS
 }
 
+/* out = x times the matrix. */
+CM_INLINE void times_matrix(ptrdiff_t n, const double *x, const double *matrix, double *out) {
+    combine(pad_to_lanes(n), (int)n, x, matrix, out);
+}
+
 CM_INLINE void unpad_sized(ptrdiff_t n, const double *matrix, double *out) {
     for (ptrdiff_t i = 0; i < n; i++)
         memcpy(out + i * n, matrix + i * pad_to_lanes(n), (size_t)n * sizeof(double));
@@ -157,6 +133,20 @@ static double largest_ratio(ptrdiff_t size, const double *after, const double *b
         largest =
             v_max(largest, v_div(v_load(after + j), v_max(v_load(before + j), v_set(DBL_MIN))));
     return v_hmax(largest);
+}
+
+/* For `count` vectors, `stride` apart. */
+CM_INLINE int all_zero(ptrdiff_t count, ptrdiff_t stride, const double *x) {
+    int zeros = ALL_LANES;
+    for (ptrdiff_t i = 0; i < count; i++) zeros &= m_bits(v_eq(v_load(x + i * stride), v_zero()));
+    return zeros == ALL_LANES;
+}
+
+/* Whether few entries of the middle row are positive, as in the powers of a banded matrix. */
+static int is_narrow(ptrdiff_t n, const double *matrix) {
+    ptrdiff_t filled = 0;
+    for (ptrdiff_t j = 0; j < n; j++) filled += matrix[n / 2 * pad_to_lanes(n) + j] > 0;
+    return filled < 8 || 10 * filled < n;
 }
 
 /* Whether every entry of b is within a relative `tolerance` of a's. */

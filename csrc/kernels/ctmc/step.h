@@ -75,7 +75,8 @@ static int build_step_matrix(ptrdiff_t n, const int64_t *indptr, const int64_t *
     if (!indptr) {
         m->down = m->up = n - 1;
         m->cost = (double)n;
-        m->rate = dense_step_matrix(n, rates, m->values);
+        double least;
+        m->rate = dense_step_matrix(n, rates, m->values, &least);
         return m->rate > 0;
     }
     if (indptr[0] != 0) return 0;

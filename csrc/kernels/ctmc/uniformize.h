@@ -51,8 +51,6 @@ CM_INLINE void add_scaled(const walk *w, double weight, const double *x, double 
         v_store(sum + j, v_fma(v_set(weight), v_load(x + j), v_load(sum + j)));
 }
 
-CM_INLINE int all_zero(const double *x) { return !m_bits(v_lt(v_zero(), v_load(x))); }
-
 static void walk_one_step(walk *w) {
     const step_matrix *m = &w->matrix;
     ptrdiff_t low = w->low - pad_to_lanes(m->down), high = w->high + pad_to_lanes(m->up);
@@ -61,8 +59,8 @@ static void walk_one_step(walk *w) {
     double *next = w->next;
     take_step(m, low, high, w->current, next);
     w->work += m->cost * (double)(high - low) + 32;
-    while (low < w->low && all_zero(next + low)) low += W;
-    while (high > w->high && all_zero(next + high - W)) high -= W;
+    while (low < w->low && all_zero(1, 0, next + low)) low += W;
+    while (high > w->high && all_zero(1, 0, next + high - W)) high -= W;
     w->low = low, w->high = high;
     w->next = w->current, w->current = next;
 }

@@ -12,23 +12,6 @@ def uniformize(
     distributions: FloatArray,
     occupancies: FloatArray | None,
 ) -> None: ...
-def transition_matrices(
-    generators: FloatArray, bounds: IntArray, times: FloatArray, matrices: FloatArray
-) -> None: ...
-def transition_gradient(
-    generators: FloatArray,
-    bounds: IntArray,
-    times: FloatArray,
-    weights: FloatArray,
-    gradients: FloatArray,
-) -> None: ...
-def transition_matrix(generator: FloatArray, time: float, matrix: FloatArray) -> None: ...
-def log_transition_matrix(
-    generator: FloatArray, time: float, log_weights: FloatArray | None, out: FloatArray
-) -> None: ...
-def transient(
-    generator: FloatArray, start: FloatArray, time: float, tolerance: float, out: FloatArray
-) -> bool: ...
 def fill_diagonal(generator: FloatArray, tolerance: float) -> bool: ...
 
 class Panel:

@@ -1,61 +1,18 @@
 """Uniformization and simulation of continuous-time chains."""
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Free
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint8_t
 
-from cmarkov._native.status cimport (
-    CM_INTERRUPTED, CM_NO_MEMORY, CM_OK, check_status, require,
+from cmarkov._native.ctmc_api cimport (
+    CM_CTMC_LONGEST_CARRY, CM_CTMC_MAX_STEPS, allocate, cm_ctmc_panel, kernels, require_bounds,
 )
-from cmarkov.capi cimport _kernel_tables
+from cmarkov._native.status cimport CM_INTERRUPTED, check_status, require
 
 
 cdef extern from "Python.h":
     # Declared without "except", so that a handler's exception stays pending while C unwinds.
     int PyErr_CheckSignals()
-
-cdef extern from "ctmc.h" nogil:
-    const double CM_CTMC_MAX_STEPS, CM_CTMC_LONGEST_CARRY
-    ctypedef struct cm_ctmc_panel:
-        int64_t n, n_origins
-        const int64_t *indptr
-        const int64_t *indices
-        const uint8_t *is_exact
-        const int64_t *patterns
-        const int64_t *sources
-        const int64_t *bounds
-        const int64_t *targets
-        const double *waits
-        const double *counts
-    ctypedef struct cm_ctmc_kernels:
-        int64_t uniformize_workspace(int64_t n, int64_t n_rates) nogil
-        int uniformize(
-            int64_t n, const int64_t *indptr, const int64_t *indices, const double *rates,
-            const double *start, int64_t n_times, const double *times,
-            int (*interrupted)() noexcept nogil, double *workspace, double *distributions,
-            double *occupancies) nogil
-        int64_t matrices_workspace(int64_t n) nogil
-        int transition_matrices(
-            int64_t n, const double *generator, int64_t n_times, const double *times,
-            double *workspace, double *matrices) nogil
-        int transition_gradient(
-            int64_t n, const double *generator, int64_t n_times, const double *times,
-            const double *weights, double *workspace, double *gradient) nogil
-        int64_t logarithm_workspace(int64_t n) nogil
-        int log_transition_matrix(
-            int64_t n, const double *generator, double time, const double *log_weights,
-            double *workspace, double *out) nogil
-        int64_t panel_workspace(int64_t n, int64_t n_jumps, double longest) nogil
-        int panel_entries(
-            const cm_ctmc_panel *panel, const double *rates, double longest, double *workspace,
-            double *entries, double *gradient) nogil
-        int panel_carry(
-            const cm_ctmc_panel *panel, const double *rates, double longest, const double *starts,
-            const double *tolerances, double *workspace, double *vectors, double *gradient) nogil
-
-cdef extern from "dispatch.h" nogil:
-    ctypedef struct cm_kernels:
-        const cm_ctmc_kernels *ctmc
 
 cdef extern from "ctmc/paths.h" nogil:
     ctypedef struct cm_ctmc_position:
@@ -71,16 +28,6 @@ cdef extern from "ctmc/paths.h" nogil:
 
 MAX_STEPS = CM_CTMC_MAX_STEPS
 LONGEST_CARRY = CM_CTMC_LONGEST_CARRY
-
-
-cdef inline const cm_ctmc_kernels *kernels() noexcept nogil:
-    return (<const cm_kernels *>_kernel_tables()).ctmc
-
-
-cdef double *allocate(int64_t doubles) except NULL:
-    cdef double *workspace = <double *>PyMem_Malloc(doubles * sizeof(double))
-    check_status(CM_OK if workspace else CM_NO_MEMORY)
-    return workspace
 
 
 cdef int signal_handler_raised() noexcept nogil:
@@ -130,124 +77,6 @@ def uniformize(
     check_status(status)
 
 
-cdef int check_groups(
-    const double[:, :, ::1] generators,
-    const int64_t[::1] bounds,
-    const double[::1] times,
-    const double[:, :, ::1] per_time,
-) except -1:
-    cdef Py_ssize_t n = generators.shape[1]
-    require(n == generators.shape[2] == per_time.shape[1] == per_time.shape[2])
-    require(times.shape[0] == per_time.shape[0])
-    return require_bounds(bounds, generators.shape[0], times.shape[0])
-
-
-def transition_matrices(
-    const double[:, :, ::1] generators,
-    const int64_t[::1] bounds,
-    const double[::1] times,
-    double[:, :, ::1] matrices,
-):
-    """exp(Q t) for each time; generator g applies to times[bounds[g]:bounds[g + 1]]."""
-    check_groups(generators, bounds, times, matrices)
-    cdef Py_ssize_t n = generators.shape[1], g
-    cdef int status = CM_OK
-    cdef double *workspace = allocate(kernels().matrices_workspace(n))
-    with nogil:
-        for g in range(generators.shape[0]):
-            status |= kernels().transition_matrices(
-                n, &generators[g, 0, 0], bounds[g + 1] - bounds[g], &times[bounds[g]], workspace,
-                &matrices[bounds[g], 0, 0])
-    PyMem_Free(workspace)
-    check_status(status)
-
-
-def transition_gradient(
-    const double[:, :, ::1] generators,
-    const int64_t[::1] bounds,
-    const double[::1] times,
-    const double[:, :, ::1] weights,
-    double[:, :, ::1] gradients,
-):
-    """The derivative of sum(weights * transition matrices) by each rate of each generator."""
-    check_groups(generators, bounds, times, weights)
-    cdef Py_ssize_t n = generators.shape[1], g
-    require(gradients.shape[0] == generators.shape[0])
-    require(gradients.shape[1] == gradients.shape[2] == n)
-    cdef int status = CM_OK
-    cdef double *workspace = allocate(kernels().matrices_workspace(n))
-    with nogil:
-        for g in range(generators.shape[0]):
-            status |= kernels().transition_gradient(
-                n, &generators[g, 0, 0], bounds[g + 1] - bounds[g], &times[bounds[g]],
-                &weights[bounds[g], 0, 0], workspace, &gradients[g, 0, 0])
-    PyMem_Free(workspace)
-    check_status(status)
-
-
-def transition_matrix(const double[:, ::1] generator, double time, double[:, ::1] matrix):
-    """exp(Q t) for one time, at the least cost per call."""
-    cdef Py_ssize_t n = generator.shape[0]
-    cdef int status
-    require(n == generator.shape[1] == matrix.shape[0] == matrix.shape[1])
-    cdef double *workspace = allocate(kernels().matrices_workspace(n))
-    with nogil:
-        status = kernels().transition_matrices(
-            n, &generator[0, 0], 1, &time, workspace, &matrix[0, 0])
-    PyMem_Free(workspace)
-    check_status(status)
-
-
-def log_transition_matrix(
-    const double[:, ::1] generator,
-    double time,
-    const double[:, ::1] log_weights,
-    double[:, ::1] out,
-):
-    """ln exp(Q t); or, given log_weights, the derivative of sum(weights * exp(Q t)) by Q."""
-    cdef Py_ssize_t n = generator.shape[0]
-    cdef const double *weights = NULL
-    cdef int status
-    require(n == generator.shape[1] == out.shape[0] == out.shape[1])
-    if log_weights is not None:
-        require(n == log_weights.shape[0] == log_weights.shape[1])
-        weights = &log_weights[0, 0]
-    cdef double *workspace = allocate(kernels().logarithm_workspace(n))
-    with nogil:
-        status = kernels().log_transition_matrix(
-            n, &generator[0, 0], time, weights, workspace, &out[0, 0])
-    PyMem_Free(workspace)
-    check_status(status)
-
-
-def transient(
-    const double[:, ::1] generator,
-    const double[:] start,
-    double time,
-    double tolerance,
-    double[::1] out,
-):
-    """start exp(Q t) at the least cost per call. Returns whether start and time were valid."""
-    cdef Py_ssize_t n = generator.shape[0], i, j
-    cdef double total = 0
-    require(n == generator.shape[1] == start.shape[0] == out.shape[0])
-    for i in range(n):
-        total += start[i] if start[i] >= 0 else INFINITY
-    if not fabs(total - 1) <= tolerance:
-        return False
-    cdef double *matrix = allocate(n * n + kernels().matrices_workspace(n))
-    cdef int status = kernels().transition_matrices(
-        n, &generator[0, 0], 1, &time, matrix + n * n, matrix)
-    if status == CM_OK:
-        for j in range(n):
-            out[j] = 0
-            for i in range(n):
-                out[j] += start[i] * matrix[i * n + j]
-            out[j] /= total
-    PyMem_Free(matrix)
-    return status == CM_OK
-
-
 def fill_diagonal(double[:, ::1] generator, double tolerance):
     """Make each row sum to 0, and return whether all its values were fit for a generator.
 
@@ -286,14 +115,6 @@ cdef int require_below(const int64_t[::1] values, int64_t limit) except -1:
     cdef Py_ssize_t i
     for i in range(values.shape[0]):
         require(0 <= values[i] < limit)
-    return 0
-
-
-cdef int require_bounds(const int64_t[::1] bounds, int64_t groups, int64_t total) except -1:
-    cdef Py_ssize_t g
-    require(bounds.shape[0] == groups + 1 and bounds[0] == 0 and bounds[groups] == total)
-    for g in range(groups):
-        require(bounds[g] <= bounds[g + 1])
     return 0
 
 

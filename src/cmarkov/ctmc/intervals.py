@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmarkov._native import ctmc as native
+from cmarkov._native import exponential
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.ctmc.transitions import Transitions
 
@@ -51,11 +51,11 @@ class Intervals:
 
     def matrices(self, generators: FloatArray) -> FloatArray:
         matrices = np.empty((len(self.times), *generators.shape[1:]))
-        native.transition_matrices(generators, self._bounds, self.times, matrices)
+        exponential.transition_matrices(generators, self._bounds, self.times, matrices)
         return matrices
 
     def gradients(self, generators: FloatArray, by_matrix: FloatArray) -> FloatArray:
         """The derivative by each entry of each generator, from that by each entry of each P(t)."""
         gradients = np.empty_like(generators)
-        native.transition_gradient(generators, self._bounds, self.times, by_matrix, gradients)
+        exponential.transition_gradient(generators, self._bounds, self.times, by_matrix, gradients)
         return gradients

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cmarkov._native import ctmc as native
+from cmarkov._native import exponential
 from cmarkov._typing import BoolArray, FloatArray, IntArray
 from cmarkov.ctmc.intervals import LEAST_PROBABILITY
 from cmarkov.ctmc.transitions import Transitions
@@ -37,7 +37,7 @@ class LiveChain:
     def log_matrix(self, generator: FloatArray, wait: float) -> FloatArray:
         """ln P(wait), however small its entries are."""
         logs = np.empty(generator.shape)
-        native.log_transition_matrix(generator, wait, None, logs)
+        exponential.log_transition_matrix(generator, wait, None, logs)
         return logs.take(self.cells)
 
     def log_gradient(self, generator: FloatArray, wait: float, counts: FloatArray) -> FloatArray:
@@ -46,7 +46,7 @@ class LiveChain:
         used = counts > 0
         logs = self.log_matrix(generator, wait)
         log_weights.ravel()[self.cells[used]] = np.log(counts[used]) - logs[used]
-        native.log_transition_matrix(generator, wait, log_weights, gradient)
+        exponential.log_transition_matrix(generator, wait, log_weights, gradient)
         return gradient
 
     def log_carry(self, generator: FloatArray, logs: FloatArray, wait: float) -> FloatArray:

@@ -216,7 +216,7 @@ class CTMC:
 
     def transient(self, start: Any, t: ArrayLike) -> FloatArray:
         """The distribution at time ``t``: (n,), or (len(t), n) for times in any order."""
-        if (found := solve_small(self._generator, self._states, start, t)) is not None:
+        if (found := solve_small(self._generator, self._states, start, t, False)) is not None:
             return found
         times = as_times(t, unit=self.time_unit)
         solution = self._uniformizer.solve(self._states.distribution(start), times.ravel())
@@ -232,6 +232,8 @@ class CTMC:
 
         Without ``t`` it is the total for ever, which is inf in the states where the chain may end.
         """
+        if (found := solve_small(self._generator, self._states, start, t, True)) is not None:
+            return found
         distribution = self._states.distribution(start)
         if t is None:
             return total_occupancy(self._generator, distribution)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cmarkov._checks import as_doubles
-from cmarkov._native import ctmc as native
+from cmarkov._native import exponential
 from cmarkov._typing import FloatArray
 from cmarkov.chain.labels import is_missing, preview
 from cmarkov.chain.times import as_duration, read_times
@@ -69,7 +69,7 @@ class TimedStream:
         x, state = self._read(x, known)
         if wait != self._wait:
             whole = np.empty(self._generator.shape)
-            native.transition_matrix(self._generator, wait, whole)
+            exponential.transition_matrix(self._generator, wait, whole)
             self._wait, self._matrix = wait, whole.take(self._live_cells)
             self._is_faint = wait > 0 and self._chain.has_faint_entries(self._matrix, 1)
         matrix, entered = np.eye(len(self._live)) if self._is_faint else self._matrix, None

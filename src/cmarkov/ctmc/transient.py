@@ -8,6 +8,7 @@ import numpy as np
 from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_sparse
 from cmarkov._native import ctmc as native
+from cmarkov._native import exponential
 from cmarkov._threads import map_chunks
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.graph import Matrix, reachable
@@ -17,7 +18,7 @@ from cmarkov.ctmc.generator import as_dense, compressed_rows, exit_rates
 from cmarkov.ctmc.long_run import limit_distribution
 from cmarkov.ctmc.matrices import (
     MAX_DENSE_STATES,
-    square_stochastic,
+    in_chunks,
     squaring_seconds,
     transition_matrices,
 )
@@ -30,7 +31,6 @@ _MAX_WAIT_TO_SETTLE = 60.0
 _MAX_SECONDS = 1000.0
 
 _SMALL = 24
-_MATRIX_BATCH_BYTES = 2**24
 _NEGLIGIBLE = 1e-280
 _CLOSE_IN_TOTAL = 1e-10
 
@@ -50,7 +50,9 @@ class Solution(NamedTuple):
         return Solution(self.distributions[which], occupancies)
 
 
-def solve_small(generator: Matrix, states: States, start: Any, t: object) -> FloatArray | None:
+def solve_small(
+    generator: Matrix, states: States, start: Any, t: object, integrate: bool
+) -> FloatArray | None:
     """One time of a small dense chain, where planning would cost more than solving; else None."""
     n = generator.shape[0]
     if type(t) is int and 0 <= t < 1e308:
@@ -65,7 +67,9 @@ def solve_small(generator: Matrix, states: States, start: Any, t: object) -> Flo
     ):
         start = states.distribution(start)
     out = np.empty(n)
-    return out if native.transient(generator, start, t, SUM_TOLERANCE, out) else None
+    return (
+        out if exponential.follow_once(generator, start, t, integrate, SUM_TOLERANCE, out) else None
+    )
 
 
 class Uniformizer:
@@ -109,7 +113,7 @@ class Uniformizer:
         if stepping < _CALL_SECONDS:
             self.step(start, times, out)
             return out
-        squaring = _CALL_SECONDS + squaring_seconds(self.n, self.rate, times)
+        squaring = _CALL_SECONDS + self._squaring_seconds(times)
         if squaring < min(stepping, _PATIENCE):
             self._square(start, times, out)
         elif stepping < _NOT_WORTH_PLANNING or self.rate * float(times[-1]) < 5000:
@@ -135,14 +139,15 @@ class Uniformizer:
         """P(t) for each time: by squaring, or row by row where the generator is sparse enough."""
         n = self.n
         check_result_size((len(times), n, n), "P(t), of which transient() gives single rows,")
-        is_dense = self._arrays[0] is None and n <= MAX_DENSE_STATES
-        if n <= 32 or is_dense or not len(times):
+        if n <= MAX_DENSE_STATES and (n <= 256 or self._arrays[0] is None):
             return transition_matrices(as_dense(self.generator), times, n_jobs)
+        if not len(times):
+            return np.empty((0, n, n))
         ascending, place = np.unique(times, return_inverse=True)
         # From a single state, the series runs on until the farthest states underflow.
         by_rows = n * (3 * self.stepping_seconds(ascending) + 1e-5)
-        squaring = squaring_seconds(n, self.rate, times)
-        if squaring <= by_rows and squaring < math.inf:
+        squaring = self._squaring_seconds(times)
+        if squaring <= 3 * by_rows and squaring < math.inf:  # its estimate ignores the zeros
             return transition_matrices(as_dense(self.generator), times, n_jobs)
         if by_rows > _MAX_SECONDS:
             raise ValueError(
@@ -165,34 +170,14 @@ class Uniformizer:
 
     def _square(self, start: FloatArray, times: FloatArray, out: Solution) -> None:
         dense = as_dense(self.generator)
-        size = max(1, _MATRIX_BATCH_BYTES // dense.nbytes)
-        for first in range(0, len(times), size):
-            part = slice(first, first + size)
-            if out.occupancies is None:
-                matrices = transition_matrices(dense, times[part], None)
-            else:
-                matrices, out.occupancies[part] = self._double(dense, start, times[part])
-            out.distributions[part] = np.einsum("i,tij->tj", start, matrices)
 
-    def _double(
-        self, dense: FloatArray, start: FloatArray, times: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """P(t) and the occupancy L(t), from short times by L(2t) = L(t) + L(t) P(t)."""
-        doublings = np.maximum(0, np.frexp(times)[1] + math.frexp(self.rate)[1])
-        doublings[times == 0] = 0
-        short = np.ldexp(times, -doublings)
-        order = np.argsort(short)
-        first = Solution.empty(len(times), self.n, integrate=True)
-        self.step(start, short[order], first)
-        occupancies = np.empty((len(times), self.n))
-        occupancies[order] = first.occupancies
-        matrices = transition_matrices(dense, short, None)
-        for done in range(doublings.max()):
-            # The times ascend, so those with doublings left come last.
-            left = slice(np.searchsorted(doublings, done, side="right"), None)
-            occupancies[left] += np.einsum("ti,tij->tj", occupancies[left], matrices[left])
-            matrices[left] = square_stochastic(matrices[left])
-        return matrices, occupancies
+        def fill(part: slice) -> None:
+            exponential.follow(dense, start, times[part], *out.rows(part))
+
+        in_chunks(fill, self.n, len(times), None)
+
+    def _squaring_seconds(self, times: FloatArray) -> float:
+        return squaring_seconds(self.n, self.rate, times, self._arrays[0] is None)
 
     def _step_until_settled(
         self, current: FloatArray, times: FloatArray, limit: FloatArray, out: Solution
@@ -227,7 +212,7 @@ class Uniformizer:
             error = np.abs(current - limit)
             before, distance = distance, float(error.sum())
             stepping = self.stepping_seconds(times - now)
-            squaring = squaring_seconds(self.n, self.rate, times - now)
+            squaring = self._squaring_seconds(times - now)
             tolerance = 1e-12 + 1e-15 * self.rate * now
             settled = (error <= tolerance * limit + _NEGLIGIBLE).all()
             if not settled and spent > min(_PATIENCE, squaring):
