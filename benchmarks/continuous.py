@@ -153,11 +153,15 @@ def without_peers():
             harness.print_row(name, 1e9 * harness.best_time(call) / rows, {})
 
 
-def many_states(n, size=12_000):
-    if not harness.selected(name := f"panel fit, {n} states, {size:,} distinct waits"):
+def many_states(n, size, fast=1):
+    """With a fast pair of rates, half of the waits are short enough to show them."""
+    stiffness = f", rates {fast:.0e} apart" if fast > 1 else ""
+    if not harness.selected(name := f"panel fit, {n} states, {size:,} distinct waits{stiffness}"):
         return
-    random, chain = np.random.default_rng(0), CTMC.from_rates(birth_death(n))
-    waits = random.uniform(0.1, 3, (n, size // n))
+    rates, random = birth_death(n).toarray(), np.random.default_rng(0)
+    rates[:2, :2] *= fast
+    chain, waits = CTMC.from_rates(rates), random.uniform(0.1, 3, (n, size // n))
+    waits[:, ::2] /= fast
     reached = np.array([chain.transient(state, waits[state]) for state in range(n)])
     after = (reached.cumsum(axis=2) < random.random((*waits.shape, 1))).sum(axis=2)
     table = {
@@ -176,4 +180,6 @@ if __name__ == "__main__":
     matrices()
     published_fits()
     without_peers()
-    many_states(40)
+    many_states(40, 12_000)
+    for n_states in (4, 12, 40):
+        many_states(n_states, 6000, 1e6)

@@ -100,6 +100,13 @@ typedef struct cm_ctmc_kernels {
     int (*panel_carry)(const cm_ctmc_panel *panel, const double *rates, double longest,
                        const double *starts, const double *tolerances, double *workspace,
                        double *vectors, double *gradient);
+
+    int64_t (*stiff_workspace)(int64_t n, int64_t n_jumps, int64_t levels);
+
+    /* As panel_entries, by squaring, for waits that times the largest exit rate are below
+     * 2^(levels - 1). Neighbouring origins of one pattern share their matrices. */
+    int (*stiff_entries)(const cm_ctmc_panel *panel, const double *rates, int64_t levels,
+                         double *workspace, double *entries, double *gradient);
 } cm_ctmc_kernels;
 
 #endif

@@ -126,6 +126,16 @@ static void check_panel(const cm_ctmc_kernels *kernels) {
     expect(close_to(gradient[0], slope), "panel gradient", N);
     free(workspace);
 
+    workspace = doubles(kernels->stiff_workspace(N, JUMPS, 6));
+    for (int i = 0; i < JUMPS; i++) gradient[i] = 0;
+    expect(kernels->stiff_entries(&panel, rates, 6, workspace, entries, gradient) == CM_OK,
+           "stiff status", N);
+    for (int w = 0; w < PAIRS; w++)
+        expect(close_to(entries[w], poisson(N - 2 - w / 2, waits[w])), "stiff entry", N);
+    for (int i = 1; i < JUMPS; i++) gradient[0] += gradient[i];
+    expect(close_to(gradient[0], slope + 1 - PAIRS), "stiff gradient", N);
+    free(workspace);
+
     double starts[JUMPS * N] = {0}, tolerances[JUMPS] = {0}, out[JUMPS * N];
     for (int i = 0; i < JUMPS * N; i++) starts[i] = i % N == 0;
     panel.bounds = indptr;

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from scipy import linalg, stats
 
 from cmarkov import CTMC
-from cmarkov._native import exponential
 from cmarkov.ctmc import pairs, runs
 from cmarkov.ctmc.censoring import CensoredLikelihood
 from cmarkov.ctmc.history import History
@@ -37,13 +36,11 @@ def by_scipy(mask, rates, before, after, waits, pattern, exact):
     return total, gradient
 
 
-@pytest.mark.parametrize(("longest", "to_share"), [(4, 1), (4, 4), (4, 99), (30, 99), (1e4, 99)])
+@pytest.mark.parametrize(("longest", "chunk"), [(4, 1e3), (4, 1e9), (30, 1e3), (1e4, 1e3)])
 @pytest.mark.parametrize(("n", "groups"), [(2, 1), (4, 11), (13, 3)])
-def test_the_likelihood_and_its_gradient_match_scipy(n, groups, longest, to_share, monkeypatch):
-    monkeypatch.setattr(pairs, "_STATES_TO_SHARE", 2)
-    monkeypatch.setattr(pairs, "_WAITS_TO_SHARE", to_share)
+def test_the_likelihood_and_its_gradient_match_scipy(n, groups, longest, chunk, isa, monkeypatch):
     monkeypatch.setattr(pairs, "_longest_series", lambda *_: longest)
-    monkeypatch.setattr(pairs, "_CHUNK_NANOSECONDS", 1e3)
+    monkeypatch.setattr(pairs, "_CHUNK_NANOSECONDS", chunk)
     random = np.random.default_rng(n)
     mask = (random.random((n, n)) < 0.4) | np.roll(np.eye(n, dtype=bool), 1, axis=1)
     mask[-2, 0], mask[-1] = True, False
@@ -64,11 +61,29 @@ def test_the_likelihood_and_its_gradient_match_scipy(n, groups, longest, to_shar
 @pytest.mark.parametrize(("jumps", "wait"), [(20, 0.01), (150, 2.0), (0, 600.0), (3, 500.0)])
 @pytest.mark.parametrize("longest", [1.5, 1e4])
 def test_both_tails_keep_their_relative_accuracy(jumps, wait, longest, monkeypatch):
-    monkeypatch.setattr(pairs, "_WAITS_TO_SHARE", 1)
     monkeypatch.setattr(pairs, "_longest_series", lambda *_: longest)
     value, gradient = likelihood(np.eye(200, k=1), [0], [jumps], [wait])(np.ones((1, 199)))
     assert value == pytest.approx(stats.poisson.logpmf(jumps, wait), abs=1e-11)
     assert gradient.sum() == pytest.approx(jumps - wait, rel=1e-11)
+
+
+@pytest.mark.parametrize("fast", [1e6, 1e12])
+def test_rates_far_apart_are_found_with_their_errors(fast):
+    n, size, random = 5, 4000, np.random.default_rng(0)
+    rates = np.eye(n, k=1) + np.eye(n, k=-1)
+    rates[0, 1], rates[1, 0] = fast, 2 * fast
+    waits = random.uniform(0.1, 2, size) / random.choice([1, 3 * fast], size)
+    before = random.integers(n, size=size)
+    reached = CTMC.from_rates(rates).transition_matrix(waits)[np.arange(size), before]
+    after = (reached.cumsum(axis=1) < random.random((size, 1))).sum(axis=1)
+    table = {"id": np.arange(size).repeat(2), "t": np.c_[0 * waits, waits].ravel()}
+    table["state"] = np.c_[before, after].ravel()
+    fit = CTMC.from_panel(table, id="id", time="t", state="state", allowed=rates)
+    entries = fit.transition_matrix(waits)[np.arange(size), before, after]
+    assert fit.estimates.converged
+    assert fit.log_likelihood == pytest.approx(np.log(entries).sum(), rel=1e-12)
+    value, error = (part[rates > 0] for part in fit.estimates.rates()[:2])
+    assert (abs(value - rates[rates > 0]) < 3 * error).all() and (error < 0.25 * value).all()
 
 
 def test_rates_of_zero_have_a_derivative():
@@ -88,7 +103,7 @@ def test_many_states_and_waits_are_fitted_without_a_matrix_for_each_wait(monkeyp
         "time": np.c_[np.zeros(size), waits.ravel()].ravel(),
         "state": np.c_[np.arange(n).repeat(size // n), after.ravel()].ravel(),
     }
-    monkeypatch.delattr(exponential, "transition_matrices")
+    monkeypatch.delattr(pairs.PairLikelihood, "_stiff_chunks")
     fit = CTMC.from_panel(table, id="id", time="time", state="state", allowed=rates > 0)
     found = fit.estimates.rates()
     assert fit.estimates.converged

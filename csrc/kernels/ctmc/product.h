@@ -70,10 +70,15 @@ CM_INLINE void multiply_by_width(ptrdiff_t rows, ptrdiff_t width, ptrdiff_t dept
         multiply_strip(rows, 1, depth, stride, a, b, b_stride, add, out);
 }
 
+/* A last strip of one vector would be slow. */
+CM_INLINE ptrdiff_t strip_width(ptrdiff_t left) {
+    return left == 4 * W ? 2 * W : smaller(left, STRIP);
+}
+
 CM_INLINE void multiply_sized(ptrdiff_t n, const double *a, const double *b, int add, double *out) {
     ptrdiff_t stride = pad_to_lanes(n);
     for (ptrdiff_t j = 0, width; j < stride; j += width) {
-        width = stride - j == 4 * W ? 2 * W : smaller(stride - j, STRIP);
+        width = strip_width(stride - j);
         multiply_by_width(n, width, n, stride, a, b + j, stride, add, out + j);
     }
 }

@@ -7,7 +7,7 @@
 enum { MAX_DIAGONALS = 16 };
 
 typedef struct {
-    enum { BY_ROWS, BY_DIAGONALS, BY_COLUMNS } layout;
+    enum { BY_DENSE_ROWS, BY_DIAGONALS, BY_COLUMNS } layout;
     ptrdiff_t n;
     ptrdiff_t down, up; /* the longest jumps to a lower and to a higher index */
     double rate;
@@ -69,7 +69,7 @@ static void store_columns(const int64_t *indptr, const int64_t *indices, const d
 /* Builds R in `space` from Q, sparse or (indptr NULL) dense. Returns 0 if Q is no generator. */
 static int build_step_matrix(ptrdiff_t n, const int64_t *indptr, const int64_t *indices,
                              const double *rates, double *space, step_matrix *m) {
-    *m = (step_matrix){.layout = BY_ROWS, .n = n, .rate = DBL_MIN};
+    *m = (step_matrix){.layout = BY_DENSE_ROWS, .n = n, .rate = DBL_MIN};
     m->stay = space;
     m->values = space + pad_to_lanes(n);
     if (!indptr) {
@@ -161,7 +161,7 @@ static void step_rows(const step_matrix *m, const double *x, double *out) {
  * x must be readable, and zero, for m->up places before it and m->down after its padding. */
 static void take_step(const step_matrix *m, ptrdiff_t low, ptrdiff_t high, const double *x,
                       double *out) {
-    if (m->layout == BY_ROWS)
+    if (m->layout == BY_DENSE_ROWS)
         step_rows(m, x, out);
     else if (m->layout == BY_COLUMNS)
         step_columns(m, low, high, x, out);

@@ -65,11 +65,11 @@ static void walk_one_step(walk *w) {
     w->next = w->current, w->current = next;
 }
 
-/* The least entry of the sum among the states reached so far, the newest step included. */
-static double least_reached(const walk *w) {
+/* The least entry of a sum among the states reached so far, the newest step included. */
+static double least_reached(const walk *w, const double *sums) {
     vec least = v_set(INFINITY);
     for (ptrdiff_t j = w->low; j < w->high; j += W) {
-        vec sum = v_load(w->sum + j);
+        vec sum = v_load(sums + j);
         vmask reached = v_lt(v_zero(), v_add(sum, v_load(w->current + j)));
         least = v_min(least, v_select(reached, sum, least));
     }
@@ -130,7 +130,10 @@ static int advance(double time, walk *w) {
         if (k % 4 == 3 && (double)k > mean) {
             double tail = weight / (1 - mean / (double)(k + 2));
             if (tail <= total * 1e-300) break;
-            if (tail <= total * TRUNCATION && tail <= least_reached(w) * TRUNCATION) break;
+            /* The integral's terms come one step later, and weigh up to as many times more. */
+            if (tail <= total * TRUNCATION && tail <= least_reached(w, w->sum) * TRUNCATION &&
+                (!w->visits || tail * (double)k <= least_reached(w, w->integral) * TRUNCATION))
+                break;
         }
         if (is_interrupted(w)) {
             restore_subnormals(w->float_mode);

@@ -28,6 +28,9 @@ class Panel:
         waits: FloatArray,
         counts: FloatArray,
     ) -> None: ...
+    def stiff_entries(
+        self, rates: FloatArray, levels: int, entries: FloatArray, gradient: FloatArray
+    ) -> None: ...
     def entries(
         self, rates: FloatArray, longest: float, entries: FloatArray, gradient: FloatArray
     ) -> None: ...

@@ -153,6 +153,29 @@ cdef class Panel:
             n, n_origins, &indptr[0], &indices[0], &is_exact[0], &patterns[0], &sources[0],
             &bounds[0], &targets[0], &waits[0], &counts[0])
 
+    cdef int require_rates(self, const double[:, ::1] rates, double[:, ::1] gradient) except -1:
+        require(rates.shape[0] == gradient.shape[0] == self.n_patterns)
+        return require(rates.shape[1] == gradient.shape[1] == self.n_jumps)
+
+    def stiff_entries(
+        self,
+        const double[:, ::1] rates,
+        int64_t levels,
+        double[::1] entries,
+        double[:, ::1] gradient,
+    ):
+        """As `entries`, by squaring, for waits of fewer than 2 ** (levels - 1) jumps."""
+        cdef int status
+        self.require_rates(rates, gradient)
+        require(entries.shape[0] == self.n_pairs and 0 < levels <= 2100)
+        cdef double *workspace = allocate(
+            kernels().stiff_workspace(self.panel.n, self.n_jumps, levels))
+        with nogil:
+            status = kernels().stiff_entries(
+                &self.panel, &rates[0, 0], levels, workspace, &entries[0], &gradient[0, 0])
+        PyMem_Free(workspace)
+        check_status(status)
+
     def entries(
         self,
         const double[:, ::1] rates,
@@ -162,8 +185,7 @@ cdef class Panel:
     ):
         """Each pair's likelihood, or -1 beyond `longest` jumps; adds the gradient of their logs."""
         cdef int status
-        require(rates.shape[0] == gradient.shape[0] == self.n_patterns)
-        require(rates.shape[1] == gradient.shape[1] == self.n_jumps)
+        self.require_rates(rates, gradient)
         require(entries.shape[0] == self.n_pairs and 0 <= longest <= CM_CTMC_MAX_STEPS)
         cdef double *workspace = allocate(
             kernels().panel_workspace(self.panel.n, self.n_jumps, longest))

@@ -54,6 +54,10 @@ cdef extern from "ctmc.h" nogil:
         int panel_carry(
             const cm_ctmc_panel *panel, const double *rates, double longest, const double *starts,
             const double *tolerances, double *workspace, double *vectors, double *gradient) nogil
+        int64_t stiff_workspace(int64_t n, int64_t n_jumps, int64_t levels) nogil
+        int stiff_entries(
+            const cm_ctmc_panel *panel, const double *rates, int64_t levels, double *workspace,
+            double *entries, double *gradient) nogil
 
 cdef extern from "dispatch.h" nogil:
     ctypedef struct cm_kernels:

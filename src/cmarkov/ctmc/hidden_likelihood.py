@@ -12,7 +12,7 @@ from cmarkov.ctmc.covariates import Design
 from cmarkov.ctmc.emission_parameters import Simplex
 from cmarkov.ctmc.guesses import EmissionGuesser
 from cmarkov.ctmc.optimize import Optimum, check_parameter_count
-from cmarkov.ctmc.rates import RateParameters
+from cmarkov.ctmc.rates import RateParameters, times_at_risk
 from cmarkov.ctmc.readings import Readings
 from cmarkov.ctmc.steps import Batches, Result, Steps
 from cmarkov.ctmc.structure import Structure
@@ -84,7 +84,8 @@ class Search:
         exposure = structure.widened(sums.exposure + 0.05 * sums.exposure.mean())
         rows = sums.moments.occupancy + 0.05 * sums.moments.occupancy.mean()
         rates = np.maximum(values.rates, 0.01 / exposure[transitions.sources])
-        self.rates = RateParameters(transitions, Design.plain(transitions.size), rates, exposure)
+        at_risk = times_at_risk(transitions, exposure)
+        self.rates = RateParameters(transitions, Design.plain(transitions.size), rates, at_risk)
         self._emissions = guesser.parameters(values.emissions, rows)
         self._first = None
         if structure.start is None:

@@ -1,12 +1,13 @@
 """The likelihood of pairs of consecutive observations whose states are both known.
 
 A pair needs one entry of P(t), which a Poisson series gives cheaply. Only a wait that spans very
-many jumps is left to squaring: of matrices that the waits share if they are many, or of its own.
+many jumps is left to squaring, of matrices that the waits share.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,21 +15,13 @@ from cmarkov._native import ctmc as native
 from cmarkov._threads import map_chunks, thread_count
 from cmarkov._typing import BoolArray, FloatArray, IntArray
 from cmarkov.ctmc.history import History
-from cmarkov.ctmc.intervals import (
-    LEAST_PROBABILITY,
-    Intervals,
-    distinct_intervals,
-    matrices_per_chunk,
-)
-from cmarkov.ctmc.stiff import stiff_entries
+from cmarkov.ctmc.intervals import LEAST_PROBABILITY, distinct_intervals
 from cmarkov.ctmc.transitions import Transitions
 
 # States x powers that all threads may hold together, at 128 bytes each; one may hold half.
 _MAX_POWER_ENTRIES = 2**23
 _CACHED_POWER_ENTRIES = 2**16
 _CHUNK_NANOSECONDS = 1e6
-_STATES_TO_SHARE, _WAITS_TO_SHARE = 8, 100
-_SHARED_ENTRIES = 2**20  # pairs x states of one chunk
 
 
 class _Pairs(NamedTuple):
@@ -44,21 +37,14 @@ class _Pairs(NamedTuple):
         return _Pairs._make(column[kept] for column in self)
 
 
-class _Found(NamedTuple):
-    """The entries of some pairs, and their part of the derivative by the rates of some patterns."""
+class _Chunk:
+    """Some of the pairs, in order."""
 
-    pairs: slice | IntArray
-    entries: FloatArray
-    patterns: slice | IntArray
-    by_rate: FloatArray
-
-
-class _SeriesChunk:
     def __init__(
-        self, pairs: _Pairs, own: slice, transitions: Transitions, is_exact: BoolArray
+        self, pairs: _Pairs, own: slice | IntArray, transitions: Transitions, is_exact: BoolArray
     ) -> None:
         patterns, before, after, waits, counts = pairs.only(own)
-        self._own, self._patterns = own, slice(patterns[0], patterns[-1] + 1)
+        self.own, self.patterns = own, slice(patterns[0], patterns[-1] + 1)
         bounds = _run_bounds(patterns * transitions.n + before)
         self._panel = native.Panel(
             *transitions.compressed(),
@@ -73,66 +59,14 @@ class _SeriesChunk:
         )
         self._size = len(waits)
 
-    def evaluate(self, rates: FloatArray, longest: float) -> _Found:
-        rates = np.ascontiguousarray(rates[self._patterns])
+    def evaluate(
+        self, method: Callable[..., None], rates: FloatArray, limit: float
+    ) -> tuple[FloatArray, FloatArray]:
+        """Its entries, and its part of the derivative by the rates of its patterns."""
+        rates = np.ascontiguousarray(rates[self.patterns])
         entries, by_rate = np.empty(self._size), np.zeros(rates.shape)
-        self._panel.entries(rates, longest, entries, by_rate)
-        return _Found(self._own, entries, self._patterns, by_rate)
-
-
-class _MatrixChunk:
-    def __init__(
-        self,
-        pairs: _Pairs,
-        own: IntArray,
-        transitions: Transitions,
-        is_exact: BoolArray,
-    ) -> None:
-        patterns, before, after, waits, self._counts = pairs.only(own)
-        patterns, times, of_pair = distinct_intervals(patterns, waits)
-        self._own, self._transitions = own, transitions
-        self._intervals = Intervals(transitions, patterns, times)
-        n, rows = transitions.n, of_pair * transitions.n + before
-        self._timed = timed = is_exact[after]
-        self._cells = rows * n + after
-        # An exactly timed entry has density sum_k P[before, k] Q[k, after].
-        self._timed_cells = rows[timed, None] * n + np.arange(n)
-        groups = self._intervals.group[of_pair[timed]]
-        self._timed_rates = (groups[:, None] * n + np.arange(n)) * n + after[timed, None]
-
-    def evaluate(self, rates: FloatArray) -> _Found:
-        generators = self._intervals.generators(rates)
-        matrices = self._intervals.matrices(generators)
-        entries = matrices.take(self._cells)
-        reached, hazards = matrices.take(self._timed_cells), generators.take(self._timed_rates)
-        entries[self._timed] = np.einsum("ij,ij->i", reached, hazards)
-
-        weights = self._counts / np.maximum(entries, LEAST_PROBABILITY)
-        of_timed = weights[self._timed, None]
-        by_matrix = matrices  # its memory is free again
-        by_matrix.fill(0)
-        by_matrix.ravel()[self._cells] = np.where(self._timed, 0, weights)
-        np.add.at(by_matrix.ravel(), self._timed_cells.ravel(), (of_timed * hazards).ravel())
-        gradients = self._intervals.gradients(generators, by_matrix)
-        np.add.at(gradients.ravel(), self._timed_rates.ravel(), (of_timed * reached).ravel())
-        _, sources, targets = self._transitions
-        return _Found(self._own, entries, self._intervals.patterns, gradients[:, sources, targets])
-
-
-class _StiffChunk(NamedTuple):
-    """Pairs of one pattern."""
-
-    pairs: _Pairs
-    own: IntArray
-    transitions: Transitions
-    is_exact: BoolArray
-
-    def evaluate(self, rates: FloatArray) -> _Found:
-        patterns, before, after, waits, counts = self.pairs.only(self.own)
-        entries, by_rate = stiff_entries(
-            self.transitions, self.is_exact, rates[patterns[:1]], before, after, waits, counts
-        )
-        return _Found(self.own, entries, patterns[:1], by_rate)
+        method(self._panel, rates, limit, entries, by_rate)
+        return entries, by_rate
 
 
 class PairLikelihood:
@@ -149,7 +83,7 @@ class PairLikelihood:
         n = transitions.n
         self._history, self._transitions, self._is_exact = history, transitions, is_exact
         self._threads = thread_count(n_jobs)
-        patterns, times, interval = distinct_intervals(pattern, history.gaps)
+        _, times, interval = distinct_intervals(pattern, history.gaps)
         cells = (pattern * n + history.before) * n + history.after
         cells = np.unique(cells, return_inverse=True)[1]
         _, self._of_row, counts = np.unique(
@@ -157,7 +91,6 @@ class PairLikelihood:
         )
         rows = np.empty(len(counts), np.int64)
         rows[self._of_row] = np.arange(len(cells))
-        self._interval = interval[rows]
         self._pairs = pairs = _Pairs(
             pattern[rows],
             history.before[rows],
@@ -167,47 +100,43 @@ class PairLikelihood:
         )
         bounds = _run_bounds(pairs.patterns * n + pairs.before)
         per_power = 0.3 * (transitions.size + 2 * n)  # nanoseconds, for one origin
-        self._longest = _longest_series(n, per_power * (len(bounds) - 1), len(rows), patterns)
+        n_patterns = len(_run_bounds(pairs.patterns)) - 1
+        self._longest = _longest_series(n, per_power, len(bounds) - 1, len(rows), n_patterns)
         cuts = _cut(bounds, 40 * per_power)
-        self._series = [_SeriesChunk(pairs, slice(*own), transitions, is_exact) for own in cuts]
-        self._squared: tuple[IntArray, list[_MatrixChunk | _StiffChunk]] = np.empty(0, np.int64), []
+        self._series = [_Chunk(pairs, slice(*own), transitions, is_exact) for own in cuts]
+        self._stiff: tuple[IntArray, list[_Chunk]] = np.empty(0, np.int64), []
 
-    def _squaring_chunks(self, left: IntArray) -> list[_MatrixChunk | _StiffChunk]:
-        if np.array_equal(left, self._squared[0]):
-            return self._squared[1]
-        n, patterns = self._transitions.n, self._pairs.patterns[left]
-        _, examples, ranks = np.unique(self._interval[left], return_index=True, return_inverse=True)
-        shared = (np.bincount(patterns[examples]) >= _WAITS_TO_SHARE)[patterns]
-        shared &= n >= _STATES_TO_SHARE
-        model = self._transitions, self._is_exact
-        chunks: list[_MatrixChunk | _StiffChunk] = [
-            _StiffChunk(self._pairs, own, *model)
-            for group in _split(left[shared], patterns[shared])
-            for own in np.array_split(group, 1 + len(group) * n // _SHARED_ENTRIES)
-        ]
-        order = np.flatnonzero(~shared)[np.argsort(ranks[~shared], kind="stable")]
-        groups = _split(left[order], ranks[order] // matrices_per_chunk(n))
-        chunks += [_MatrixChunk(self._pairs, own, *model) for own in groups]
-        self._squared = left, chunks
-        return chunks
+    def _stiff_chunks(self, left: IntArray) -> list[_Chunk]:
+        """A chunk builds its own matrices, so its pairs should cost several times more."""
+        if not np.array_equal(left, self._stiff[0]):
+            per_pattern, per_pair = _stiff_nanoseconds(self._transitions.n, 20)
+            patterns = self._pairs.patterns[left]
+            spent = np.cumsum(per_pair + per_pattern * (np.diff(patterns, prepend=-1) != 0))
+            parts = (spent // max(2 * _CHUNK_NANOSECONDS, 8 * per_pattern)).astype(np.int64)
+            model = self._transitions, self._is_exact
+            groups = np.split(left, _run_bounds(parts)[1:-1])
+            self._stiff = left, [_Chunk(self._pairs, own, *model) for own in groups]
+        return self._stiff[1]
 
     def _evaluate(self, rates: FloatArray) -> tuple[FloatArray, FloatArray]:
-        entries, by_rate = np.empty(len(self._interval)), np.zeros(rates.shape)
+        entries, by_rate = np.empty(len(self._pairs.waits)), np.zeros(rates.shape)
 
-        def collect(results: Iterator[_Found]) -> None:
-            for found in results:
-                entries[found.pairs] = found.entries
-                by_rate[found.patterns] += found.by_rate
+        def collect(chunks: list[_Chunk], method: Any, limit: float, threads: int) -> None:
+            results = map_chunks(lambda own: own.evaluate(method, rates, limit), chunks, threads)
+            for chunk, found in zip(chunks, results, strict=True):
+                entries[chunk.own] = found[0]
+                by_rate[chunk.patterns] += found[1]
 
         # A bound on the jumps in any wait sizes the workspace; the slack covers rounding.
         fastest = float(rates.max(initial=0)) * (self._transitions.n - 1)
-        longest = min(self._longest, 2 + 1.01 * fastest * float(self._pairs.waits.max()))
+        longest_wait = float(self._pairs.waits.max())
+        longest = min(self._longest, 2 + 1.01 * fastest * longest_wait)
         room = _MAX_POWER_ENTRIES / (self._transitions.n * longest)
-        threads = min(self._threads, int(room))
-        collect(map_chunks(lambda chunk: chunk.evaluate(rates, longest), self._series, threads))
+        collect(self._series, native.Panel.entries, longest, min(self._threads, int(room)))
         if entries.min() < 0:
-            chunks = self._squaring_chunks(np.flatnonzero(entries < 0))
-            collect(map_chunks(lambda chunk: chunk.evaluate(rates), chunks, self._threads))
+            levels = math.frexp(fastest)[1] + math.frexp(longest_wait)[1] + 2
+            chunks = self._stiff_chunks(np.flatnonzero(entries < 0))
+            collect(chunks, native.Panel.stiff_entries, levels, self._threads)
         return entries, by_rate
 
     def __call__(self, rates: FloatArray) -> tuple[float, FloatArray]:
@@ -227,23 +156,19 @@ def _run_bounds(keys: IntArray) -> IntArray:
     return np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
 
 
-def _split(values: IntArray, keys: IntArray) -> list[IntArray]:
-    return np.split(values, _run_bounds(keys)[1:-1]) if len(values) else []
+def _stiff_nanoseconds(n: int, levels: Any) -> tuple[Any, Any]:
+    """For the matrices of one pattern, and for one pair."""
+    per_pattern = (4 * levels + 2 * n + 50) * (0.04 * n**3 + 15)
+    return per_pattern, levels * (0.06 * n * n + n + 5) + 60 * n
 
 
-def _longest_series(n: int, per_power: float, n_pairs: int, patterns: IntArray) -> float:
+def _longest_series(n: int, per_power: float, origins: int, pairs: int, patterns: int) -> float:
     """The mean number of jumps in a wait beyond which squaring is cheaper, or memory runs out."""
     means = np.geomspace(4, _MAX_POWER_ENTRIES / 2 / n, 32)
-    series = per_power * means * np.where(
-        n * means > _CACHED_POWER_ENTRIES, 4, 1
-    ) + 40 * n_pairs * np.sqrt(means)
-    matrices, vectors = np.bincount(patterns), 0
-    if n >= _STATES_TO_SHARE and matrices.mean() >= _WAITS_TO_SHARE:
-        matrices, vectors = np.minimum(matrices, 30), n_pairs
-    squaring = (3 * np.log2(means) + 6) * (
-        matrices.sum() * (0.05 * n**3 + 15) + vectors * (0.03 * n * n + 4 * n)
-    )
-    return float(means[series <= squaring].max(initial=4))
+    slowdown = np.where(n * means > _CACHED_POWER_ENTRIES, 4, 1)
+    series = per_power * origins * means * slowdown + 40 * pairs * np.sqrt(means)
+    per_pattern, per_pair = _stiff_nanoseconds(n, np.log2(means))
+    return float(means[series <= patterns * per_pattern + pairs * per_pair].max(initial=4))
 
 
 def _cut(bounds: IntArray, per_origin: float) -> Iterator[tuple[int, int]]:

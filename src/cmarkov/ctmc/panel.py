@@ -13,8 +13,10 @@ from cmarkov.ctmc.estimates import Estimates
 from cmarkov.ctmc.history import History, find_states, read_codes, read_history
 from cmarkov.ctmc.intervals import check_fit_states
 from cmarkov.ctmc.pairs import PairLikelihood
-from cmarkov.ctmc.rates import RateLikelihood, RateParameters
+from cmarkov.ctmc.rates import RateLikelihood, RateParameters, times_at_risk
 from cmarkov.ctmc.transitions import Transitions, as_list, read_exact, read_transitions
+
+_MUCH_FASTER = 10
 
 
 def fit_panel(
@@ -58,8 +60,11 @@ def fit_panel(
         raise ValueError("no id is observed at two different times, so no rate can be estimated")
 
     design, pattern = read_design(covariates, events, history.starts, states, transitions)
-    parameters = RateParameters(transitions, design, *_crude_rates(history, meanings, transitions))
     definite = (history.before < n) & (history.after < n)
+    rates, exposure = _crude_rates(history, meanings, transitions)
+    at_risk = times_at_risk(transitions, exposure)
+    _add_fast_rates(history.only(definite), transitions, is_exact, rates, at_risk)
+    parameters = RateParameters(transitions, design, rates, at_risk)
     parts: list[RateLikelihood] = []
     if definite.any():
         pairs = PairLikelihood(
@@ -112,3 +117,35 @@ def _crude_rates(
     counts[unseen] = counts[:, unseen] = (counts.sum() - counts.trace()) / max(transitions.size, 1)
     _, sources, targets = transitions
     return (counts[sources, targets] + 0.5) / exposure[sources], exposure
+
+
+def _add_fast_rates(
+    history: History,
+    transitions: Transitions,
+    is_exact: BoolArray,
+    rates: FloatArray,
+    at_risk: FloatArray,
+) -> None:
+    """Where the short waits alone show a far higher rate, takes it and its time at risk from them.
+
+    Long waits hide a fast rate's jumps and say little about it. A wait that ends at an exact entry
+    is short for that very reason, so it is no evidence.
+    """
+    n, sources, _ = transitions
+    history = history.only((history.gaps > 0) & ~is_exact[history.after])
+    if not len(history.gaps) or not transitions.size:
+        return
+    octaves = np.frexp(history.gaps)[1]
+    octaves -= octaves.min()
+    size, keys = int(octaves.max()) + 1, history.before * n + history.after
+    places = np.full(n * n, transitions.size)
+    places[transitions.keys] = np.arange(transitions.size)
+    # Each column counts the waits up to its octave.
+    jumps = np.bincount(places[keys] * size + octaves, minlength=(transitions.size + 1) * size)
+    jumps = jumps.reshape(-1, size)[:-1].cumsum(axis=1)
+    stays = np.bincount(history.before * size + octaves, history.gaps, n * size)
+    stays = stays.reshape(n, size).cumsum(axis=1)[sources]
+    surely = np.maximum(jumps - 2 * np.sqrt(jumps), 0) / np.maximum(stays, 1e-290)
+    fast = np.flatnonzero(surely.max(axis=1) > _MUCH_FASTER * rates)
+    best = fast, surely[fast].argmax(axis=1)
+    rates[fast], at_risk[fast] = jumps[best] / stays[best], stays[best]

@@ -16,7 +16,7 @@ from cmarkov.ctmc.covariates import Covariate, Design, read_design
 from cmarkov.ctmc.estimates import Estimates
 from cmarkov.ctmc.generator import compressed_rows, exit_rates
 from cmarkov.ctmc.history import History, read_codes, read_history
-from cmarkov.ctmc.rates import RateParameters
+from cmarkov.ctmc.rates import RateParameters, times_at_risk
 from cmarkov.ctmc.transitions import MAX_DENSE_BY_DEFAULT, Transitions, read_transitions
 
 MAX_SAMPLE_ROWS = 200_000_000
@@ -154,7 +154,7 @@ def _fit_with_covariates(
         raise ValueError("no id is seen in a state it could leave, so covariates have no effect")
     design, pattern = read_design(covariates, events, history.starts, history.states, transitions)
     guess = (jumps + 0.1) / (exposure[transitions.sources] + history.gaps.mean())
-    parameters = RateParameters(transitions, design, guess, exposure)
+    parameters = RateParameters(transitions, design, guess, times_at_risk(transitions, exposure))
     groups = len(design.patterns)
     check_result_size((groups, max(n, m)), "the rates of every covariate pattern")
     stays = np.bincount(pattern * n + history.before, history.gaps, groups * n).reshape(groups, n)

@@ -16,19 +16,24 @@ RateLikelihood = Callable[[FloatArray], tuple[float, FloatArray]]
 _LARGEST_LOG_FACTOR = 100.0
 
 
+def times_at_risk(transitions: Transitions, exposure: FloatArray) -> FloatArray:
+    """From the time spent in each state, kept clear of zero."""
+    at_risk: FloatArray = np.maximum(exposure, 1e-3 * exposure.mean())[transitions.sources]
+    return at_risk
+
+
 class RateParameters:
     """The square roots of the rates, then the covariate effects.
 
     The root of a Poisson rate observed for a time T has standard error 1 / (2 sqrt(T)), whatever
-    the rate, so ``exposure``, a guess at the time spent in each state, is all that scaling needs.
+    the rate, so ``at_risk``, a guess at that time for each transition, is all that scaling needs.
     """
 
     def __init__(
-        self, transitions: Transitions, design: Design, rates: FloatArray, exposure: FloatArray
+        self, transitions: Transitions, design: Design, rates: FloatArray, at_risk: FloatArray
     ) -> None:
         self._transitions, self._design = transitions, design
         self._m = transitions.size
-        at_risk = np.maximum(exposure, 1e-3 * exposure.mean())[transitions.sources]
         self._term, self._jump = np.nonzero(design.acts_on)
         events = np.maximum(rates * at_risk, 1)
         self._units = np.r_[0.5 / np.sqrt(at_risk), 1 / np.sqrt(events[self._jump])]

@@ -7,13 +7,35 @@ from cmarkov._threads import map_chunks
 from cmarkov._typing import BoolArray, FloatArray, IntArray
 from cmarkov.ctmc.intervals import LEAST_PROBABILITY, TRUNCATION, distinct_intervals
 from cmarkov.ctmc.steps import NOT_ENTERED, Timeline
-from cmarkov.ctmc.stiff import waits_panel
 from cmarkov.ctmc.transitions import Transitions
 
 _USUAL_LIKELIHOOD = 1e-8  # below it, a run is summed again with more terms
 _CHUNK_NANOSECONDS = 4e6
 _CALL_NANOSECONDS = 3e4
 _MATRIX_NANOSECONDS = 1.5  # for each of states³
+
+
+def _waits_panel(
+    transitions: Transitions,
+    is_exact: BoolArray,
+    n_patterns: int,
+    patterns: IntArray,
+    waits: FloatArray,
+) -> native.Panel:
+    """A panel for `carry`, which reads nothing of a pair but its pattern and its wait."""
+    size = len(waits)
+    unused = np.zeros(size, np.int64)
+    return native.Panel(
+        *transitions.compressed(),
+        is_exact.view(np.uint8),
+        n_patterns,
+        patterns,
+        unused,
+        np.arange(size + 1),
+        unused,
+        waits,
+        np.ones(size),
+    )
 
 
 class _Chunk:
@@ -35,7 +57,7 @@ class _Chunk:
         self._timed = timeline.entered[firsts + n_waits] != NOT_ENTERED
         places = [np.searchsorted(self.patterns, timeline.patterns[own]) for own in rows]
         self._panels = [
-            waits_panel(transitions, is_exact, len(self.patterns), patterns, timeline.waits[own])
+            _waits_panel(transitions, is_exact, len(self.patterns), patterns, timeline.waits[own])
             for own, patterns in zip(rows, places, strict=True)
         ]
 
