@@ -16,7 +16,7 @@ from cmarkov.ctmc.passage import FirstPassage
 from cmarkov.ctmc.readings import check_columns
 from cmarkov.ctmc.saved import saved_value
 from cmarkov.inference import ImpossibleSequenceError, engine
-from cmarkov.inference.stream import Filter
+from cmarkov.inference.stream import Filter, beliefs_of, logs_of
 
 if TYPE_CHECKING:
     from cmarkov.ctmc.hidden import HiddenCTMC
@@ -88,12 +88,12 @@ class TimedStream:
     def _wait_in_logs(self, x: Any, matrix: FloatArray) -> FloatArray:
         """An update whose matrix leaves out the wait, since doubles cannot hold that part."""
         before = window, n_steps, log_prob = self._filter._snapshot()
-        logs = self._chain.log_carry(self._generator, window[0], self._wait)
+        logs = self._chain.log_carry(self._generator, logs_of(window[0]), self._wait)
         total = float(np.logaddexp.reduce(logs))
         if total == -math.inf:
             raise ImpossibleSequenceError(0, n_steps, "the logarithm of its probability overflows")
         try:
-            self._filter._restore(logs[None] - total, n_steps, log_prob + total)
+            self._filter._restore(beliefs_of(logs[None] - total), n_steps, log_prob + total)
             return self._filter.update(x, matrix)
         except BaseException:
             self._filter._restore(*before)

@@ -24,7 +24,7 @@ def logs_of(beliefs: FloatArray) -> FloatArray:
         return np.log(beliefs, out=beliefs.copy(), where=beliefs >= 0)
 
 
-def _beliefs_of(logs: FloatArray) -> FloatArray:
+def beliefs_of(logs: FloatArray) -> FloatArray:
     with np.errstate(over="ignore"):
         return np.exp(logs, out=logs.copy(), where=logs > _LARGEST_LOGARITHM)
 
@@ -132,7 +132,7 @@ class Filter(native.Filter):
             if "beliefs" in progress:
                 window = as_doubles(progress["beliefs"], "beliefs")
             else:
-                window = _beliefs_of(as_doubles(progress["log_filtered"], "log_filtered"))
+                window = beliefs_of(as_doubles(progress["log_filtered"], "log_filtered"))
             n_steps, log_prob = progress["n_steps"], progress["log_prob"]
             counted = type(n_steps) is int and 0 <= n_steps < 2**62
             valid = (
