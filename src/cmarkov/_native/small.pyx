@@ -39,7 +39,9 @@ cdef Doubles hold(array):
 
 cdef Doubles in_place(array):
     """None unless this is a plain, aligned, C-contiguous float64 array."""
-    if type(array) is not ndarray or array.dtype is not float64:
+    dtype = array.dtype if type(array) is ndarray else None
+    # An unpickled array has a dtype object of its own.
+    if dtype is not float64 and (dtype is None or dtype != float64):
         return None
     cdef Doubles held = hold(array)
     cdef bint aligned = <size_t>held.values % sizeof(double) == 0
