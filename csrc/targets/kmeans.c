@@ -3,4 +3,6 @@
 
 #include "kernels/kmeans/nearest.h"
 
-const cm_kmeans_kernels CM_TARGETED(cm_kmeans) = {nearest};
+#include "kernels/kmeans/steps.h"
+
+const cm_kmeans_kernels CM_TARGETED(cm_kmeans) = {lay_out, nearest, add_center, step};

@@ -34,15 +34,14 @@ def add_digit(const double[:] values, const double[::1] edges, int64_t[::1] symb
     return missing
 
 
-def nearest(const double[:, :] rows, const double[::1] origin, const double[::1] factors,
+def nearest(const double[:, ::1] rows, const double[::1] origin, const double[::1] factors,
             const double[:, ::1] centers, int64_t[::1] symbols):
     """The center nearest to each ``(row - origin) * factors``; -1 if no distance is finite.
 
     Returns whether there is such a row.
     """
-    cdef Py_ssize_t width = rows.shape[1], first = 0, count, row, feature
+    cdef Py_ssize_t width = rows.shape[1], first = 0, count, row
     cdef bint lost = False
-    cdef double shift, factor
     require(width > 0 and origin.shape[0] == factors.shape[0] == centers.shape[1] == width)
     require(centers.shape[0] > 0 and symbols.shape[0] == rows.shape[0])
     cdef const cm_kmeans_kernels *kernels = (<const cm_kernels *>_kernel_tables()).kmeans
@@ -52,14 +51,12 @@ def nearest(const double[:, :] rows, const double[::1] origin, const double[::1]
     cdef double *columns = &memory[(-<size_t>&memory[0] & 63) // sizeof(double)]
     cdef double *labels = columns + width * stride
     cdef double *distances = labels + stride
-    cdef cm_points points = cm_points(columns, NULL, stride, width, stride)
+    cdef cm_points points = cm_points(NULL, &origin[0], &factors[0], columns, 0, width, stride)
     with nogil:
         while first < rows.shape[0]:
             count = min(stride, rows.shape[0] - first)
-            for feature in range(width):
-                shift, factor = origin[feature], factors[feature]
-                for row in range(count):
-                    columns[feature * stride + row] = (rows[first + row, feature] - shift) * factor
+            points.rows, points.n_points = &rows[first, 0], count
+            kernels.lay_out(&points)
             kernels.nearest(&points, &centers[0, 0], centers.shape[0], labels, distances)
             for row in range(count):
                 if distances[row] < INFINITY:

@@ -4,15 +4,18 @@ cdef extern from "kmeans.h" nogil:
     enum:
         CM_KMEANS_BLOCK
     ctypedef struct cm_points:
-        const double *columns
         const double *rows
+        const double *origin
+        const double *factors
+        double *columns
         Py_ssize_t n_points, n_features, stride
     ctypedef struct cm_kmeans_kernels:
+        void lay_out(const cm_points *) nogil
         void nearest(const cm_points *, const double *, Py_ssize_t, double *, double *) nogil
-    void cm_kmeans_add_center(const cm_kmeans_kernels *, const cm_points *, const double *,
-                              Py_ssize_t, double *, double *, double *)
-    double cm_kmeans_step(const cm_kmeans_kernels *, const cm_points *, Py_ssize_t, double *,
-                          double *, double *)
+        void add_center(const cm_points *, bint, const double *, Py_ssize_t, double *, double *,
+                        double *) nogil
+        Py_ssize_t step(const cm_points *, Py_ssize_t, double *, double *, double *, double *,
+                        double *) nogil
 
 cdef extern from "dispatch.h" nogil:
     ctypedef struct cm_kernels:

@@ -1,79 +1,258 @@
+# cython: binding=False
 """Which symbols occur near which. Those outside the table that is passed are left out."""
 
+from libc.math cimport log1p, pow, sqrt
 from libc.stdint cimport int64_t, uint64_t
+
+from cmarkov._native.small cimport Doubles, doubles
+from cmarkov._native.status cimport require
 
 import numpy as np
 
-cdef object zeros = np.zeros
+cdef object zeros = np.zeros, empty = np.empty, int64 = np.dtype(np.int64)
+
+# A symbol seen less often has no frequency to compare a window with.
+cdef double rare = 3
 
 
-def count_pairs(const int64_t[::1] symbols, const int64_t[::1] ranks, Py_ssize_t n_ranks):
-    """How often each rank follows each, for the ranks below ``n_ranks``."""
-    result = zeros((n_ranks + 1, n_ranks + 1))
-    cdef double[:, ::1] counts = result
+def tally(const int64_t[:] symbols, Py_ssize_t n_symbols):
+    result = zeros(n_symbols)
+    cdef double *counts = doubles(result).values
+    cdef Py_ssize_t i
+    for i in range(symbols.shape[0]):
+        if <uint64_t>symbols[i] < <uint64_t>n_symbols:
+            counts[symbols[i]] += 1
+    return result
+
+
+cdef int add_pairs(const int64_t[::1] symbols, const int64_t *ranks, uint64_t n_symbols,
+                   uint64_t n_ranks, Py_ssize_t stride, double *counts) noexcept:
+    """How often each rank follows each. Without ranks, a symbol is its own."""
     cdef Py_ssize_t i
     cdef uint64_t before = n_ranks, rank
     for i in range(symbols.shape[0]):
         rank = n_ranks
-        if <uint64_t>symbols[i] < <uint64_t>ranks.shape[0]:
-            rank = min(<uint64_t>ranks[symbols[i]], <uint64_t>n_ranks)
-        counts[before, rank] += 1
+        if <uint64_t>symbols[i] < n_symbols:
+            rank = ranks[symbols[i]] if ranks else symbols[i]
+        if before < n_ranks and rank < n_ranks:
+            counts[before * stride + rank] += 1
         before = rank
-    return result[:n_ranks, :n_ranks]
+    return 0
 
 
-def count_repeats(const int64_t[:, :] windows, const double[::1] weights):
-    """Of the pairs within a window: the total weight of the equal ones, and the number of all.
+def count_pairs(const int64_t[::1] symbols, Py_ssize_t n_symbols):
+    """How often each symbol follows each."""
+    result = zeros((n_symbols, n_symbols))
+    add_pairs(symbols, NULL, n_symbols, n_symbols, n_symbols, doubles(result).values)
+    return result
 
-    Symbols of weight 0 are left out.
+
+def surprises(const int64_t[::1] symbols, const int64_t[::1] common, Py_ssize_t n_symbols):
+    """How far the common symbols depend on the one before.
+
+    Returns the root of each one's count; the excess of each pair over chance, relative to those
+    roots, beside its transpose; the sum of its squares; and what independence would give as that.
     """
-    cdef double[::1] seen = zeros(weights.shape[0])
-    cdef Py_ssize_t row, i, n_known
-    cdef uint64_t symbol, n_symbols = weights.shape[0]
-    cdef double equal = 0, pairs = 0
-    for row in range(windows.shape[0]):
-        n_known = 0
-        for i in range(windows.shape[1]):
-            symbol = windows[row, i]
-            if symbol < n_symbols:
-                equal += seen[symbol]
-                seen[symbol] += weights[symbol]
-                n_known += weights[symbol] > 0
-        for i in range(windows.shape[1]):
-            symbol = windows[row, i]
-            if symbol < n_symbols:
-                seen[symbol] = 0
-        pairs += 0.5 * n_known * (n_known - 1)
-    return equal, pairs
+    cdef Py_ssize_t n = common.shape[0], i, j
+    cdef int64_t[::1] ranks = empty(n_symbols + 1, int64)
+    ranks[:] = n
+    for i in range(n):
+        require(0 <= common[i] < n_symbols)
+        ranks[common[i]] = i
+    sizes, both_ways = empty(n), zeros((n, 2 * n))
+    cdef Doubles work = doubles(zeros(3 * n))
+    cdef double *size = doubles(sizes).values
+    cdef double *pairs = doubles(both_ways).values
+    cdef double *before = work.values
+    cdef double *after = before + n
+    cdef double *inverse = after + n
+    cdef double n_pairs = 0, of_before = -1, of_after = -1, squares = 0, value, share
+    add_pairs(symbols, &ranks[0], n_symbols, n, 2 * n, pairs)
+    for i in range(n):
+        value = 0
+        for j in range(n):
+            value += pairs[2 * n * i + j]
+            after[j] += pairs[2 * n * i + j]
+        before[i] = value
+        n_pairs += value
+    n_pairs = max(n_pairs, 1)
+    for i in range(n):
+        size[i] = sqrt(1 + (before[i] + after[i]) / 2)
+        inverse[i] = 1 / size[i]
+        of_before += before[i] * inverse[i] * inverse[i]
+        of_after += after[i] * inverse[i] * inverse[i]
+    for i in range(n):
+        share = before[i] / n_pairs
+        for j in range(n):
+            value = (pairs[2 * n * i + j] - share * after[j]) * (inverse[i] * inverse[j])
+            pairs[2 * n * i + j] = pairs[2 * n * j + n + i] = value
+            squares += value * value
+    return sizes, both_ways, squares, of_before * of_after / n_pairs
 
 
-def window_sums(const int64_t[:, :] windows, const double[:, ::1] scores):
-    """For each window, the sum of its symbols' rows of scores."""
-    result = zeros((windows.shape[0], scores.shape[1]))
-    cdef double[:, ::1] sums = result
-    cdef Py_ssize_t row, i, d
-    cdef uint64_t symbol
-    for row in range(windows.shape[0]):
-        for i in range(windows.shape[1]):
-            symbol = windows[row, i]
-            if symbol < <uint64_t>scores.shape[0]:
-                for d in range(scores.shape[1]):
-                    sums[row, d] += scores[symbol, d]
+cdef double dot(const double *a, const double *b, Py_ssize_t n) noexcept:
+    cdef double even = 0, odd = a[n - 1] * b[n - 1] if n % 2 else 0
+    cdef Py_ssize_t i
+    for i in range(0, n - 1, 2):
+        even, odd = even + a[i] * b[i], odd + a[i + 1] * b[i + 1]
+    return even + odd
+
+
+def orthonormal(rows):
+    """Gram-Schmidt, without the rows that add only rounding. Of zeros, one row is left."""
+    result = np.array(rows, np.float64, order="C")
+    cdef Doubles out = doubles(result)
+    require(out.view.ndim == 2 and out.size)
+    cdef Py_ssize_t width = out.width, n = out.size // width, rank = 0, i, j, d
+    cdef double *row
+    cdef double *unit = out.values
+    cdef double least = 0, share
+    for i in range(n):
+        least = max(least, 1e-20 * dot(out.values + i * width, out.values + i * width, width))
+    for i in range(n):
+        row = out.values + i * width
+        for j in range(rank):
+            share = dot(row, out.values + j * width, width)
+            for d in range(width):
+                row[d] -= share * out.values[j * width + d]
+        share = dot(row, row, width)
+        if share > least:
+            share = 1 / sqrt(share)
+            for d in range(width):
+                unit[d] = row[d] * share
+            unit, rank = unit + width, rank + 1
+        if rank == width:
+            break
+    return result[:max(rank, 1)]
+
+
+def even_scores(scores, sizes):
+    """Each row of scores over the sizes, with a mean square of 1 under them, and within ±3."""
+    result = empty(scores.shape)
+    cdef Doubles given = doubles(scores), size = doubles(sizes, given.width)
+    cdef Py_ssize_t width = given.width, first = 0, d
+    cdef double *out = doubles(result).values
+    cdef double whole = dot(size.values, size.values, width), spread
+    while first < given.size:
+        spread = sqrt(dot(given.values + first, given.values + first, width) / whole) + 1e-12
+        for d in range(width):
+            out[first + d] = min(max(given.values[first + d] / (size.values[d] * spread), -3), 3)
+        first += width
     return result
 
 
-def symbol_sums(const int64_t[:, :] windows, const double[:, ::1] scores, Py_ssize_t n_symbols):
-    """For each symbol, the sum of the rows of scores of the windows that it occurs in."""
-    if scores.shape[0] != windows.shape[0]:
-        raise ValueError("there must be one row of scores for each window")
-    result = zeros((n_symbols, scores.shape[1]))
-    cdef double[:, ::1] sums = result
-    cdef Py_ssize_t row, i, d
-    cdef uint64_t symbol
-    for row in range(windows.shape[0]):
-        for i in range(windows.shape[1]):
-            symbol = windows[row, i]
-            if symbol < <uint64_t>n_symbols:
-                for d in range(scores.shape[1]):
-                    sums[symbol, d] += scores[row, d]
-    return result
+cdef class Windows:
+    """At most so many runs of symbols, evenly spaced and not overlapping."""
+
+    cdef const int64_t[::1] symbols
+    cdef readonly Py_ssize_t count, width
+    cdef Py_ssize_t step
+
+    def __init__(self, const int64_t[::1] symbols, Py_ssize_t width, Py_ssize_t most):
+        self.symbols = symbols
+        self.resize(width, most)
+
+    cdef int resize(self, Py_ssize_t width, Py_ssize_t most) except -1:
+        require(width > 0 and most >= 0)
+        self.width, self.count = width, min(self.symbols.shape[0] // width, most)
+        self.step = self.symbols.shape[0] // max(self.count, 1)
+        return 0
+
+    cdef (double, double) repeats(self, const double *weights, uint64_t n_symbols,
+                                  double *seen) noexcept:
+        """Of the pairs within a window: the total weight of the equal ones, and the number of all.
+
+        Symbols of weight 0 are left out. ``seen`` is zeros, before and after.
+        """
+        cdef Py_ssize_t row, i, n_known
+        cdef const int64_t *window
+        cdef double equal = 0, pairs = 0
+        for row in range(self.count):
+            n_known, window = 0, &self.symbols[row * self.step]
+            for i in range(self.width):
+                if <uint64_t>window[i] < n_symbols:
+                    equal += seen[window[i]]
+                    seen[window[i]] += weights[window[i]]
+                    n_known += weights[window[i]] > 0
+            for i in range(self.width):
+                if <uint64_t>window[i] < n_symbols:
+                    seen[window[i]] = 0
+            pairs += 0.5 * n_known * (n_known - 1)
+        return equal, pairs
+
+    def tally(self, const int64_t[::1] labels, Py_ssize_t n_labels, Py_ssize_t n_symbols):
+        """How often each symbol occurs in the windows with each label."""
+        require(labels.shape[0] == self.count)
+        result = zeros((n_labels, n_symbols))
+        cdef double *counts = doubles(result).values
+        cdef Py_ssize_t row, i
+        for row in range(self.count):
+            require(0 <= labels[row] < n_labels)
+            for i in range(row * self.step, row * self.step + self.width):
+                if <uint64_t>self.symbols[i] < <uint64_t>n_symbols:
+                    counts[labels[row] * n_symbols + self.symbols[i]] += 1
+        return result
+
+    def sums(self, const double[:, ::1] scores):
+        """For each window, the sum of its symbols' rows of scores."""
+        result = zeros((self.count, scores.shape[1]))
+        cdef double *sums = doubles(result).values
+        cdef Py_ssize_t row, i, d, n = scores.shape[1]
+        for row in range(self.count):
+            for i in range(row * self.step, row * self.step + self.width):
+                if <uint64_t>self.symbols[i] < <uint64_t>scores.shape[0]:
+                    for d in range(n):
+                        sums[row * n + d] += scores[self.symbols[i], d]
+        return result
+
+    def symbol_sums(self, const double[:, ::1] scores, Py_ssize_t n_symbols):
+        """For each symbol, the sum of the rows of scores of the windows that it occurs in."""
+        require(scores.shape[0] == self.count)
+        result = zeros((n_symbols, scores.shape[1]))
+        cdef double *sums = doubles(result).values
+        cdef Py_ssize_t row, i, d, n = scores.shape[1]
+        for row in range(self.count):
+            for i in range(row * self.step, row * self.step + self.width):
+                if <uint64_t>self.symbols[i] < <uint64_t>n_symbols:
+                    for d in range(n):
+                        sums[self.symbols[i] * n + d] += scores[row, d]
+        return result
+
+
+def find_stretches(symbols, counts, Py_ssize_t n_states):
+    """Whether symbols repeat within windows more often than chance explains.
+
+    Returns the best width, or 0 if they do not, and the log-likelihood per row that it promises.
+    """
+    cdef Doubles given = doubles(counts), work = doubles(zeros(2 * given.size))
+    cdef Py_ssize_t n_usable = 0, i, power, width, best = 0
+    cdef double n_rows = 0, clearest = 0, gain = 0, equal, pairs, excess, signal, clarity
+    for i in range(given.size):
+        if given.values[i] >= rare:
+            n_usable, n_rows = n_usable + 1, n_rows + given.values[i]
+    if n_usable < 2 or n_states < 2:
+        return 0, 0.0
+    for i in range(given.size):
+        work.values[i] = (n_rows - 1) / (given.values[i] - 1) if given.values[i] >= rare else 0
+    cdef Py_ssize_t contrasts = min(n_states, n_usable) - 1
+    cdef Windows windows = Windows(symbols, 1, 0)
+    for power in range(2, 11):
+        width = 1 << power
+        windows.resize(width, max(512, 16 * n_usable))
+        if windows.count < 2 * n_states:
+            break
+        equal, pairs = windows.repeats(work.values, given.size, work.values + given.size)
+        # This estimates the chi-squared distance from a window's frequencies to the overall ones.
+        excess = equal / pairs - 1 if pairs else 0
+        if excess <= 0 or excess * excess * pairs < 4 * n_usable:
+            continue
+        # What a Gaussian model of the windows would gain, doubled: a chain finds their edges too.
+        signal = excess * (width - 1)
+        gain = max(gain, (signal - contrasts * log1p(signal / contrasts)) / width)
+        # A power of 0.5 would be the signal over its noise; narrower windows mix fewer states.
+        clarity = excess * pow(width - 1, 0.4)
+        if clarity > clearest:
+            best, clearest = width, clarity
+        elif clearest > 0.5:
+            break
+    return best, gain

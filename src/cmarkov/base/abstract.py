@@ -302,7 +302,7 @@ class _AbstractHMM(Fitting):
         """(n, n_rows) independent paths of states, drawn by their probability given the data."""
         from cmarkov.inference import paths
 
-        random = as_random(self.random_state if random_state is None else random_state)
+        random = borrowed_random(self.random_state if random_state is None else random_state)
         return paths.sample_paths(*self._problem(X, lengths), n, random, self.n_jobs)
 
     def forecast(

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native.em import Iteration, Rows
+from cmarkov._native.small import all_finite_above
 from cmarkov._native.symbols import count_pairs
 from cmarkov._typing import Array, FloatArray, IntArray, Random
 from cmarkov.base import smoothing, transitions
@@ -20,9 +22,10 @@ from cmarkov.emissions import (
     GaussianMixture,
     dirichlet,
 )
-from cmarkov.emissions.clustering import kmeans, scattered, stretches
+from cmarkov.emissions.clustering import kmeans, rows_at, scattered, stretches
 from cmarkov.emissions.symbols import symbol_start
 from cmarkov.inference import densities, engine
+from cmarkov.inference.problem import EXPECT, Task
 
 if TYPE_CHECKING:
     from cmarkov.base.em import BaseHMM
@@ -48,7 +51,7 @@ def improve(model: "BaseHMM", X: Array, lengths: IntArray | None, fresh: str) ->
         return
     if "t" in fresh and not is_sparse(transmat):
         if not isinstance(emissions, Categorical):  # whose start already looks at the order
-            _regroup(model, emissions, letters, X[ordered_sample(model, len(X))])
+            _regroup(model, emissions, letters, rows_at(X, ordered_sample(model, len(X))))
     elif lengths is not None and transitions.is_left_to_right(transmat):
         _put_in_order(model, emissions, letters, X, lengths)
 
@@ -67,6 +70,8 @@ def _tells_states_apart(prior: Any) -> bool:
 
 def _likeliest_states(emissions: Emissions, rows: Array) -> IntArray:
     step, density = max(1, 2**20 // emissions.n_states), emissions.density()
+    if len(rows) <= step:
+        return np.asarray(engine.log_densities(density, rows, n_jobs=1).argmax(1))
     blocks = (rows[first : first + step] for first in range(0, len(rows), step))
     return np.concatenate([engine.log_densities(density, b, n_jobs=1).argmax(1) for b in blocks])
 
@@ -115,19 +120,20 @@ def _regroup(model: "BaseHMM", emissions: Emissions, letters: str, rows: Array) 
     n_mix = emissions.components[1] if isinstance(emissions, GaussianMixture) else 1
     if not restart and n_mix == 1 and _persistence(emissions, rows) > _PERSISTENT:
         return
-    points = model._clustering_space(rows.astype(np.float64))
-    whole = np.isfinite(points).all(axis=1)
-    n_symbols = min(n_states * (n_mix + 2) + 2, int(whole.sum()) // 10)
+    points = model._clustering_space(rows.astype(np.float64, copy=False))
+    whole = slice(None) if all_finite_above(points, -np.inf) else np.isfinite(points).all(axis=1)
+    points = points[whole]
+    n_symbols = min(n_states * (n_mix + 2) + 2, len(points) // 10)
     if n_symbols <= n_states:
         return
     symbols, random = np.full((len(rows), 1), np.nan), borrowed_random(model.random_state)
-    symbols[whole, 0] = kmeans(points[whole], n_symbols, random, thorough=False, steps=5)[1]
+    symbols[whole, 0] = kmeans(points, n_symbols, random, thorough=False, steps=5)[1]
     ideas = [_states_of_symbols(symbols, n_states, n_symbols, random, restart)]
     if not restart:
         ideas.append(_likeliest_states(emissions, rows))
     starts: list[Any] = []
     for labels in ideas:
-        moves = count_pairs(labels, np.arange(n_states), n_states) + 1
+        moves = count_pairs(labels, n_states) + 1
         start = model._bounded(emissions.from_labels(rows, labels, letters, random))
         starts.append((dirichlet.normalized(moves, moves), start))
     if not restart:
@@ -142,7 +148,7 @@ def _regroup(model: "BaseHMM", emissions: Emissions, letters: str, rows: Array) 
 
 def _persistence(emissions: Emissions, rows: Array) -> float:
     """From 0 if successive rows are likeliest in the same state only by chance, to 1 if always."""
-    labels = _likeliest_states(emissions, rows[stretches(len(rows), 16, 16)])
+    labels = _likeliest_states(emissions, rows_at(rows, stretches(len(rows), 16, 16)))
     shares = np.bincount(labels) / len(labels)
     changed = labels[1:] != labels[:-1]
     changed[15::16] = False  # from one stretch to the next
@@ -157,10 +163,9 @@ def _states_of_symbols(
     table, duration = symbol_start(symbols, n_states, n_symbols, random, 3 if restart > 1 else 0)
     transmat = transitions.lasting(np.full((n_states, n_states), 1 / n_states), duration)
     uniform = np.full(n_states, 1 / n_states)
-    for iteration in range(_ITERATIONS):
-        chain = engine.Model(uniform, transmat, densities.table(table))
-        last = iteration == _ITERATIONS - 1
-        result = engine.smooth(chain, symbols, posteriors=last, counts=True, n_jobs=1)
-        transmat = dirichlet.normalized(result.transition_counts + 0.01, transmat)
-        table = dirichlet.normalized(result.statistics.first + 0.01, table)
-    return np.asarray(result.posteriors.argmax(axis=1))
+    chain = engine.Model(uniform, transmat, densities.table(table), None, True)
+    moves, emitted = (Rows(rows, np.full(rows.shape, 0.01), False) for rows in (transmat, table))
+    iterate = Iteration(Task(EXPECT, chain, symbols), 1, None, moves, emitted)
+    for _ in range(_ITERATIONS - 1):
+        iterate()
+    return np.asarray(engine.smooth(chain, symbols, n_jobs=1).posteriors.argmax(axis=1))

@@ -22,21 +22,24 @@ def near_uniform(n_rows: int, n_states: int, random: Random) -> FloatArray:
             f"n_components is {n_states:,}, but a dense transmat_ has at most "
             f"{MAX_DENSE_STATES:,} states; set a sparse one before fitting"
         )
-    weights = 1 + 0.1 * random.random((n_rows, n_states))
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+    weights = random.uniform(1, 1.1, (n_rows, n_states))
+    return dirichlet.normalized(weights, weights)
 
 
 def lasting(transmat: FloatArray, duration: float) -> FloatArray:
     """A matrix that keeps its state, but for once in ``duration`` steps."""
-    result = transmat / duration
-    result.flat[:: len(result) + 1] += 1 - 1 / duration
+    if duration == 1:
+        return transmat
+    result = np.divide(transmat, duration, order="C")
+    result.ravel()[:: len(result) + 1] += 1 - 1 / duration
     return result
 
 
 def is_left_to_right(transmat: Any) -> bool:
     """Whether no transition leads to an earlier state, and some lead to a later one."""
     if not is_sparse(transmat):
-        backward = any(row[:state].any() for state, row in enumerate(transmat))
+        backward = transmat[-1, 0] and len(transmat) > 1
+        backward = backward or any(row[:state].any() for state, row in enumerate(transmat))
         return not backward and bool((transmat.diagonal() < 1).any())
     sources, targets = transmat.nonzero()
     return bool((sources <= targets).all() and (sources < targets).any())

@@ -79,43 +79,30 @@ def kmeans(
     A thorough search keeps the best of several runs, and ends once three have found it. Otherwise
     the result is ``steps`` from random k-means++ seeds, and varies, which is what restarts need.
     """
-    origin = column_means(rows)
-    standard = rows - origin
-    standard /= scale
-    points = Points(standard)
-    if thorough:
-        n_runs = min(most_runs, max(3, _RESTART_BUDGET // (rows.size * n_clusters)))
-        uniforms = random.random((n_runs, n_clusters, 2 + int(math.log(n_clusters))))
-        # Wide rows tell clusters apart so well that a part of them will do to compare the runs.
-        enough = max(256, 50 * n_clusters, 2**16 // rows.shape[1])
-        wide = rows.shape[1] > 32 and len(rows) > 2 * enough
-        trial = Points(standard[scattered(len(rows), enough)]) if wide else points
-        best, centers, agreeing = math.inf, np.empty(0), 0
-        for draws in uniforms:
-            candidate = trial.seed(draws)
-            inertia, _ = trial.refine(candidate, 20, 1e-3)
-            agreeing = 1 if inertia < 0.995 * best else agreeing + (inertia <= 1.005 * best)
-            if inertia < best * (1 - 1e-9):
-                best, centers = inertia, candidate
-            if agreeing == 3:
-                break
-        _, labels = points.refine(centers, 50, 1e-6)
-    else:
-        centers = points.seed(random.random((n_clusters, 1)))
-        _, labels = points.refine(centers, steps, 0.0)
-    return origin + centers * scale, labels.astype(np.int64)
+    points = Points(rows, scale)
+    if not thorough:
+        return points.finish(points.seed(random.random((n_clusters, 1))), steps, 0.0)
+    n_runs = min(most_runs, max(3, _RESTART_BUDGET // (rows.size * n_clusters)))
+    uniforms = random.random((n_runs, n_clusters, 2 + int(math.log(n_clusters))))
+    # Wide rows tell clusters apart so well that a part of them will do to compare the runs.
+    enough = max(256, 50 * n_clusters, 2**16 // rows.shape[1])
+    wide = rows.shape[1] > 32 and len(rows) > 2 * enough
+    trial = Points(rows_at(rows, scattered(len(rows), enough)), points) if wide else points
+    best, centers, agreeing = math.inf, uniforms, 0
+    for run in range(n_runs):
+        candidate = trial.seed(uniforms[run])
+        inertia = trial.refine(candidate, 20, 1e-3)
+        agreeing = 1 if inertia < 0.995 * best else agreeing + (inertia <= 1.005 * best)
+        if not run or inertia < best * (1 - 1e-9):
+            best, centers = inertia, candidate
+        if agreeing == 3:
+            break
+    return points.finish(centers, 50, 1e-6)
 
 
 def column_means(rows: FloatArray) -> FloatArray:
     """As ``rows.mean(axis=0)``, which is several times slower for a few columns."""
     return np.asarray(np.ones(len(rows)) @ rows / len(rows))
-
-
-def cluster_means(rows: FloatArray, labels: IntArray, n_clusters: int, pull: float) -> FloatArray:
-    """Each cluster's mean, as if it also held ``pull`` rows at the overall mean."""
-    sums = np.array([np.bincount(labels, column, n_clusters) for column in rows.T]).T
-    counts = np.bincount(labels, minlength=n_clusters)
-    return np.asarray((sums + pull * column_means(rows)) / (counts[:, None] + pull))
 
 
 def matching(centers: FloatArray, targets: FloatArray, scale: FloatArray | float = 1.0) -> IntArray:

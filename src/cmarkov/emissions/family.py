@@ -82,14 +82,14 @@ class Emissions(ABC):
 
     def _label_moments(self, rows: Array, labels: IntArray, doubt: float) -> Moments:
         """The sums if a share ``doubt`` of each row belongs to all the states alike."""
-        total, step = self.no_moments(), max(1, 2**20 // self.n_states)
+        total, step = None, max(1, 2**20 // self.n_states)
         for first in range(0, len(rows), step):
             part = labels[first : first + step]
             weights = np.full((len(part), self.n_states), doubt / self.n_states)
-            weights[np.arange(len(part)), part] += 1 - doubt
+            weights.put(np.arange(0, weights.size, self.n_states) + part, weights[0, 0] + 1 - doubt)
             moments = self.weighted_moments(rows[first : first + step], weights)
-            total = total + moments if first else moments
-        return total
+            total = moments if total is None else total + moments
+        return total or self.no_moments()
 
     def log_densities(self, X: ArrayLike) -> FloatArray:
         """The (n_rows, n_states) log densities."""

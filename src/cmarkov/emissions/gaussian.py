@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cmarkov._native.gaussian import best_means, best_spread, sum_of_ratios
+from cmarkov._native.kmeans import deviations, least_distance
 from cmarkov._native.sample import DIAGONAL, NORMAL
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions import covariances
@@ -246,31 +247,16 @@ def starting_covars(
     clusters: tuple[FloatArray, IntArray] | None = None,
 ) -> FloatArray:
     """One covariance for all components: the data's, or given centers and labels, the clusters'."""
-    n_features = rows.shape[1]
-    if clusters is None:
-        deviations = rows - column_means(rows)
-    else:
-        deviations = clusters[0].take(clusters[1], 0)
-        deviations -= rows
-    freedom = max(len(rows) - 1, 1)
+    n_features, matrices = rows.shape[1], covariances.has_matrices(covariance_type)
+    centers, labels = clusters or (column_means(rows)[None], np.zeros(len(rows), np.int64))
+    spread = deviations(rows, centers, labels, not matrices)
+    spread = (spread.T @ spread if matrices else spread) / max(len(rows) - 1, 1)
+    variances = spread.ravel()[:: n_features + 1] if matrices else spread
     # From below what the default prior makes of a few rows, the first iteration would descend.
-    least = max(MIN_COVAR, 2 * COVARS_PRIOR * components[0] / len(rows))
-    variances = np.einsum("ij,ij->j", deviations, deviations) / freedom + least * scale.unit
-    spread = variances
-    if covariances.has_matrices(covariance_type):
-        spread = deviations.T @ deviations / freedom
-        np.fill_diagonal(spread, variances)
-    if clusters is not None:
-        # Let neighbours overlap a little, so that the transitions have a say in the first step.
-        spread = (
-            spread * max(1.0, _least_distance(clusters[0] / np.sqrt(variances)) / _OVERLAP) ** 2
-        )
+    variances += max(MIN_COVAR, 2 * COVARS_PRIOR * components[0] / len(rows)) * scale.unit
+    # Let neighbours overlap a little, so that the transitions have a say in the first step.
+    spread *= max(1.0, least_distance(centers, variances) / _OVERLAP**2)
     floor = Floor.relative(MIN_COVAR, scale, covariance_type)
     shared = floor.apply(covariances.pool(spread[None], covariance_type, 1))
     shape = covariances.compact_shape(covariance_type, components, n_features)
     return np.full(shape, shared[0, 0] if covariance_type == "spherical" else shared[0])
-
-
-def _least_distance(points: FloatArray) -> float:
-    gaps = (points[index + 1 :] - point for index, point in enumerate(points[:-1]))
-    return float(min((np.einsum("ij,ij->i", gap, gap).min() for gap in gaps), default=0.0) ** 0.5)

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from cmarkov._native.kmeans import cluster_means
 from cmarkov._native.sample import MULTINOMIAL
+from cmarkov._native.small import all_finite_above
 from cmarkov._typing import ArrayLike, FloatArray, Random
 from cmarkov.emissions.categorical import ProbabilityTable
-from cmarkov.emissions.clustering import cluster_means, kmeans
+from cmarkov.emissions.clustering import kmeans
+from cmarkov.emissions.dirichlet import normalized
 from cmarkov.emissions.sampling import Emitter
 from cmarkov.inference import densities
 
@@ -23,16 +26,17 @@ class Multinomial(ProbabilityTable):
     ) -> "Multinomial":
         """Starting values from k-means on the shares in a `subsample` of the data."""
         totals = rows.sum(axis=1, keepdims=True)
-        usable = totals[:, 0] > 0
+        if not all_finite_above(totals, 0):
+            rows, totals = rows[totals[:, 0] > 0], totals[totals[:, 0] > 0]
         weights = np.ones((n_states, rows.shape[1]))
-        if usable.any():
-            shares = rows[usable] / totals[usable]
+        if len(rows):
+            shares = rows / totals
             _, labels = kmeans(np.sqrt(shares), n_states, random, thorough=thorough)
             # No category may start at zero, which EM could never leave.
             weights = cluster_means(shares, labels, n_states, 0.2 * len(shares) / n_states)
             weights += 0.01 / shares.shape[1]
         weights *= 1 + 0.1 * random.random(weights.shape)
-        return cls(weights / weights.sum(axis=1, keepdims=True))
+        return cls(normalized(weights, weights))
 
     def density(self) -> densities.Density:
         return densities.multinomial(self.probabilities)

@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cmarkov._checks import require
+from cmarkov._native.kmeans import cluster_means
 from cmarkov._native.sample import POISSON
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
-from cmarkov.emissions.clustering import cluster_means, column_means, completed, kmeans
+from cmarkov.emissions.clustering import column_means, completed, kmeans
 from cmarkov.emissions.family import Emissions
 from cmarkov.emissions.moments import NO_EVIDENCE, Moments
 from cmarkov.emissions.parameters import check_axes, non_negative
@@ -41,7 +42,7 @@ class Poisson(Emissions):
         # The square root of a count has about the same variance at every rate.
         _, labels = kmeans(np.sqrt(rows), n_states, random, thorough=thorough)
         # No rate may start at zero, which EM could never leave.
-        least = np.clip(0.1 * column_means(rows), 1 / len(rows), 0.5)
+        least = np.minimum(np.maximum(0.1 * column_means(rows), 1 / len(rows)), 0.5)
         rates = np.maximum(cluster_means(rows, labels, n_states, 1e-9), least)
         # Clusters can coincide when there are few distinct counts.
         return cls(rates * (1 + 0.1 * random.random(rates.shape) / np.sqrt(1 + rates)))

@@ -10,8 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import as_integers
-from cmarkov._native.symbols import count_pairs, count_repeats, symbol_sums, window_sums
+from cmarkov._native.symbols import (
+    Windows,
+    even_scores,
+    find_stretches,
+    orthonormal,
+    surprises,
+    tally,
+)
 from cmarkov._typing import Array, FloatArray, IntArray, Random
 from cmarkov.emissions import dirichlet
 from cmarkov.emissions.clustering import kmeans, stretches
@@ -19,9 +25,6 @@ from cmarkov.emissions.parameters import check_table_size
 
 _BLOCK = 2**18
 _COMMON_SYMBOLS = 256
-_WIDTHS = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
-# A symbol seen less often has no frequency to compare a window with.
-_RARE = 3
 _MOST_CONTRASTS, _FEW_SYMBOLS = 32, 32
 
 
@@ -32,51 +35,45 @@ class SymbolStart(NamedTuple):
     duration: float = 1.0
 
 
-class _Stretches(NamedTuple):
-    """The best width of window, and the log-likelihood per row that it promises."""
-
-    width: int
-    gain: float
-
-
 def symbol_start(
     X: Array, n_states: int, n_symbols: int, random: Random, restart: int = 0
 ) -> SymbolStart:
     """The more promising kind of start, then the other, then random ones of both kinds in turn."""
     check_table_size(n_states, n_symbols)
     symbols = _integers(X[excerpt(len(X)), 0])
-    counts = _tally(symbols, n_symbols)
-    frequencies = 1 + (counts if len(symbols) == len(X) else _tally(X[:, 0], n_symbols))
+    counts = totals = tally(symbols, n_symbols)
+    if len(symbols) < len(X):
+        blocks = (X[first : first + _BLOCK, 0] for first in range(0, len(X), _BLOCK))
+        totals = sum((tally(_integers(block), n_symbols) for block in blocks), np.zeros(n_symbols))
+    frequencies = 1 + totals
     if n_states == 1:
         return SymbolStart(frequencies[None] / frequencies.sum())
-    found, neighbours = _find_stretches(symbols, counts, n_states), None
+    (width, gain), neighbours = find_stretches(symbols, counts, n_states), None
     lasting = restart % 2 == 1
-    if restart < 2:
-        neighbours = _Neighbours(symbols, counts)
-        lasting ^= found is not None and neighbours.gains_less(found.gain, n_states - 1)
+    if restart < 2 and width:
+        neighbours = _Neighbours(symbols, totals)
+        lasting ^= neighbours.gains_less(gain, n_states - 1)
     if lasting:
-        width = 16 if found is None else found.width
+        width = width or 16
         if restart > 1:
             width = int(width * 2 ** random.uniform(-1, 1))
-        windows = _windows(symbols, width, max(512, 64 * n_states, 32 * n_symbols))
-        if len(windows) >= n_states:
+        windows = Windows(symbols, width, max(512, 64 * n_states, 32 * n_symbols))
+        if windows.count >= n_states:
             weights = _clustered(windows, frequencies, n_states, random, restart < 2)
             return SymbolStart(dirichlet.normalized(weights, weights), 2.0 * width)
-    noise = 0.05 + n_symbols * random.dirichlet(np.full(n_symbols, 1 / 3), n_states)
     if restart and restart % 4 == 0:
-        weights = frequencies * noise
+        weights = frequencies * _noise(n_states, n_symbols, random)
     else:
-        neighbours = neighbours or _Neighbours(symbols, counts)
-        weights, common = frequencies * noise**0.1, neighbours.common
-        weights[:, common] *= np.exp(neighbours.preferences(np.log(noise[:, common])))
+        weights = (neighbours or _Neighbours(symbols, totals)).preferences(n_states, random)
+        weights *= frequencies
     return SymbolStart(dirichlet.normalized(weights, weights))
 
 
 def _integers(symbols: Array) -> IntArray:
     """Missing symbols become -1."""
     if symbols.dtype.kind == "f":
-        symbols = np.where(symbols == symbols, symbols, -1)
-    return as_integers(symbols, "X") if symbols.dtype.kind == "i" else symbols.astype(np.int64)
+        symbols = np.fmax(symbols, -1)
+    return symbols.astype(np.int64, "C")
 
 
 def excerpt(n_rows: int) -> slice | IntArray:
@@ -84,115 +81,85 @@ def excerpt(n_rows: int) -> slice | IntArray:
     return stretches(n_rows, 4096, 64)
 
 
-def _windows(symbols: IntArray, width: int, most: int) -> IntArray:
-    """A view of at most so many runs of symbols, evenly spaced and not overlapping."""
-    count = min(len(symbols) // width, most)
-    step = len(symbols) // max(count, 1)
-    return symbols[: count * step].reshape(count, step)[:, :width]
-
-
-def _tally(symbols: Array, n_symbols: int) -> FloatArray:
-    counts = np.zeros(n_symbols + 1)
-    for first in range(0, len(symbols), _BLOCK):
-        counts += np.bincount(_integers(symbols[first : first + _BLOCK]) + 1, None, n_symbols + 1)
-    return counts[1:]
-
-
-def _find_stretches(symbols: IntArray, counts: FloatArray, n_states: int) -> _Stretches | None:
-    """Whether symbols repeat within windows more often than chance explains."""
-    usable = counts >= _RARE
-    n_usable = int(np.count_nonzero(usable))
-    if n_usable < 2:
-        return None
-    weights = usable * ((counts @ usable - 1) / np.maximum(counts - 1, 1))
-    contrasts, best, clearest, gain = min(n_states, n_usable) - 1, 0, 0.0, 0.0
-    for width in _WIDTHS:
-        windows = _windows(symbols, width, max(512, 16 * n_usable))
-        if len(windows) < 2 * n_states:
-            break
-        equal, pairs = count_repeats(windows, weights)
-        # This estimates the chi-squared distance from a window's frequencies to the overall ones.
-        excess = equal / pairs - 1 if pairs else 0.0
-        if excess <= 0 or excess * excess * pairs < 4 * n_usable:
-            continue
-        # What a Gaussian model of the windows would gain, doubled: a chain finds their edges too.
-        signal = excess * (width - 1)
-        gain = max(gain, (signal - contrasts * math.log1p(signal / contrasts)) / width)
-        # A power of 0.5 would be the signal over its noise; narrower windows mix fewer states.
-        clarity = excess * (width - 1) ** 0.4
-        if clarity > clearest:
-            best, clearest = width, clarity
-        elif clearest > 0.5:
-            break
-    return _Stretches(best, gain) if best else None
+def _noise(n_states: int, n_symbols: int, random: Random) -> FloatArray:
+    """Very uneven factors of about 1."""
+    return 0.05 + 3 * random.standard_gamma(1 / 3, (n_states, n_symbols))
 
 
 def _clustered(
-    windows: IntArray, frequencies: FloatArray, n_states: int, random: Random, thorough: bool
+    windows: Windows, frequencies: FloatArray, n_states: int, random: Random, thorough: bool
 ) -> FloatArray:
     """Each state's weights for the symbols, from k-means on the contents of the windows."""
-    n_symbols, shares = len(frequencies), frequencies / frequencies.sum()
+    n_symbols, shares = len(frequencies), dirichlet.normalized(frequencies, frequencies)
     points = _contrasts(windows, shares, min(n_states - 1, _MOST_CONTRASTS), random)
     _, labels = kmeans(points, n_states, random, thorough=thorough, most_runs=n_states)
-    cells = (labels[:, None] * (n_symbols + 1) + 1 + windows).ravel()  # -1 is missing
-    counts = np.bincount(cells, None, n_states * (n_symbols + 1)).reshape(n_states, -1)[:, 1:]
+    counts = windows.tally(labels, n_states, n_symbols)
     # No symbol may start at zero, which EM could never leave, and no two states may be the same.
-    pull = 0.1 * windows.size / n_states + 3 * n_symbols
-    return np.asarray(counts + pull * shares * (1 + 0.2 * random.random(counts.shape)))
+    pull = 0.1 * windows.count * windows.width / n_states + 3 * n_symbols
+    return np.asarray(counts + shares * random.uniform(pull, 1.2 * pull, counts.shape))
 
 
-def _contrasts(windows: IntArray, shares: FloatArray, count: int, random: Random) -> FloatArray:
+def _contrasts(windows: Windows, shares: FloatArray, count: int, random: Random) -> FloatArray:
     """The windows' coordinates along the contrasts of symbols in which they differ most."""
     n_symbols, size = len(shares), np.sqrt(shares)
     if n_symbols <= _FEW_SYMBOLS:
-        points = (window_sums(windows, np.eye(n_symbols)) - windows.shape[1] * shares) / size
+        counts = windows.tally(np.arange(windows.count), windows.count, n_symbols)
+        points = (counts - windows.width * shares) / size
+        if count >= n_symbols - 1:
+            return points
         return np.asarray(points @ np.linalg.eigh(points.T @ points)[1][:, -count:])
     size = size[:, None]
     scores = random.standard_normal((n_symbols, count)) / size
-    own = symbol_sums(windows, np.ones((len(windows), 1)), n_symbols)
+    own = windows.symbol_sums(np.ones((windows.count, 1)), n_symbols)
     for _ in range(12):  # power iteration, without each symbol's agreement with itself
         scores -= shares @ scores
-        others = symbol_sums(windows, window_sums(windows, scores), n_symbols) - own * scores
+        others = windows.symbol_sums(windows.sums(scores), n_symbols) - own * scores
         others -= shares[:, None] * others.sum(axis=0)
-        scores = np.ascontiguousarray(np.linalg.qr(others / size)[0] / size)
-    return window_sums(windows, scores)
+        scores = np.divide(orthonormal((others / size).T).T, size, order="C")
+    return windows.sums(scores)
 
 
 class _Neighbours:
     """How far the common symbols depend on the one before."""
 
     def __init__(self, symbols: IntArray, counts: FloatArray) -> None:
-        self.common = np.argsort(-counts, kind="stable")[:_COMMON_SYMBOLS]
-        ranks = np.full(len(counts), len(self.common), np.int64)
-        ranks[self.common] = np.arange(len(self.common))
-        pairs = count_pairs(symbols, ranks, len(self.common))
-        before, after = pairs.sum(axis=1), pairs.sum(axis=0)
-        self.n_pairs = max(float(after.sum()), 1.0)
-        self.size = np.sqrt(1 + (before + after) / 2)
-        expected = before[:, None] * (after / self.n_pairs)
-        self.surprise = (pairs - expected) / (self.size[:, None] * self.size)
-        # What independent symbols would give as the sum of its squares.
-        self.chance = (
-            float((before @ self.size**-2.0 - 1) * (after @ self.size**-2.0 - 1)) / self.n_pairs
-        )
+        seen = counts.nonzero()[0]
+        # Few rows fill too little of a large table of pairs to tell anything.
+        most = min(_COMMON_SYMBOLS, max(_FEW_SYMBOLS, int(3 * math.sqrt(len(symbols)))))
+        if len(seen) > most:
+            seen = seen[np.argsort(-counts[seen], kind="stable")]
+        self.n_symbols, self.common, self.others = len(counts), seen[:most], seen[most:]
+        found = surprises(symbols, self.common.astype(np.int64, copy=False), len(counts))
+        self.size, self.both_ways, self.squares, self.chance = found
 
     def gains_less(self, gain: float, n_contrasts: int) -> bool:
         """Whether so many contrasts promise less log-likelihood per row than this."""
-        if np.vdot(self.surprise, self.surprise) - self.chance < 2 * gain:
+        n_common = len(self.common)
+        if self.squares - self.chance < 2 * gain:
             return True
-        strengths = np.linalg.svd(self.surprise, compute_uv=False)[:n_contrasts]
-        chance = self.chance * min(1, 3 * n_contrasts / len(self.common))
-        return bool(strengths @ strengths - chance < 2 * gain)
+        strength, surprise = self.squares, self.both_ways[:, :n_common]
+        if n_contrasts < n_common - 1:
+            images = np.sin(np.arange(n_contrasts * n_common) ** 2).reshape(n_contrasts, -1)
+            for _ in range(4):  # power iteration, towards the strongest contrasts
+                images = orthonormal(images @ surprise.T) @ surprise
+            strength = float(np.vdot(images, images))
+        return strength - self.chance * min(1, 3 * n_contrasts / n_common) < 2 * gain
 
-    def preferences(self, scores: FloatArray) -> FloatArray:
-        """Each state's scores of the symbols, made alike for symbols with similar neighbours."""
-        size = self.size
-        scores = scores - scores.sum(axis=0) / len(scores)
-        both_ways = np.concatenate([self.surprise, self.surprise.T], axis=1)
+    def preferences(self, n_states: int, random: Random) -> FloatArray:
+        """Each state's factors for the symbols, made alike for symbols with similar neighbours."""
+        noise = np.log(_noise(n_states, len(self.common), random))
+        scores = noise - np.add.reduce(noise) / n_states
         for _ in range(5):  # power iteration, towards the contrasts that predict neighbours best
-            scores = scores @ both_ways @ both_ways.T
+            scores = scores.dot(self.both_ways).dot(self.both_ways.T)
         # Equal strength in each contrast sets the states evenly apart.
-        states, strengths, symbols = np.linalg.svd(scores, full_matrices=False)
-        scores = (states * (strengths > 1e-10 * strengths[0])) @ symbols
-        spread = np.sqrt(np.einsum("ij,ij->i", scores, scores) / (size @ size))
-        return np.asarray(np.clip(scores / (size * (spread[:, None] + 1e-12)), -3, 3))
+        contrasts = orthonormal(scores)
+        mixes = orthonormal(contrasts.dot(scores.T))
+        scores = mixes.T.dot(contrasts[: len(mixes)])
+        common = np.exp(even_scores(scores, self.size) + 0.1 * noise)
+        if len(self.common) == self.n_symbols:
+            return np.asarray(common)
+        factors = np.ones((n_states, self.n_symbols))
+        factors[:, self.common] = common
+        if len(self.others):
+            factors[:, self.others] = random.uniform(0.75, 1.25, (n_states, len(self.others)))
+        return factors

@@ -166,6 +166,7 @@ class VectorQuantizer(_Discretizer):
 
     def _fill(self, rows: FloatArray, symbols: IntArray, first: int) -> BoolArray | None:
         origin, factors = self.centers[0], 1 / self.scale
+        rows = np.ascontiguousarray(rows)
         if not nearest(rows, origin, factors, (self.centers - origin) * factors, symbols):
             return None
         missing: BoolArray = np.asarray(np.isnan(rows).any(axis=1))
