@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import cmarkov
-from cmarkov.cli import main
+from cmarkov.cli import GROUPS, build_parser, main
 from cmarkov.segment import streaming
 
 COMMAND = [sys.executable, "-m", "cmarkov", "segment"]
@@ -26,6 +26,14 @@ def run(tmp_path, monkeypatch, capsys):
         return errors if status else output
 
     return run
+
+
+def test_each_command_is_listed_under_its_group():
+    def commands(*first):
+        return tuple(build_parser(*first)._subparsers._group_actions[0].choices)
+
+    assert commands() == tuple(name for group in GROUPS.values() for name in group)
+    assert all(commands(group[0]) == group for group in GROUPS.values())
 
 
 def test_segment_keeps_lines(run):

@@ -16,11 +16,11 @@ from typing import NoReturn
 
 from cmarkov import __version__
 
-GROUPS: tuple[str, ...] = (
-    # One module a line, in the order of the help text.
-    "table_commands",
-    "segmentation",
-)
+# Each module with its commands, in the order of the help text.
+GROUPS = {
+    "table_commands": ("fit", "decode", "score", "diagnose", "chain", "ctmc"),
+    "segmentation": ("segment", "train-segmenter", "evaluate"),
+}
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
@@ -32,21 +32,22 @@ class Parser(argparse.ArgumentParser):
         self.exit(MISUSED, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 
-def build_parser() -> Parser:
-    """The parser of every command."""
+def build_parser(command: str | None = None) -> Parser:
+    """The parser of every command, or to save time only of the group that has this one."""
     parser = Parser(prog="cmarkov", description="Markov models and Chinese word segmentation.")
     parser.add_argument("--version", action="version", version=f"cmarkov {__version__}")
     subparsers = parser.add_subparsers(
         title="commands", dest="command", metavar="COMMAND", required=True
     )
-    for group in GROUPS:
+    for group in [name for name, commands in GROUPS.items() if command in commands] or GROUPS:
         import_module(f"cmarkov.cli.{group}").register(subparsers)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    arguments = build_parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = build_parser(*argv[:1]).parse_args(argv)
     try:
         arguments.run(arguments)
         sys.stdout.flush()
