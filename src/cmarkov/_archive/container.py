@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from cmarkov import __version__
-from cmarkov._archive.decode import Decoder, plain_memory
+from cmarkov._archive.decode import Allocate, Decoder
 from cmarkov._atomic import atomic_write
 
 FORMAT_VERSION = 1
@@ -102,14 +102,13 @@ def _read_zip(file: IO[bytes], find_class: Callable[[str], Any]) -> Any:
             raise ValueError(f"it is not a cmarkov model file (it has no {MANIFEST})")
         _check_members(archive.infolist(), file_size)
 
-        def take(name: str, allocate: Callable[[int], memoryview]) -> memoryview:
+        def take(name: str, allocate: Allocate = None) -> memoryview:
             # Each member is read once, so memory stays within the total checked above.
             if name not in unread:
                 raise ValueError(f"the file is corrupt: {name} is missing or is used twice")
-            info = unread.pop(name)
-            return _read_member(archive, info, allocate(info.file_size))
+            return _read_member(archive, unread.pop(name), allocate)
 
-        manifest = json.loads(str(take(MANIFEST, plain_memory), "utf-8", "surrogatepass"))
+        manifest = json.loads(str(take(MANIFEST), "utf-8", "surrogatepass"))
         version = manifest["version"]
         if type(version) is not int or version < 1:
             raise ValueError(f"the file is corrupt: its format version is {version!r:.40}")
@@ -133,13 +132,19 @@ def _check_members(members: list[zipfile.ZipInfo], file_size: int) -> None:
             raise ValueError(f"the file is truncated or corrupt: {info.filename} lies outside it")
 
 
-def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo, raw: memoryview) -> memoryview:
-    """Fills `raw` with the member's bytes. zipfile checks the CRC at the last one."""
+def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo, allocate: Allocate) -> memoryview:
+    """The member's bytes. zipfile checks the CRC at the last one."""
     with archive.open(info) as member:
+
+        def read(size: int) -> bytes:
+            if len(content := member.read(size)) != size:
+                raise ValueError(f"the file is truncated or corrupt: {info.filename} ends early")
+            return content
+
+        if allocate is None:
+            return memoryview(read(info.file_size))
+        raw = allocate(info.file_size)
         for start in range(0, len(raw), _BLOCK):
             block = raw[start : start + _BLOCK]
-            content = member.read(len(block))
-            if len(content) != len(block):
-                raise ValueError(f"the file is truncated or corrupt: {info.filename} ends early")
-            block[:] = content
+            block[:] = read(len(block))
     return raw

@@ -12,22 +12,19 @@ from cmarkov._archive.shapes import check_size
 MAX_RANGE = 1 << 12
 _VIEW_FORMATS: dict[str, Any] = {"|u1": "B", "<i2": "h", "<i4": "i", "<u4": "I", "<u8": "Q"}
 
-# Reads an array's bytes, by its number, into the memory that the function allocates.
-Take = Callable[[int, Callable[[int], memoryview]], memoryview]
-
-
-def plain_memory(size: int) -> memoryview:
-    """Writable memory that needs no NumPy."""
-    return memoryview(bytearray(size))
+# What provides the memory for an array's bytes. With None they are read-only, and not copied.
+Allocate = Callable[[int], memoryview] | None
 
 
 class Decoder:
     """The inverse of ``Encoder``. It imports NumPy only for a value that needs it.
 
-    A class with a true ``_takes_views`` gets memoryviews in place of most arrays of integers.
+    A class with a true ``_takes_views`` gets read-only memoryviews for most arrays of integers.
     """
 
-    def __init__(self, take: Take, find_class: Callable[[str], Any]) -> None:
+    def __init__(
+        self, take: Callable[[int, Allocate], memoryview], find_class: Callable[[str], Any]
+    ) -> None:
         self._take = take
         self._find_class = find_class
         self._views = False
@@ -84,7 +81,7 @@ class Decoder:
         if code is None or (0 in shape and len(shape) > 1):
             values = _numpy_values()
             return values.array(type_code, shape, self._take(index, values.allocate))
-        raw = self._take(index, plain_memory)
+        raw = self._take(index, None)
         check_size(shape, struct.calcsize(code), len(raw), type_code)
         return raw.cast(code, shape) if raw else raw.cast(code)
 
