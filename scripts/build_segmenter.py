@@ -111,10 +111,10 @@ def build_characters() -> Characters:
     assert not folded.keys() & folded.values(), "folding twice must change nothing"
     run_starts = np.flatnonzero(np.diff(kinds.astype(int), prepend=-1))
     return Characters(
-        np.diff(run_starts, append=CODES).astype(np.int32),
-        kinds[run_starts],
-        np.array(list(map(ord, folded)), np.uint32),
-        np.array(list(map(ord, folded.values())), np.uint32),
+        run_lengths=np.diff(run_starts, append=CODES).astype(np.int32),
+        run_kinds=kinds[run_starts],
+        originals=np.array(list(map(ord, folded)), np.uint32),
+        folded=np.array(list(map(ord, folded.values())), np.uint32),
     )
 
 

@@ -30,9 +30,17 @@ typedef struct {
     const cm_seg_row *group_pairs;  /* by previous group, then this group */
     const cm_seg_row *repeats; /* 4: bit 0 if the symbol is the last one, bit 1 the one before */
     cm_seg_table bigrams, trigrams;
+    int weighs_context; /* may be 0 if cm_seg_has_context_weights is */
 } cm_seg_model;
 
-/* The best dictionary word that ends at a unit, in one of the two states it can end in. */
+/* What dictionary words of three and of two units gain by ending at a unit. Such a word is one edge
+ * or one state of the lattice, so the recursion adds this as it goes. */
+typedef struct {
+    int32_t of_three, of_two;
+} cm_seg_bonus;
+
+/* Of the other dictionary words, the best that ends at a unit, in one of the two states it can end
+ * in. */
 typedef struct {
     int64_t score;
     uint16_t length; /* in units; 0 for none */
@@ -44,25 +52,33 @@ typedef struct {
     ptrdiff_t *starts;
     const int16_t **edges; /* 16 weights a unit */
     cm_seg_arrival *arrivals;
+    cm_seg_bonus *bonuses;
     cm_seg_row *nodes;
     uint32_t *units;
     uint16_t *symbols; /* two boundaries precede them and one follows */
     uint8_t *forced;   /* a word must end after this unit */
     uint8_t *choices;  /* bit s: the oldest bit of the best edge into state s */
     uint8_t *path;     /* the best path's state after each unit: odd where a word ends */
+    cm_seg_watch watch;
 } cm_seg_lattice;
 
 extern const int16_t cm_seg_no_weights[2 * CM_SEG_STATES];
 
-/* Makes room for texts of up to `length` characters. Dictionaries need `with_arrivals`. */
-int cm_seg_open_lattice(ptrdiff_t length, int with_arrivals, cm_seg_lattice *lattice);
+/* Whether any weight for neighbours, groups or repeats is not 0. Counts alone give none. */
+int cm_seg_has_context_weights(const cm_seg_model *model, ptrdiff_t symbols);
+
+/* Makes room for texts of up to `length` characters. Dictionaries need `with_words`. */
+int cm_seg_open_lattice(ptrdiff_t length, int with_words, cm_seg_lattice *lattice);
 void cm_seg_close_lattice(cm_seg_lattice *lattice);
 
 /* Scans the text and weighs every state and edge. */
 void cm_seg_fill_lattice(const cm_seg_model *model, const cm_seg_text *text,
                          cm_seg_lattice *lattice);
 
+/* The second half of that, for units that are in place. */
+void cm_seg_weigh_units(const cm_seg_model *model, cm_seg_lattice *lattice);
+
 /* The logarithm of the summed weight of all paths, in nats. */
-double cm_seg_forward(const cm_seg_lattice *lattice);
+double cm_seg_forward(cm_seg_lattice *lattice);
 
 #endif

@@ -14,13 +14,6 @@ int cm_seg_add_mergeable(const cm_seg_text *lines, cm_seg_dictionary *lexicon) {
     return status;
 }
 
-static int32_t value_in(const cm_seg_dictionary *words, const cm_seg_text *text, ptrdiff_t start,
-                        ptrdiff_t length) {
-    if (!words->used || !cm_seg_may_start_word(words, text, start)) return 0;
-    const cm_seg_branch *word = cm_seg_descend(words, 0, text, start, start + length);
-    return word ? word->value : 0;
-}
-
 /* Whether unit i is one Han character that ends a word. */
 static int closes_word(const cm_seg_lattice *lattice, ptrdiff_t i) {
     return (lattice->path[i] & 1) & (cm_seg_kind(lattice->units[i]) == CM_SEG_HAN) &
@@ -31,6 +24,7 @@ void cm_seg_merge_singles(const cm_seg_dictionary *lexicon, const cm_seg_diction
                           const cm_seg_text *text, cm_seg_lattice *lattice) {
     ptrdiff_t units = lattice->count - 1;
     for (ptrdiff_t first = 0; first < units - 1; first++) {
+        if (cm_seg_must_stop(&lattice->watch, first)) return;
         int opens = first == 0 || lattice->path[first - 1] & 1;
         if (!(opens & closes_word(lattice, first) & closes_word(lattice, first + 1))) continue;
         ptrdiff_t length = 2, start = lattice->starts[first];
@@ -38,8 +32,9 @@ void cm_seg_merge_singles(const cm_seg_dictionary *lexicon, const cm_seg_diction
                closes_word(lattice, first + length))
             length++;
         for (; length > 1; length--) {
-            int32_t value = value_in(dictionary, text, start, length);
-            if ((value ? value : value_in(lexicon, text, start, length)) > 0) break;
+            int32_t value = cm_seg_word_value(dictionary, text, start, start + length);
+            if ((value ? value : cm_seg_word_value(lexicon, text, start, start + length)) > 0)
+                break;
         }
         for (; length > 1; length--) lattice->path[first++] = 0;
     }

@@ -5,7 +5,7 @@
 
 #include "status.h"
 
-enum { MAX_BUCKET = 24, SEEDS = 16, LOOK_AHEAD = 16 };
+enum { MAX_BUCKET = 24, SEEDS = 16, BATCH = 64 };
 
 static uint64_t key_of(uint64_t entry) { return entry >> CM_SEG_LANE_BITS; }
 
@@ -19,97 +19,159 @@ ptrdiff_t cm_seg_count_keys(const uint64_t *entries, ptrdiff_t count) {
     return keys;
 }
 
+/* What choosing the pilots needs. */
+typedef struct {
+    uint64_t *hashes;  /* of the keys, in order */
+    uint64_t *grouped; /* the same, by bucket */
+    uint32_t *firsts;  /* where each bucket starts in `grouped`, and where the last one ends */
+    uint32_t *order;   /* the buckets, largest first */
+    uint32_t *taken;   /* a bit for each slot */
+} plan;
+
+/* The bits of CM_SEG_SHIFTS slots from this one on. */
+static uint32_t taken_from(const uint32_t *taken, uint64_t slot) {
+    return (uint32_t)(((uint64_t)taken[slot / 32 + 1] << 32 | taken[slot / 32]) >> slot % 32);
+}
+
+/* The place of the lowest bit that is not set: the exponent of that bit as a float. */
+static uint32_t lowest_zero(uint32_t bits) {
+    union {
+        float number;
+        uint32_t pattern;
+    } bit = {(float)(~bits & (bits + 1))};
+    return (bit.pattern >> 23) - 127;
+}
+
+static uint32_t flip(uint32_t *taken, uint64_t slot) {
+    return (taken[slot / 32] ^= 1u << slot % 32) >> slot % 32 & 1;
+}
+
 /* Finds a pilot that sends these hashes to free slots, and takes them. Returns 0 if none does. */
 static int place_bucket(const cm_seg_table *table, const uint64_t *hashes, uint32_t size,
-                        uint8_t *taken, uint8_t *pilot) {
-    for (uint64_t trial = 0; trial < 256; trial++) {
-        uint64_t positions[MAX_BUCKET];
-        uint32_t placed = 0;
-        for (; placed < size; placed++) {
-            positions[placed] = cm_seg_position(table, hashes[placed], trial);
-            if (taken[positions[placed]]) break;
-            taken[positions[placed]] = 1;
+                        uint32_t *taken, uint8_t *pilot) {
+    for (uint64_t variant = 0; variant <= UINT8_MAX; variant += CM_SEG_SHIFTS) {
+        uint64_t slots[MAX_BUCKET];
+        uint32_t blocked = 0, distinct = 1;
+        for (uint32_t k = 0; k < size; k++) {
+            slots[k] = cm_seg_position(table, hashes[k], variant);
+            blocked |= taken_from(taken, slots[k]);
         }
-        *pilot = (uint8_t)trial;
-        if (placed == size) return 1;
-        while (placed) taken[positions[--placed]] = 0;
+        if (blocked == UINT32_MAX) continue;
+        uint64_t shift = lowest_zero(blocked);
+        *pilot = (uint8_t)(variant + shift);
+        for (uint32_t k = 0; k < size; k++) distinct &= flip(taken, slots[k] + shift);
+        if (distinct) return 1;
+        for (uint32_t k = 0; k < size; k++) flip(taken, slots[k] + shift);
     }
     return 0;
 }
 
-/* Tries the table's seed, largest buckets first. `firsts` and `taken` start as zeros. */
-static int choose_pilots(const uint64_t *entries, ptrdiff_t count, uint64_t *hashes,
-                         uint32_t *firsts, uint8_t *taken, cm_seg_table *table) {
-    for (ptrdiff_t i = 0; i < count; i++)
-        firsts[cm_seg_bucket(table, cm_seg_hash(table, key_of(entries[i])))] +=
-            (uint32_t)starts_key(entries, i);
-    uint32_t largest = 0, total = 0;
-    for (uint64_t bucket = 0; bucket <= table->bucket_count; bucket++) {
-        if (firsts[bucket] > largest) largest = firsts[bucket];
-        firsts[bucket] = total += firsts[bucket];
+/* Sorts the keys by bucket and the buckets by size. Returns 0 if one is too large. */
+static int group_keys(const cm_seg_table *table, ptrdiff_t keys, plan work) {
+    uint32_t ranks[MAX_BUCKET + 1] = {0}, total = 0;
+    memset(work.firsts, 0, (size_t)(table->bucket_count + 1) * sizeof *work.firsts);
+    for (ptrdiff_t k = 0; k < keys; k++) work.firsts[cm_seg_bucket(table, work.hashes[k])]++;
+    for (uint64_t bucket = 0; bucket < table->bucket_count; bucket++) {
+        if (work.firsts[bucket] > MAX_BUCKET) return 0;
+        ranks[work.firsts[bucket]]++;
     }
-    if (largest > MAX_BUCKET) return 0;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        uint64_t hash = cm_seg_hash(table, key_of(entries[i]));
-        if (starts_key(entries, i)) hashes[--firsts[cm_seg_bucket(table, hash)]] = hash;
+    for (int size = MAX_BUCKET; size > 0; size--) ranks[size - 1] += ranks[size];
+    for (uint32_t bucket = 0; bucket < table->bucket_count; bucket++) {
+        work.order[--ranks[work.firsts[bucket]]] = bucket;
+        work.firsts[bucket] = total += work.firsts[bucket];
     }
-    for (uint32_t size = largest; size > 0; size--)
-        for (uint64_t bucket = 0; bucket < table->bucket_count; bucket++)
-            if (firsts[bucket + 1] - firsts[bucket] == size &&
-                !place_bucket(table, hashes + firsts[bucket], size, taken, table->pilots + bucket))
-                return 0;
+    work.firsts[table->bucket_count] = total;
+    for (ptrdiff_t k = 0; k < keys; k++)
+        work.grouped[--work.firsts[cm_seg_bucket(table, work.hashes[k])]] = work.hashes[k];
     return 1;
 }
 
-/* The slot of entry i. Starts fetching a later one, since the slots are far apart. */
-static uint64_t *visit(const cm_seg_table *table, const uint64_t *entries, ptrdiff_t count,
-                       ptrdiff_t i) {
-    if (i + LOOK_AHEAD < count)
-        CM_SEG_PREFETCH(cm_seg_slot(table, key_of(entries[i + LOOK_AHEAD])));
-    return cm_seg_slot(table, key_of(entries[i]));
+/* Tries the table's seed. */
+static int choose_pilots(const uint64_t *entries, ptrdiff_t count, plan work, cm_seg_table table) {
+    ptrdiff_t keys = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        work.hashes[keys] = cm_seg_hash(&table, key_of(entries[i]));
+        keys += starts_key(entries, i);
+    }
+    if (!group_keys(&table, keys, work)) return 0;
+    memset(work.taken, 0, (size_t)(table.slot_count / 32 + 1) * sizeof *work.taken);
+    for (uint64_t rank = 0; rank < table.bucket_count; rank++) {
+        uint32_t bucket = work.order[rank], first = work.firsts[bucket];
+        uint32_t size = work.firsts[bucket + 1] - first;
+        if (!size) break;
+        if (!place_bucket(&table, work.grouped + first, size, work.taken, table.pilots + bucket))
+            return 0;
+    }
+    return 1;
 }
 
-int cm_seg_place_keys(const uint64_t *entries, ptrdiff_t count, cm_seg_table *table) {
-    size_t firsts_size = (size_t)(table->bucket_count + 1) * sizeof(uint32_t);
-    uint64_t *hashes = malloc((size_t)(cm_seg_count_keys(entries, count) + 1) * sizeof *hashes);
-    uint32_t *firsts = malloc(firsts_size);
-    uint8_t *taken = malloc((size_t)table->slot_count);
-    int status = hashes && firsts && taken ? CM_BAD_ARGUMENT : CM_NO_MEMORY;
-    for (uint64_t attempt = 1; attempt <= SEEDS && status == CM_BAD_ARGUMENT; attempt++) {
-        table->seed = attempt * 0xA0761D6478BD642Fu;
-        memset(firsts, 0, firsts_size);
-        memset(taken, 0, (size_t)table->slot_count);
-        if (choose_pilots(entries, count, hashes, firsts, taken, table)) status = CM_OK;
+/* The slots of up to BATCH entries, all fetched together. `dropped` is how many of each key's
+ * last bits to leave out. Returns the number of slots. */
+static int fetch_slots(const cm_seg_table table, const uint64_t *entries, ptrdiff_t count,
+                       int dropped, uint64_t **slots) {
+    int size = count < BATCH ? (int)count : BATCH;
+    for (int i = 0; i < size; i++) {
+        slots[i] = cm_seg_slot(&table, key_of(entries[i]) >> dropped);
+        CM_SEG_PREFETCH(slots[i]);
     }
-    free(hashes);
-    free(firsts);
-    free(taken);
-    if (status != CM_OK) return status;
-    for (ptrdiff_t i = 0; i < count; i++) *visit(table, entries, count, i) = key_of(entries[i]);
+    return size;
+}
+
+/* With `is_new`, the slots take the entries' keys. Otherwise they must have them. */
+static int store_weights(const uint64_t *entries, const int16_t *weights, ptrdiff_t count,
+                         int is_new, const cm_seg_table table) {
+    uint64_t key_mask = table.slot_words == CM_SEG_BIGRAM_WORDS ? UINT32_MAX : UINT64_MAX;
+    for (; count > 0; count -= BATCH) {
+        uint64_t *slots[BATCH];
+        int size = fetch_slots(table, entries, count, 0, slots);
+        for (int i = 0; i < size; i++, entries++, weights++) {
+            int lane = (int)(*entries & ((1 << CM_SEG_LANE_BITS) - 1));
+            if (is_new) *slots[i] = key_of(*entries);
+            if ((*slots[i] & key_mask) != key_of(*entries) || lane >= 4 * (table.slot_words - 1))
+                return CM_BAD_ARGUMENT;
+            int16_t *weight = (int16_t *)(slots[i] + 1) + lane;
+            int sum = is_new ? *weights : *weight + *weights;
+            if (abs(sum) > CM_SEG_MAX_WEIGHT)
+                sum = sum < 0 ? -CM_SEG_MAX_WEIGHT : CM_SEG_MAX_WEIGHT;
+            *weight = (int16_t)sum;
+        }
+    }
     return CM_OK;
+}
+
+int cm_seg_fill_table(const uint64_t *entries, const int16_t *weights, ptrdiff_t count,
+                      cm_seg_table *table) {
+    size_t buckets = (size_t)table->bucket_count, slots = (size_t)table->slot_count;
+    size_t keys = (size_t)cm_seg_count_keys(entries, count);
+    uint32_t *numbers = malloc((2 * buckets + slots / 32 + 2) * sizeof *numbers);
+    if (!numbers) return CM_NO_MEMORY;
+    /* The hashes borrow the slots, which spares a new process many page faults. */
+    plan work = {table->slots + keys, table->slots, numbers, numbers + buckets + 1,
+                 numbers + 2 * buckets + 1};
+    int placed = 0;
+    for (uint64_t attempt = 1; attempt <= SEEDS && !placed; attempt++) {
+        table->seed = attempt * 0xA0761D6478BD642Fu;
+        placed = choose_pilots(entries, count, work, *table);
+    }
+    free(numbers);
+    memset(table->slots, 0, (2 * keys + 1) * sizeof *table->slots);
+    return placed ? store_weights(entries, weights, count, 1, *table) : CM_BAD_ARGUMENT;
 }
 
 int cm_seg_add_weights(const uint64_t *entries, const int16_t *weights, ptrdiff_t count,
                        cm_seg_table *table) {
-    uint64_t key_mask = table->slot_words == CM_SEG_BIGRAM_WORDS ? UINT32_MAX : UINT64_MAX;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        uint64_t *slot = visit(table, entries, count, i);
-        int lane = (int)(entries[i] & ((1 << CM_SEG_LANE_BITS) - 1));
-        if ((*slot & key_mask) != key_of(entries[i]) || lane >= 4 * (table->slot_words - 1))
-            return CM_BAD_ARGUMENT;
-        int16_t *weight = (int16_t *)(slot + 1) + lane;
-        int sum = *weight + weights[i];
-        if (abs(sum) > CM_SEG_MAX_WEIGHT) sum = sum < 0 ? -CM_SEG_MAX_WEIGHT : CM_SEG_MAX_WEIGHT;
-        *weight = (int16_t)sum;
-    }
-    return CM_OK;
+    return store_weights(entries, weights, count, 0, *table);
 }
 
 int cm_seg_mark_followers(const uint64_t *trigram_entries, ptrdiff_t count, cm_seg_table *bigrams) {
-    for (ptrdiff_t i = 0; i < count; i++) {
-        uint64_t key = key_of(trigram_entries[i]), *slot = cm_seg_slot(bigrams, key >> 16);
-        if ((uint32_t)*slot != key >> 16) return CM_BAD_ARGUMENT;
-        *slot |= cm_seg_follower_bit(key);
+    for (; count > 0; count -= BATCH) {
+        uint64_t *slots[BATCH];
+        int size = fetch_slots(*bigrams, trigram_entries, count, 16, slots);
+        for (int i = 0; i < size; i++) {
+            uint64_t key = key_of(*trigram_entries++);
+            if ((uint32_t)*slots[i] != key >> 16) return CM_BAD_ARGUMENT;
+            *slots[i] |= cm_seg_follower_bit(key);
+        }
     }
     return CM_OK;
 }

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "memory.h"
+
 /* A key is 16 bits a symbol, oldest first. An entry is (key << CM_SEG_LANE_BITS) | lane.
  * Any few weights within CM_SEG_MAX_WEIGHT can be summed in 16 bits. */
 enum { CM_SEG_LANE_BITS = 4, CM_SEG_MAX_WEIGHT = 4095 };
@@ -15,9 +17,13 @@ enum { CM_SEG_LANE_BITS = 4, CM_SEG_MAX_WEIGHT = 4095 };
  * it in some trigram. An unused slot is all zeros, which is also a valid answer for key 0. */
 enum { CM_SEG_BIGRAM_WORDS = 3, CM_SEG_TRIGRAM_WORDS = 5 };
 
+/* A pilot chooses one of a few variants of the hash, and a shift below CM_SEG_SHIFTS to add to it.
+ * All shifts can be tried at once, which makes the table quick to build. */
+enum { CM_SEG_SHIFTS = 32 };
+
 typedef struct {
     uint64_t *slots;
-    uint8_t *pilots; /* for each bucket, the variant of the hash that gives its keys free slots */
+    uint8_t *pilots; /* for each bucket, what gives its keys free slots */
     uint64_t slot_count, bucket_count, seed;
     int slot_words;
 } cm_seg_table;
@@ -32,8 +38,8 @@ static inline uint64_t cm_seg_bucket(const cm_seg_table *table, uint64_t hash) {
 }
 
 static inline uint64_t cm_seg_position(const cm_seg_table *table, uint64_t hash, uint64_t pilot) {
-    uint64_t mixed = (hash ^ pilot * 0x94D049BB133111EBu) * 0xD6E8FEB86659FD93u;
-    return (mixed >> 32) * table->slot_count >> 32;
+    uint64_t mixed = (hash + (pilot / CM_SEG_SHIFTS) * (hash << 8)) * 0xD6E8FEB86659FD93u;
+    return ((mixed >> 32) * (table->slot_count - CM_SEG_SHIFTS) >> 32) + pilot % CM_SEG_SHIFTS;
 }
 
 /* The only slot that can hold this key. */
@@ -47,21 +53,14 @@ static inline uint64_t cm_seg_follower_bit(uint64_t symbol) {
     return (uint64_t)1 << (32 + (symbol & 31));
 }
 
-#if defined(__GNUC__)
-#define CM_SEG_PREFETCH(address) __builtin_prefetch(address)
-#elif defined(_M_X64)
-#include <xmmintrin.h>
-#define CM_SEG_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
-#else
-#define CM_SEG_PREFETCH(address) ((void)(address))
-#endif
-
 /* The number of runs of equal keys among the entries. */
 ptrdiff_t cm_seg_count_keys(const uint64_t *entries, ptrdiff_t count);
 
-/* Gives each key among the sorted entries a slot. The caller provides zeroed slots and pilots,
- * fewer than 2^31 of each; 1.25 slots and half a bucket for each key are enough. */
-int cm_seg_place_keys(const uint64_t *entries, ptrdiff_t count, cm_seg_table *table);
+/* Gives each key among the sorted entries a slot, and each entry its weight. The caller provides
+ * zeroed slots and pilots, fewer than 2^31 of each. Half a bucket and 1.25 slots for each key are
+ * enough, with 2 * CM_SEG_SHIFTS slots more. CM_BAD_ARGUMENT if a lane lies outside the slot. */
+int cm_seg_fill_table(const uint64_t *entries, const int16_t *weights, ptrdiff_t count,
+                      cm_seg_table *table);
 
 /* Adds weights to their entries, saturating. CM_BAD_ARGUMENT if one has no place in the table. */
 int cm_seg_add_weights(const uint64_t *entries, const int16_t *weights, ptrdiff_t count,

@@ -265,20 +265,24 @@ static ptrdiff_t scan_other(scanner *scan, ptrdiff_t start, uint32_t character) 
     }
 }
 
-ptrdiff_t cm_seg_scan(const cm_seg_text *source, uint32_t *units, ptrdiff_t *starts) {
+ptrdiff_t cm_seg_scan(const cm_seg_text *source, cm_seg_watch *watch, uint32_t *units,
+                      ptrdiff_t *starts) {
     /* Local copies, which the stores below cannot alias. */
     const cm_seg_text text = *source;
     ptrdiff_t count = 0;
     scanner scan = {source, units, starts, 0};
-    for (ptrdiff_t i = 0; i < text.length;) {
-        uint32_t character = cm_seg_character(&text, i);
-        if (cm_seg_kind(character) == CM_SEG_HAN) {
-            units[count] = character;
-            starts[count++] = i++;
-        } else {
-            scan.count = count;
-            i = scan_other(&scan, i, character);
-            count = scan.count;
+    for (ptrdiff_t i = 0, end = 0; i < text.length && !cm_seg_must_stop(watch, end);) {
+        end = text.length - end > CM_SEG_STRETCH ? end + CM_SEG_STRETCH : text.length;
+        while (i < end) {
+            uint32_t character = cm_seg_character(&text, i);
+            if (cm_seg_kind(character) == CM_SEG_HAN) {
+                units[count] = character;
+                starts[count++] = i++;
+            } else {
+                scan.count = count;
+                i = scan_other(&scan, i, character);
+                count = scan.count;
+            }
         }
     }
     scan.count = count;

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "watch.h"
+
 /* A character and a unit are both described by (kind << CM_SEG_KIND_SHIFT) | code. A character's
  * code is its folded code point. The character table has CM_SEG_CODES such entries. */
 enum { CM_SEG_CODES = 0x40000, CM_SEG_KIND_SHIFT = 24, CM_SEG_CODE_MASK = 0x1FFFFF };
@@ -56,7 +58,8 @@ static inline uint32_t cm_seg_character(const cm_seg_text *text, ptrdiff_t i) {
 
 /* Describes each unit and gives its offset, then adds a boundary unit at the text's length.
  * Both outputs need room for length + 1 values. Returns the count, that boundary included. */
-ptrdiff_t cm_seg_scan(const cm_seg_text *text, uint32_t *units, ptrdiff_t *starts);
+ptrdiff_t cm_seg_scan(const cm_seg_text *text, cm_seg_watch *watch, uint32_t *units,
+                      ptrdiff_t *starts);
 
 /* Looks up each unit's symbol in symbol_of[CM_SEG_CODES], and sets forced[i] where a word must
  * end after unit i. */

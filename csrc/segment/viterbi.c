@@ -4,14 +4,10 @@
 
 #include "advance.h"
 
-#define IMPOSSIBLE ((int64_t)CM_SEG_IMPOSSIBLE)
 /* Outweighs anything the model can say about one unit and its neighbours. */
-#define KEEP_BONUS ((int64_t)1 << 20)
+#define KEEP_BONUS (1 << 20)
 
-enum { BLOCK = 64, CACHED_BRANCHES = 1 << 14, FETCHED_DEPTH = 4 };
-
-/* States, by their two tags. */
-enum { MM = 0, ME = 1, BM = 4, BE = 5, SS = 7 };
+enum { BLOCK = 128, LONGEST_SHORT_WORD = 3 };
 
 static int best_state(const int64_t *best) {
     int state = 0;
@@ -19,16 +15,20 @@ static int best_state(const int64_t *best) {
     return state;
 }
 
-/* Carries `best` through units [first, end). Each run works relative to the leading state, which
- * keeps it exact: only a long kept word can put another state 2^24 behind. */
-static void advance(const cm_seg_lattice *lattice, ptrdiff_t first, ptrdiff_t end, int64_t *best) {
+/* Carries `best` through units [first, end), with `bonuses` if there are any. Each run works
+ * relative to the leading state. One that trails by CM_SEG_IMPOSSIBLE can never catch up. */
+static void advance(cm_seg_lattice *lattice, const cm_seg_bonus *bonuses, ptrdiff_t first,
+                    ptrdiff_t end, int64_t *best) {
     for (; first < end; first += CM_SEG_RUN) {
         int64_t lead = best[0];
         for (int s = 1; s < CM_SEG_STATES; s++) lead = best[s] > lead ? best[s] : lead;
-        float relative[CM_SEG_STATES];
-        for (int s = 0; s < CM_SEG_STATES; s++) relative[s] = (float)(best[s] - lead);
-        advance_run(*lattice, first, end - first < CM_SEG_RUN ? end : first + CM_SEG_RUN, relative);
-        for (int s = 0; s < CM_SEG_STATES; s++) best[s] = lead + (int64_t)relative[s];
+        int32_t relative[CM_SEG_STATES];
+        for (int s = 0; s < CM_SEG_STATES; s++)
+            relative[s] =
+                (int32_t)(best[s] - lead > CM_SEG_IMPOSSIBLE ? best[s] - lead : CM_SEG_IMPOSSIBLE);
+        advance_run(lattice, bonuses, first, end - first < CM_SEG_RUN ? end : first + CM_SEG_RUN,
+                    relative);
+        for (int s = 0; s < CM_SEG_STATES; s++) best[s] = lead + relative[s];
     }
 }
 
@@ -98,83 +98,129 @@ static void catch_up(ptrdiff_t end, frontier *front, cm_seg_lattice *lattice) {
         ptrdiff_t first = front->position;
         const uint8_t *mark = memchr(lattice->path + first, 1, (size_t)(end - first));
         front->position = mark ? mark - lattice->path + 1 : end;
-        advance(lattice, first, front->position, front->best);
+        advance(lattice, lattice->bonuses, first, front->position, front->best);
         if (mark) admit_words(front->position - 1, front->best, lattice);
     }
 }
 
-/* Offers each dictionary word that starts at unit `first` to the unit where it ends. */
+/* Among kept words, cover the most text with the fewest. */
+static int32_t bonus_of(int32_t value, ptrdiff_t units) {
+    return value == CM_SEG_KEEP ? KEEP_BONUS * (2 * (int32_t)units - 1) : value;
+}
+
+/* Whether the two or more characters from unit `first` on can have a cm_seg_bonus: they are a unit
+ * each, and the model may join them. */
+static int is_short_word(const cm_seg_lattice *lattice, ptrdiff_t first, ptrdiff_t characters) {
+    if (characters > LONGEST_SHORT_WORD) return 0;
+    return (lattice->starts[first + characters] - lattice->starts[first] == characters) &
+           !(lattice->forced[first] | lattice->forced[first + characters - 2]);
+}
+
+/* Offers each word that starts at unit `first`, and is not short, to the unit where it ends. */
 static void offer_words(const cm_seg_dictionary *dictionary, const cm_seg_text *text,
                         ptrdiff_t first, frontier *front, cm_seg_lattice *lattice) {
     cm_seg_arrival open = {0, 0, 0};
-    uint32_t node = 0;
-    for (ptrdiff_t last = first; last < lattice->count - 1; last++) {
-        const cm_seg_branch *branch = cm_seg_descend(dictionary, node, text, lattice->starts[last],
-                                                     lattice->starts[last + 1]);
-        if (!branch) return;
-        node = branch->node;
+    ptrdiff_t start = lattice->starts[first], last = first;
+    const cm_seg_branch root = {UINT64_MAX, cm_seg_first_node(text, start), 0}, *branch = &root;
+    catch_up(first, front, lattice);
+    for (ptrdiff_t end = start + 2; end <= text->length; end++) {
+        uint64_t key = cm_seg_branch_key(branch->node, text, end - 1);
+        if (!cm_seg_may_follow(branch, key)) return;
+        branch = cm_seg_find_branch(dictionary, key);
+        last += lattice->starts[last + 1] < end;
+        if (is_short_word(lattice, first, end - start) || branch->value <= 0 ||
+            lattice->starts[last + 1] != end || last == first)
+            continue;
         ptrdiff_t length = last - first + 1;
-        if (branch->value <= 0 || length == 1) continue;
-        catch_up(first, front, lattice);
         cm_seg_arrival word = finish_word(lattice, front->best, first, length, &open);
-        /* Among kept words, cover the most text with the fewest. */
-        word.score += branch->value == CM_SEG_KEEP ? KEEP_BONUS * (2 * length - 1) : branch->value;
+        word.score += bonus_of(branch->value, length);
+        if (!lattice->path[last])
+            arrival_at(lattice, last, ME)->length = arrival_at(lattice, last, BE)->length = 0;
+        lattice->path[last] = 1;
         cm_seg_arrival *rival = arrival_at(lattice, last, length == 2 ? BE : ME);
         if (!rival->length || word.score > rival->score) *rival = word;
-        lattice->path[last] = 1;
     }
 }
 
-/* Walks a few characters down the trie from many units at once, so that the cache misses overlap.
- * Keeps the openers that may start a word, and returns how many. */
-static ptrdiff_t sift_openers(const cm_seg_dictionary *dictionary, const cm_seg_text *text,
-                              const cm_seg_lattice *lattice, ptrdiff_t count, ptrdiff_t *openers) {
-    struct {
-        uint64_t key;
-        ptrdiff_t opener, next;
-    } walks[BLOCK];
-    uint8_t promising[BLOCK] = {0};
-    for (ptrdiff_t n = 0; n < count; n++) {
-        ptrdiff_t start = lattice->starts[openers[n]];
-        walks[n].key = cm_seg_branch_key(0, cm_seg_character(text, start));
-        walks[n].opener = n;
-        walks[n].next = start + 1;
-        CM_SEG_PREFETCH(dictionary->branches + cm_seg_home(dictionary, walks[n].key));
+/* A look-up that is under way. */
+typedef struct {
+    uint64_t key;
+    size_t home;
+    ptrdiff_t unit; /* where it started */
+} walk;
+
+/* Starts to fetch the key's bucket if it is wanted, without a jump that could be mispredicted. */
+static inline walk set_out(const cm_seg_dictionary *dictionary, uint64_t key, ptrdiff_t unit,
+                           size_t wanted) {
+    size_t home = cm_seg_home(dictionary, key) & (0 - wanted);
+    CM_SEG_PREFETCH(dictionary->branches + home);
+    return (walk){key, home, unit};
+}
+
+/* Finishes a look-up and starts the one through character `next`. Returns whether that is wanted.
+ */
+static inline size_t take_step(const cm_seg_dictionary *dictionary, const cm_seg_text *text,
+                               ptrdiff_t next, walk *step, int32_t *value) {
+    const cm_seg_branch *branch = cm_seg_search_from(dictionary, step->home, step->key);
+    *value = branch->value > 0 ? branch->value : 0;
+    if (next == text->length) return 0;
+    uint64_t key = cm_seg_branch_key(branch->node, text, next);
+    size_t wanted = (size_t)cm_seg_may_follow(branch, key);
+    *step = set_out(dictionary, key, step->unit, wanted);
+    return wanted;
+}
+
+/* Walks three characters down the trie from all of units [first, end) at once, so that the cache
+ * misses overlap. Records the bonuses of short words, and sets opens[i - first] if another may
+ * start at unit i. */
+static void find_words(const cm_seg_dictionary *dictionary, const cm_seg_text *source,
+                       const cm_seg_lattice *shared, ptrdiff_t first, ptrdiff_t end,
+                       uint8_t *opens) {
+    const cm_seg_text text = *source; /* copies that the stores cannot alias */
+    const cm_seg_lattice lattice = *shared;
+    walk walks[BLOCK];
+    size_t pairs = 0, triples = 0;
+    int32_t value;
+    for (ptrdiff_t i = first; i < end; i++) {
+        ptrdiff_t start = lattice.starts[i];
+        uint64_t key = cm_seg_branch_key(cm_seg_first_node(&text, start), &text, start + 1);
+        size_t wanted = (size_t)cm_seg_may_start_word(dictionary, key);
+        walks[pairs] = set_out(dictionary, key, i, wanted);
+        pairs += wanted;
     }
-    ptrdiff_t walking = count, kept = 0;
-    for (int depth = 1; depth < FETCHED_DEPTH; depth++) {
-        ptrdiff_t left = 0;
-        for (ptrdiff_t n = 0; n < walking; n++) {
-            const cm_seg_branch *branch = cm_seg_find_branch(dictionary, walks[n].key);
-            ptrdiff_t opener = walks[n].opener, next = walks[n].next;
-            promising[opener] |= (depth > 1) & (branch->value > 0);
-            if (!branch->node || next == text->length) continue;
-            walks[left].key = cm_seg_branch_key(branch->node, cm_seg_character(text, next));
-            CM_SEG_PREFETCH(dictionary->branches + cm_seg_home(dictionary, walks[left].key));
-            walks[left].opener = opener;
-            walks[left++].next = next + 1;
-        }
-        walking = left;
+    for (size_t n = 0; n < pairs; n++) {
+        walk step = walks[n];
+        size_t wanted = take_step(dictionary, &text, lattice.starts[step.unit] + 2, &step, &value);
+        int is_short = is_short_word(&lattice, step.unit, 2);
+        lattice.bonuses[step.unit + 1].of_two = bonus_of(value, 2) & -is_short;
+        opens[step.unit - first] = (uint8_t)((value > 0) & !is_short);
+        walks[triples] = step;
+        triples += wanted;
     }
-    for (ptrdiff_t n = 0; n < walking; n++) promising[walks[n].opener] = 1;
-    for (ptrdiff_t n = 0; n < count; n++) {
-        openers[kept] = openers[n];
-        kept += promising[n];
+    for (size_t n = 0; n < triples; n++) {
+        walk step = walks[n];
+        size_t wanted = take_step(dictionary, &text, lattice.starts[step.unit] + 3, &step, &value);
+        int is_short = is_short_word(&lattice, step.unit, 3);
+        lattice.bonuses[step.unit + 2].of_three = bonus_of(value, 3) & -is_short;
+        opens[step.unit - first] |= (uint8_t)(wanted | (size_t)((value > 0) & !is_short));
     }
-    return kept;
 }
 
 static int previous_state(const cm_seg_lattice *lattice, ptrdiff_t i, int state) {
     return (lattice->choices[i] >> state & 1) << 2 | state >> 1;
 }
 
-#define START                                                                                      \
-    {IMPOSSIBLE, IMPOSSIBLE, IMPOSSIBLE, IMPOSSIBLE, IMPOSSIBLE, IMPOSSIBLE, IMPOSSIBLE, 0}
+#define NEVER CM_SEG_IMPOSSIBLE
+#define START {NEVER, NEVER, NEVER, NEVER, NEVER, NEVER, NEVER, 0}
 
-static int64_t decode_plain(const cm_seg_lattice *shared) {
+static int64_t decode_plain(cm_seg_lattice *shared) {
     const cm_seg_lattice lattice = *shared; /* a copy that the stores cannot alias */
     int64_t best[CM_SEG_STATES] = START;
-    advance(shared, 0, lattice.count, best);
+    for (ptrdiff_t i = 0; i < lattice.count; i += CM_SEG_STRETCH) {
+        if (cm_seg_must_stop(&shared->watch, i)) return 0;
+        ptrdiff_t end = lattice.count - i < CM_SEG_STRETCH ? lattice.count : i + CM_SEG_STRETCH;
+        advance(shared, NULL, i, end, best);
+    }
     int state = best_state(best);
     int64_t weight = best[state];
     for (ptrdiff_t i = lattice.count - 1; i >= 0; i--) {
@@ -185,32 +231,33 @@ static int64_t decode_plain(const cm_seg_lattice *shared) {
 }
 
 static int64_t decode_with_words(const cm_seg_dictionary *dictionary, const cm_seg_text *text,
-                                 cm_seg_lattice *lattice) {
+                                 cm_seg_lattice *shared) {
+    const cm_seg_lattice lattice = *shared; /* a copy that the stores cannot alias */
     frontier front = {START, 0};
-    memset(lattice->arrivals, 0, 2 * (size_t)lattice->count * sizeof *lattice->arrivals);
-    memset(lattice->path, 0, (size_t)lattice->count);
-    for (ptrdiff_t first = 0; first < lattice->count - 2; first += BLOCK) {
-        ptrdiff_t openers[BLOCK], count = 0;
-        for (ptrdiff_t i = first; i < first + BLOCK && i < lattice->count - 2; i++) {
-            openers[count] = i;
-            count += cm_seg_may_start_word(dictionary, text, lattice->starts[i]);
-        }
-        if (dictionary->used > CACHED_BRANCHES)
-            count = sift_openers(dictionary, text, lattice, count, openers);
-        for (ptrdiff_t n = 0; n < count; n++)
-            offer_words(dictionary, text, openers[n], &front, lattice);
+    memset(lattice.bonuses, 0, (size_t)lattice.count * sizeof *lattice.bonuses);
+    memset(lattice.path, 0, (size_t)lattice.count);
+    lattice.starts[lattice.count] = 0; /* no short word reaches past the closing boundary */
+    for (ptrdiff_t first = 0; first < lattice.count - 2; first += BLOCK) {
+        if (cm_seg_must_stop(&shared->watch, first)) return 0;
+        ptrdiff_t end = lattice.count - 2 - first < BLOCK ? lattice.count - 2 : first + BLOCK;
+        uint8_t opens[BLOCK + 1] = {0};
+        find_words(dictionary, text, shared, first, end, opens);
+        for (const uint8_t *at = opens; (at = memchr(at, 1, (size_t)(opens + BLOCK - at))); at++)
+            offer_words(dictionary, text, first + (at - opens), &front, shared);
+        if (first - front.position > CM_SEG_RUN) catch_up(first, &front, shared);
     }
-    catch_up(lattice->count, &front, lattice);
+    catch_up(lattice.count, &front, shared);
     int state = best_state(front.best);
     int64_t weight = front.best[state];
-    for (ptrdiff_t i = lattice->count - 1; i >= 0; i--) {
-        const cm_seg_arrival *word = arrival_at(lattice, i, state);
-        lattice->path[i] = (uint8_t)state;
-        if ((word->length != 0) & ((state & 3) == ME)) {
-            for (int left = word->length - 1; left > 0; left--) lattice->path[--i] = MM;
+    for (ptrdiff_t i = lattice.count - 1; i >= 0; i--) {
+        const cm_seg_arrival *word = arrival_at(&lattice, i, state);
+        int arrived = lattice.path[i] && (state & 3) == ME && word->length;
+        lattice.path[i] = (uint8_t)state;
+        if (arrived) {
+            for (int left = word->length - 1; left > 0; left--) lattice.path[--i] = MM;
             state = word->from;
         } else {
-            state = previous_state(lattice, i, state);
+            state = previous_state(&lattice, i, state);
         }
     }
     return weight;
@@ -220,11 +267,12 @@ static void split_banned_words(const cm_seg_dictionary *dictionary, const cm_seg
                                cm_seg_lattice *lattice) {
     ptrdiff_t first = 0;
     for (ptrdiff_t last = 0; last < lattice->count - 1; last++) {
+        if (cm_seg_must_stop(&lattice->watch, last)) return;
         if (!(lattice->path[last] & 1)) continue;
-        const cm_seg_branch *word =
-            cm_seg_descend(dictionary, 0, text, lattice->starts[first], lattice->starts[last + 1]);
-        if (word && word->value < 0 && word->value >= first - last) {
-            lattice->path[first - word->value - 1] |= 1;
+        int32_t value =
+            cm_seg_word_value(dictionary, text, lattice->starts[first], lattice->starts[last + 1]);
+        if (value < 0 && value >= first - last) {
+            lattice->path[first - value - 1] |= 1;
             last = first - 1; /* the halves may be banned too */
         } else {
             first = last + 1;
@@ -236,7 +284,8 @@ int64_t cm_seg_viterbi(const cm_seg_dictionary *dictionary, const cm_seg_text *t
                        cm_seg_lattice *lattice) {
     if (!dictionary || !dictionary->used) return decode_plain(lattice);
     int64_t weight = decode_with_words(dictionary, text, lattice);
-    if (dictionary->splits_words) split_banned_words(dictionary, text, lattice);
+    if (dictionary->splits_words && !lattice->watch.stopped)
+        split_banned_words(dictionary, text, lattice);
     return weight;
 }
 

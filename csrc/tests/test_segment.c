@@ -4,12 +4,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "segment/entries.h"
 #include "segment/join.h"
 #include "segment/merge.h"
 #include "segment/viterbi.h"
 #include "status.h"
 
-enum { KEYS = 5000, UNITS = 10, EDGES = 2 * CM_SEG_STATES };
+enum {
+    KEYS = 5000,
+    SLOTS = KEYS + KEYS / 4 + 2 * CM_SEG_SHIFTS,
+    UNITS = 10,
+    EDGES = 2 * CM_SEG_STATES
+};
 
 static int failures;
 
@@ -26,19 +32,19 @@ static int draw(int limit) {
 }
 
 static void check_table(void) {
-    static uint64_t entries[KEYS], slots[(KEYS + KEYS / 4) * CM_SEG_TRIGRAM_WORDS];
+    static uint64_t entries[KEYS], slots[SLOTS * CM_SEG_TRIGRAM_WORDS];
     static int16_t weights[KEYS];
     static uint8_t pilots[KEYS / 2];
-    cm_seg_table table = {slots, pilots, KEYS + KEYS / 4, KEYS / 2, 0, CM_SEG_TRIGRAM_WORDS};
+    cm_seg_table table = {slots, pilots, SLOTS, KEYS / 2, 0, CM_SEG_TRIGRAM_WORDS};
     for (int i = 0; i < KEYS; i++) {
         entries[i] = (uint64_t)i << 24 << CM_SEG_LANE_BITS | (uint64_t)(i % EDGES);
-        weights[i] = (int16_t)(i % CM_SEG_MAX_WEIGHT);
+        weights[i] = (int16_t)(i % (CM_SEG_MAX_WEIGHT / 2));
     }
-    expect(cm_seg_place_keys(entries, KEYS, &table) == CM_OK, "the keys were not placed");
+    expect(cm_seg_fill_table(entries, weights, KEYS, &table) == CM_OK, "the keys were not placed");
     expect(cm_seg_add_weights(entries, weights, KEYS, &table) == CM_OK, "a key was lost");
     for (int i = 0; i < KEYS; i++) {
         const int16_t *row = (const int16_t *)(cm_seg_slot(&table, (uint64_t)i << 24) + 1);
-        expect(row[i % EDGES] == weights[i], "a weight was lost");
+        expect(row[i % EDGES] == 2 * weights[i], "a weight was lost");
     }
     uint64_t stranger = 1 << CM_SEG_LANE_BITS;
     expect(cm_seg_add_weights(&stranger, weights, 1, &table) == CM_BAD_ARGUMENT,
@@ -121,9 +127,10 @@ static cm_seg_model random_model(void) {
     for (int symbol = 0; symbol < SYMBOLS; symbol++)
         for (int s = 0; s < CM_SEG_STATES; s++)
             unigrams[symbol].here.of[s] = (int16_t)-draw(CM_SEG_MAX_WEIGHT);
-    cm_seg_table bigrams = {slot, &pilot, 1, 1, 0, CM_SEG_BIGRAM_WORDS};
-    cm_seg_table trigrams = {slot, &pilot, 1, 1, 0, CM_SEG_TRIGRAM_WORDS};
-    return (cm_seg_model){characters, symbol_of, unigrams, groups, zeros, zeros, bigrams, trigrams};
+    cm_seg_table bigrams = {slot, &pilot, CM_SEG_SHIFTS, 1, 0, CM_SEG_BIGRAM_WORDS};
+    cm_seg_table trigrams = {slot, &pilot, CM_SEG_SHIFTS, 1, 0, CM_SEG_TRIGRAM_WORDS};
+    return (cm_seg_model){characters, symbol_of, unigrams, groups, zeros,
+                          zeros,      bigrams,   trigrams, 1};
 }
 
 static uint32_t *noise(ptrdiff_t length) {
@@ -138,15 +145,25 @@ static uint32_t *noise(ptrdiff_t length) {
     return points;
 }
 
-static void add_words_of(const cm_seg_text *text, cm_seg_dictionary *dictionary) {
-    const int32_t values[] = {CM_SEG_KEEP, 900, 0, -1, -3};
-    for (int count = text->length ? draw(30) : 0; count; count--) {
+static void add_words_of(const cm_seg_model *model, const cm_seg_text *text,
+                         cm_seg_dictionary *dictionary) {
+    const double frequencies[] = {CM_SEG_ALWAYS_WHOLE, CM_SEG_REMOVED, 0, 9, 1e299};
+    cm_seg_entry entries[30];
+    ptrdiff_t count = text->length ? draw(30) : 0, room = 0;
+    for (ptrdiff_t n = 0; n < count; n++) {
         int start = draw((int)text->length);
         ptrdiff_t length = 1 + draw(draw(9) ? 5 : CM_SEG_MAX_WORD);
         if (length > text->length - start) length = text->length - start;
-        cm_seg_text word = {text->characters, text->points + start, length};
-        expect(cm_seg_set_word(&word, values[draw(5)], dictionary) == CM_OK, "a word was refused");
+        entries[n] =
+            (cm_seg_entry){{text->characters, text->points + start, length}, frequencies[draw(5)]};
+        if (length > 20 && entries[n].frequency == 0) entries[n].frequency = 1; /* to be quick */
+        room += length + 1;
     }
+    cm_seg_lattice lattice;
+    if (cm_seg_open_lattice(room, 0, &lattice) != CM_OK) exit(2);
+    expect(cm_seg_set_entries(model, entries, count, &lattice, dictionary) == CM_OK,
+           "a word was refused");
+    cm_seg_close_lattice(&lattice);
 }
 
 static void check_noise(const cm_seg_model *model) {
@@ -154,7 +171,7 @@ static void check_noise(const cm_seg_model *model) {
     uint32_t *points = noise(length);
     cm_seg_text text = {model->characters, points, length};
     cm_seg_dictionary *dictionary = allocate(1, sizeof *dictionary);
-    add_words_of(&text, dictionary);
+    add_words_of(model, &text, dictionary);
     cm_seg_lattice lattice;
     if (cm_seg_open_lattice(length, dictionary->used > 0, &lattice) != CM_OK) exit(2);
     cm_seg_fill_lattice(model, &text, &lattice);

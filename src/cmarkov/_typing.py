@@ -8,6 +8,7 @@ FloatArray: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 IntArray: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 BoolArray: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Buffer: TypeAlias = Array | memoryview
 
 # Naming these at run time would import numpy.random and numpy.typing, which is slow.
 if TYPE_CHECKING:

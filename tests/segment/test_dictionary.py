@@ -1,5 +1,6 @@
 import io
 import itertools
+import math
 import random
 import re
 import sys
@@ -9,7 +10,6 @@ import pytest
 
 from cmarkov import Segmenter
 from cmarkov.segment import Entry, read_dictionary
-from cmarkov.segment.dictionary import decoder_value
 
 
 def test_words_come_and_go_in_one_instance_only(seg):
@@ -56,7 +56,7 @@ def test_frequency_0_splits_a_word(seg):
 
 def path_weight(model, words):
     """Adds up a path's weights straight from the model's arrays."""
-    symbols = [0, 0, *model.symbol_of[list(map(ord, "".join(words)))].tolist(), 0, 0]
+    symbols = [0, 0, *(model.symbol_of[ord(c)] for c in "".join(words)), 0, 0]
     bits = "111" + "".join("0" * (len(word) - 1) + "1" for word in words) + "1"
     total = 0
     for i in range(len(symbols) - 3):
@@ -91,7 +91,7 @@ def test_decoding_with_a_dictionary_is_exact(corpus):
             seg.add_word(word, frequency := rng.choice([None, 1, 1000]))
             shortfall = max(path_weight(model, cut) for cut in all_cuts(word))
             shortfall -= path_weight(model, [word])
-            soft = shortfall + decoder_value(frequency) * (len(word) - 1)
+            soft = shortfall + round(128 * (3 + math.log1p(frequency or 0) / 2)) * (len(word) - 1)
             bonuses[word] = soft if frequency else (2 * len(word) - 1) << 20
         weights = {
             tuple(cut): path_weight(model, cut) + sum(bonuses.get(word, 0) for word in cut)
@@ -100,6 +100,32 @@ def test_decoding_with_a_dictionary_is_exact(corpus):
         assert weights[tuple(seg.cut(text))] == max(weights.values())
         for word in bonuses:
             seg.remove_word(word)
+
+
+def test_long_runs_of_kept_words_stay_exact(seg):
+    long_word = "".join(map(chr, range(0x5000, 0x50FF)))
+    for word in "天学", "习数学", "学，我", long_word:
+        seg.add_word(word)
+    words = ["天学", "习数学"] * 700 + [long_word, "学，我", "天学"] * 3
+    assert seg.cut("".join(words)) == words
+
+
+def test_words_added_together_act_as_if_added_one_by_one(seg):
+    rng, text = random.Random(5), "我们今天学习-5数学，一〇\x01ab·大学生"
+    pieces = [text[(i := rng.randrange(len(text))) : i + rng.randint(1, 6)] for _ in range(400)]
+    for piece in pieces:
+        seg.add_word(piece, rng.choice([None, 0, 0.1, 30]))
+        seg.add_word(piece[::-1], 2)
+    together = Segmenter._from_state(seg._to_state())
+    texts = ["".join(rng.choices(pieces, k=3)) for _ in range(300)]
+    assert together.cut_many(texts) == seg.cut_many(texts)
+
+
+def test_lines_are_counted_across_blocks(seg):
+    lines = "云计算 5 n\n\n# 注释\nC++ 3\n".encode() * 5000
+    assert list(read_dictionary(io.BytesIO(lines))) == [("云计算", 5, "n"), ("C++", 3, None)] * 5000
+    with pytest.raises(ValueError, match="line 20001"):
+        seg.load_dictionary(io.BytesIO(lines + "词语 -5".encode()))
 
 
 def test_merging_single_characters():

@@ -6,9 +6,11 @@ import io
 import os
 import pickle
 import random
+import signal
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -168,6 +170,49 @@ def test_repetitive_text_takes_one_pass(seg, piece):
     assert "".join(seg.cut(text)) == text
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+@pytest.mark.parametrize("method", ["cut", "tokenize", "score", "cut_many"])
+@pytest.mark.parametrize("words", [[], ["天学", "习数学我"]])
+def test_a_signal_acts_inside_one_huge_text(seg, method, words):
+    """Outside compiled code, all the signals that came meanwhile would be handled as one."""
+    handled = []
+
+    def interrupt_the_third_time(*_):
+        handled.append(None)
+        if len(handled) == 3:
+            raise TimeoutError
+
+    for word in words:
+        seg.add_word(word)
+    text = "我们今天学习数学" * 400_000
+    call = partial(getattr(seg, method), [text] if method == "cut_many" else text)
+    before = seg.cut(text[:600])
+    previous = signal.signal(signal.SIGALRM, interrupt_the_third_time)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+        with pytest.raises(TimeoutError):
+            call()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert seg.cut(text[:600]) == before
+
+
+def test_cutting_imports_nothing_heavy(tmp_path):
+    (tmp_path / "words").write_text("天学 5\nC++\n", "utf-8")
+    code = f"""if True:
+        import sys
+        before = set(sys.modules)
+        from cmarkov.cli import main
+        words, model = {str(tmp_path / "words")!r}, {BUNDLED_FILE!r}
+        assert main(["segment", words, "-d", words, "--merge-singles"]) == 0
+        assert main(["segment", words, "-m", model, "--offsets"]) == 0
+        heavy = {{"numpy", "inspect", "dataclasses"}} & (set(sys.modules) - before)
+        assert not heavy, heavy
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_memory_is_linear_in_the_text(seg):
     def peak(text):
         tracemalloc.start()
@@ -186,6 +231,7 @@ def test_memory_is_linear_in_the_text(seg):
 def test_no_memory_growth_over_many_calls():
     code = """if True:
         from cmarkov import Segmenter
+        from cmarkov._native.host import Host
         seg = Segmenter(cache_size=50)
         def pages_after(calls):
             for i in range(calls):
@@ -193,7 +239,7 @@ def test_no_memory_growth_over_many_calls():
                 seg.cut(text), seg.tokenize(text, punctuation=False), seg.score(text)
                 if i % 10 == 0:
                     seg.add_word("天学", 3), seg.remove_word("天学")
-                    seg._decoder.cut_many((text, text), True)
+                    seg._decoder.cut_many((text, text), True, Host())
             return int(open("/proc/self/statm").read().split()[1])
         before = pages_after(5_000)
         print(pages_after(100_000) - before)

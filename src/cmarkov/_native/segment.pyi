@@ -1,6 +1,7 @@
 from typing import Literal, overload
 
-from cmarkov._typing import Array
+from cmarkov._native.host import Host
+from cmarkov._typing import Array, Buffer
 
 CODES: int
 KIND_SHIFT: int
@@ -9,11 +10,12 @@ LANE_BITS: int
 MAX_WEIGHT: int
 NAT: int
 GROUPS: int
-KEEP: int
+REMOVED: int
 MAX_WORD: int
 
-def scan(characters: Array, text: str) -> tuple[Array, Array]: ...
-def name_units(symbol_of: Array, units: Array) -> tuple[Array, Array]: ...
+def fold(characters: Buffer, text: str) -> str: ...
+def scan(characters: Buffer, text: str) -> tuple[Array, Array]: ...
+def name_units(symbol_of: Buffer, units: Array) -> tuple[Array, Array]: ...
 def learn(
     features: Array,
     rates: Array,
@@ -31,31 +33,33 @@ def learn(
 
 class Trie: ...
 
-def mergeable_words(characters: Array, lines: str) -> Trie: ...
+def mergeable_words(characters: Buffer, lines: str) -> Trie: ...
 
 class Tables:
     def __init__(
         self,
-        characters: Array,
-        symbol_of: Array,
-        unigrams: Array,
-        groups: Array,
-        group_pairs: Array,
-        repeats: Array,
-        bigrams: list[tuple[Array, Array]],
-        trigrams: tuple[Array, Array],
+        characters: Buffer,
+        symbol_of: Buffer,
+        unigrams: Buffer,
+        groups: Buffer,
+        group_pairs: Buffer,
+        repeats: Buffer,
+        bigrams: list[tuple[Buffer, Buffer]],
+        trigrams: tuple[Buffer, Buffer],
     ) -> None: ...
     def forward(self, text: str) -> tuple[float, int]: ...
 
 class Decoder:
     def __init__(self, tables: Tables) -> None: ...
     def merge_with(self, lexicon: Trie | None) -> None: ...
-    def set_word(self, word: str, value: int) -> None: ...
+    def set_words(self, words: list[str], frequencies: list[float | None]) -> None: ...
     @overload
     def cut(self, text: str, punctuation: bool, offsets: Literal[False], /) -> list[str]: ...
     @overload
     def cut(
         self, text: str, punctuation: bool, offsets: Literal[True], /
     ) -> list[tuple[str, int, int]]: ...
-    def cut_many(self, texts: tuple[str, ...], punctuation: bool) -> list[list[str]]: ...
+    def cut_many(
+        self, texts: tuple[str, ...], punctuation: bool, host: Host
+    ) -> list[list[str]]: ...
     def join(self, separator: str, punctuation: bool, text: str, /) -> str: ...

@@ -1,39 +1,21 @@
 """Wraps csrc/segment. cmarkov.segment checks the values of the arrays that it passes here."""
 
 cimport cython
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.ref cimport Py_XINCREF, PyObject
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from cmarkov._native cimport segment_c as c
-from cmarkov._native.status cimport CM_BAD_ARGUMENT, CM_OK, check_status
-
-import numpy as np
+from cmarkov._native.host cimport Host
+from cmarkov._native.segment_words cimport decoded, slice_tokens, slice_words
+from cmarkov._native.status cimport CM_BAD_ARGUMENT, CM_OK, check_status, require
 
 
 cdef extern from "Python.h":
     Py_ssize_t PyUnicode_GetLength(object) except -1
     Py_UCS4 *PyUnicode_AsUCS4(object, Py_UCS4 *, Py_ssize_t, int) except NULL
-    PyObject *PyUnicode_Substring(object, Py_ssize_t, Py_ssize_t) except NULL
-    list PyList_New(Py_ssize_t)
-    int PyList_SetItem(object, Py_ssize_t, PyObject *) except -1
-    PyObject *PyTuple_New(Py_ssize_t) except NULL
-    int PyTuple_SetItem(PyObject *, Py_ssize_t, PyObject *) except -1
-    PyObject *Py_NewRef(object)
     bint PyUnicode_Check(object)
     str PyUnicode_DecodeUTF32(const char *, Py_ssize_t, const char *, int *)
     const bint PY_LITTLE_ENDIAN
-
-cdef extern from *:
-    """
-    #ifdef Py_GIL_DISABLED
-    #define SHARED_CHARACTERS 0
-    #else
-    #define SHARED_CHARACTERS 0x10000
-    #endif
-    """
-    const uint32_t SHARED_CHARACTERS
 
 CODES = c.CM_SEG_CODES
 KIND_SHIFT = c.CM_SEG_KIND_SHIFT
@@ -42,8 +24,10 @@ LANE_BITS = c.CM_SEG_LANE_BITS
 MAX_WEIGHT = c.CM_SEG_MAX_WEIGHT
 NAT = c.CM_SEG_NAT
 GROUPS = c.CM_SEG_GROUPS
-KEEP = c.CM_SEG_KEEP
+REMOVED = c.CM_SEG_REMOVED
 MAX_WORD = c.CM_SEG_MAX_WORD
+
+STRAY_WEIGHT = "a weight of the segmenter belongs to no n-gram"
 
 # Handing the GIL over costs more than decoding a text shorter than this.
 cdef enum:
@@ -56,26 +40,69 @@ cdef Py_ssize_t text_length(text) except -1:
     return PyUnicode_GetLength(text)
 
 
-cdef int require(bint condition) except -1:
-    return check_status(CM_OK if condition else CM_BAD_ARGUMENT)
+@cython.final
+cdef class Memory:
+    """Frees what `allocate` gave."""
+
+    cdef void *address
+
+    def __dealloc__(self):
+        c.cm_seg_free(self.address)
+
+
+cdef Memory allocate(Py_ssize_t count, size_t size, bint zeroed=False):
+    cdef Memory memory = Memory.__new__(Memory)
+    memory.address = c.cm_seg_allocate(count, size, zeroed)
+    if memory.address == NULL:
+        raise MemoryError
+    return memory
+
+
+cdef Memory read_text(const uint32_t[::1] characters, text, c.cm_seg_text *source):
+    """Describes a text to C. Returns the memory, which must outlive `source`."""
+    cdef Py_ssize_t length = text_length(text)
+    require(characters.shape[0] == c.CM_SEG_CODES)
+    cdef Memory points = allocate(length, sizeof(uint32_t))
+    PyUnicode_AsUCS4(text, <Py_UCS4 *>points.address, length, 0)
+    source[0] = c.cm_seg_text(&characters[0], <uint32_t *>points.address, length)
+    return points
+
+
+cdef str make_text(const uint32_t *points, Py_ssize_t length):
+    cdef int order = -1 if PY_LITTLE_ENDIAN else 1
+    return PyUnicode_DecodeUTF32(<const char *>points, 4 * length, b"surrogatepass", &order)
+
+
+def fold(const uint32_t[::1] characters, text):
+    """The text with each character's folded code in its place."""
+    cdef c.cm_seg_text source
+    cdef Memory memory = read_text(characters, text, &source)
+    cdef uint32_t *points = <uint32_t *>memory.address
+    cdef Py_ssize_t i
+    for i in range(source.length):
+        points[i] = c.cm_seg_code(c.cm_seg_character(&source, i))
+    return make_text(points, source.length)
 
 
 def scan(const uint32_t[::1] characters, text):
     """The units of a text and their offsets, with a boundary unit at the end."""
-    cdef Py_ssize_t length = text_length(text), count
-    require(characters.shape[0] == c.CM_SEG_CODES)
-    units, starts = np.empty(length + 1, np.uint32), np.empty(length + 1, np.intp)
-    cdef uint32_t[::1] points = np.empty(length + 1, np.uint32), unit_view = units
+    import numpy as np
+
+    cdef c.cm_seg_text source
+    cdef c.cm_seg_watch never = c.cm_seg_watch(NULL, NULL, False)
+    _points = read_text(characters, text, &source)
+    units, starts = np.empty(source.length + 1, np.uint32), np.empty(source.length + 1, np.intp)
+    cdef uint32_t[::1] unit_view = units
     cdef Py_ssize_t[::1] start_view = starts
-    PyUnicode_AsUCS4(text, <Py_UCS4 *>&points[0], length, 0)
-    cdef c.cm_seg_text source = c.cm_seg_text(&characters[0], &points[0], length)
     with nogil:
-        count = c.cm_seg_scan(&source, &unit_view[0], <ptrdiff_t *>&start_view[0])
+        count = c.cm_seg_scan(&source, &never, &unit_view[0], <ptrdiff_t *>&start_view[0])
     return units[:count], starts[:count]
 
 
 def name_units(const uint16_t[::1] symbol_of, const uint32_t[::1] units):
     """Each unit's symbol, and whether a word must end after it."""
+    import numpy as np
+
     require(symbol_of.shape[0] == c.CM_SEG_CODES)
     symbols, forced = np.empty(units.shape[0], np.uint16), np.empty(units.shape[0], np.uint8)
     cdef uint16_t[::1] symbol_view = symbols
@@ -128,11 +155,8 @@ cdef class Trie:
 
 def mergeable_words(const uint32_t[::1] characters, lines):
     """A trie for `Decoder.merge_with`, from one word a line."""
-    cdef Py_ssize_t length = text_length(lines)
-    require(characters.shape[0] == c.CM_SEG_CODES)
-    cdef uint32_t[::1] points = np.empty(length + 1, np.uint32)
-    PyUnicode_AsUCS4(lines, <Py_UCS4 *>&points[0], length, 0)
-    cdef c.cm_seg_text source = c.cm_seg_text(&characters[0], &points[0], length)
+    cdef c.cm_seg_text source
+    _points = read_text(characters, lines, &source)
     cdef Trie trie = Trie.__new__(Trie)
     check_status(c.cm_seg_add_mergeable(&source, &trie.words))
     return trie
@@ -145,14 +169,42 @@ cdef class Workspace:
     cdef c.cm_seg_lattice lattice
     cdef ptrdiff_t *ends
     cdef uint32_t *points
+    cdef Memory memory
+    cdef Host host  # None for short texts
 
-    cdef int reserve(self, Py_ssize_t total, Py_ssize_t longest, bint with_words) except -1:
+    cdef int reserve(
+        self, Py_ssize_t total, Py_ssize_t longest, bint with_words, Host host
+    ) except -1:
         check_status(c.cm_seg_open_lattice(longest, with_words, &self.lattice))
-        self.ends = <ptrdiff_t *>PyMem_Malloc((total + 1) * (sizeof(ptrdiff_t) + sizeof(uint32_t)))
-        if self.ends == NULL:
-            raise MemoryError
+        self.memory = allocate(total + 1, sizeof(ptrdiff_t) + sizeof(uint32_t))
+        self.ends = <ptrdiff_t *>self.memory.address
         self.points = <uint32_t *>(self.ends + total + 1)
+        self.host = host
+        if host is not None:
+            lent = host.lend(False)
+            self.lattice.watch = c.cm_seg_watch(lent.context, lent.interrupted, False)
         return 0
+
+    cdef int check(self) except -1:
+        """Raise what stopped the work, if anything did."""
+        if self.lattice.watch.stopped:
+            self.host.reraise()
+            raise KeyboardInterrupt  # on a helper thread, whose result nobody waits for
+        return 0
+
+    cdef list words(
+        self, text, Py_ssize_t first, Py_ssize_t count, bint punctuation, bint offsets
+    ):
+        """The `count` words of the text that starts at character `first` of the workspace."""
+        cdef decoded found = decoded(
+            self.points + first, self.ends + first, count, &self.lattice.watch
+        )
+        if offsets:
+            words = slice_tokens(text, found, punctuation)
+        else:
+            words = slice_words(text, found, punctuation)
+        self.check()
+        return words
 
     cdef int read(
         self, text, Py_ssize_t length, const uint32_t *characters, c.cm_seg_text *source
@@ -163,91 +215,24 @@ cdef class Workspace:
 
     def __dealloc__(self):
         c.cm_seg_close_lattice(&self.lattice)
-        PyMem_Free(self.ends)
 
 
-# Half of all words are one character. The GIL guards these strings, which are made once each.
-cdef PyObject *single_characters[0x10000]
-
-
-cdef inline PyObject *slice_word(
-    text, const uint32_t *points, Py_ssize_t start, Py_ssize_t end
-) except NULL:
-    cdef uint32_t point = points[start]
-    if end - start > 1 or point >= SHARED_CHARACTERS:
-        return PyUnicode_Substring(text, start, end)
-    if single_characters[point] == NULL:
-        single_characters[point] = PyUnicode_Substring(text, start, end)
-    Py_XINCREF(single_characters[point])
-    return single_characters[point]
-
-
-cdef Py_ssize_t count_kept(const ptrdiff_t *ends, Py_ssize_t count, bint punctuation) noexcept:
-    cdef Py_ssize_t i, kept = count
-    if not punctuation:
-        for i in range(count):
-            kept -= ends[i] < 0
-    return kept
-
-
-cdef list slice_words(text, Workspace work, Py_ssize_t first, Py_ssize_t count, bint punctuation):
-    """The words of the text that starts at character `first` of the workspace."""
-    cdef const ptrdiff_t *ends = work.ends + first
-    cdef Py_ssize_t i, end, start = 0, kept = 0
-    cdef list words = PyList_New(count_kept(ends, count, punctuation))
-    for i in range(count):
-        end = ~ends[i] if ends[i] < 0 else ends[i]
-        if punctuation or ends[i] >= 0:
-            PyList_SetItem(words, kept, slice_word(text, work.points + first, start, end))
-            kept += 1
-        start = end
-    return words
-
-
-cdef list slice_tokens(text, Workspace work, Py_ssize_t count, bint punctuation):
-    cdef const ptrdiff_t *ends = work.ends
-    cdef list tokens = PyList_New(count_kept(ends, count, punctuation))
-    cdef Py_ssize_t i, end, start = 0, kept = 0
-    cdef PyObject *token
-    boxed_start = 0
-    for i in range(count):
-        end = ~ends[i] if ends[i] < 0 else ends[i]
-        boxed_end = <object>end
-        if punctuation or ends[i] >= 0:
-            token = PyTuple_New(3)
-            PyList_SetItem(tokens, kept, token)  # each SetItem takes over a reference
-            PyTuple_SetItem(token, 0, slice_word(text, work.points, start, end))
-            PyTuple_SetItem(token, 1, Py_NewRef(boxed_start))
-            PyTuple_SetItem(token, 2, Py_NewRef(boxed_end))
-            kept += 1
-        start = end
-        boxed_start = boxed_end
-    return tokens
-
-
-cdef object zeros_on_huge_pages(Py_ssize_t count):
-    """Huge pages spare scattered reads their TLB misses. NumPy asks for them for large arrays,
-    but only the aligned part of an array can have them."""
-    cdef Py_ssize_t page = 1 << 18  # in words
-    if count < page // 2:
-        return np.zeros(count, np.uint64)
-    cdef uint64_t[::1] memory = np.zeros(count + 2 * page, np.uint64)
-    cdef Py_ssize_t first = page - <size_t>&memory[0] // sizeof(uint64_t) % page
-    return memory[first:first + count]
-
-
-cdef object build_table(const uint64_t[::1] entries, int slot_words, c.cm_seg_table *table):
-    """Gives every key a slot. Returns the memory, which must outlive the table."""
+cdef object build_table(
+    const uint64_t[::1] entries, const int16_t[::1] weights, int slot_words, c.cm_seg_table *table
+):
+    """Gives every key a slot with its weights. Returns the memory, which must outlive the table."""
     cdef Py_ssize_t keys = c.cm_seg_count_keys(&entries[0], entries.shape[0])
     cdef int status
-    require(keys < 1 << 30)
-    table.slot_count, table.bucket_count = keys + keys // 4 + 16, keys // 2 + 1
+    require(keys < 1 << 30 and entries.shape[0] == weights.shape[0])
+    table.slot_count, table.bucket_count = keys + keys // 4 + 2 * c.CM_SEG_SHIFTS, keys // 2 + 1
     table.slot_words = slot_words
-    cdef uint64_t[::1] slots = zeros_on_huge_pages(table.slot_count * slot_words)
-    cdef uint8_t[::1] pilots = np.zeros(table.bucket_count, np.uint8)
-    table.slots, table.pilots = &slots[0], &pilots[0]
+    cdef Memory slots = allocate(table.slot_count, slot_words * sizeof(uint64_t), True)
+    cdef Memory pilots = allocate(table.bucket_count, 1, True)
+    table.slots, table.pilots = <uint64_t *>slots.address, <uint8_t *>pilots.address
     with nogil:
-        status = c.cm_seg_place_keys(&entries[0], entries.shape[0], table)
+        status = c.cm_seg_fill_table(&entries[0], &weights[0], entries.shape[0], table)
+    if status == CM_BAD_ARGUMENT:
+        raise ValueError(STRAY_WEIGHT)
     check_status(status)
     return slots, pilots
 
@@ -257,7 +242,7 @@ cdef int add_weights(
 ) except -1:
     require(entries.shape[0] == weights.shape[0])
     if c.cm_seg_add_weights(&entries[0], &weights[0], entries.shape[0], table) != CM_OK:
-        raise ValueError("a weight of the segmenter belongs to no n-gram")
+        raise ValueError(STRAY_WEIGHT)
     return 0
 
 
@@ -285,12 +270,11 @@ cdef class Tables:
         cdef const uint64_t[::1] triples = trigrams[0]
         self.memory = (
             characters, symbol_of, unigrams, groups, group_pairs, repeats,
-            build_table(bigrams[0][0], c.CM_SEG_BIGRAM_WORDS, &self.model.bigrams),
-            build_table(triples, c.CM_SEG_TRIGRAM_WORDS, &self.model.trigrams),
+            build_table(bigrams[0][0], bigrams[0][1], c.CM_SEG_BIGRAM_WORDS, &self.model.bigrams),
+            build_table(triples, trigrams[1], c.CM_SEG_TRIGRAM_WORDS, &self.model.trigrams),
         )
-        for entries, weights in bigrams:
+        for entries, weights in bigrams[1:]:
             add_weights(entries, weights, &self.model.bigrams)
-        add_weights(triples, trigrams[1], &self.model.trigrams)
         if c.cm_seg_mark_followers(&triples[0], triples.shape[0], &self.model.bigrams) != CM_OK:
             raise ValueError("a trigram of the segmenter starts with no bigram")
         self.model.characters = &characters[0]
@@ -299,22 +283,25 @@ cdef class Tables:
         self.model.groups = &groups[0]
         self.model.group_pairs = <const c.cm_seg_row *>&group_pairs[0, 0, 0]
         self.model.repeats = <const c.cm_seg_row *>&repeats[0, 0]
+        self.model.weighs_context = c.cm_seg_has_context_weights(&self.model, unigrams.shape[0])
 
-    cdef Workspace load(self, text, bint with_words, c.cm_seg_text *source):
+    cdef Workspace load(self, text, bint with_words, Host host, c.cm_seg_text *source):
         cdef Py_ssize_t length = text_length(text)
         cdef Workspace work = Workspace.__new__(Workspace)
-        work.reserve(length, length, with_words)
+        work.reserve(length, length, with_words, host)
         work.read(text, length, self.model.characters, source)
         return work
 
     def forward(self, text):
         """The log probability of a text, and its number of units with the closing boundary."""
         cdef c.cm_seg_text source
-        cdef Workspace work = self.load(text, False, &source)
-        cdef double log_probability
+        cdef Workspace work = self.load(text, False, Host(), &source)
+        cdef double log_probability = 0
         with nogil:
             c.cm_seg_fill_lattice(&self.model, &source, &work.lattice)
-            log_probability = c.cm_seg_forward(&work.lattice)
+            if not work.lattice.watch.stopped:
+                log_probability = c.cm_seg_forward(&work.lattice)
+        work.check()
         return log_probability, work.lattice.count
 
 
@@ -338,31 +325,39 @@ cdef class Decoder:
                 self.lexicon = lexicon
             self.mergeable = NULL if lexicon is None else &self.lexicon.words
 
-    def set_word(self, word, int64_t value):
-        """Give a word a value of csrc/segment/dictionary.h.
-
-        A bonus is what each joint of the word gains once the word is level with its best split.
-        Any negative value splits the word at the best place.
-        """
-        cdef c.cm_seg_text source
-        cdef Py_ssize_t length = text_length(word)
-        require(length < SHORT_TEXT)
+    def set_words(self, list words, list frequencies):
+        """Give each word its frequency, which may be None or `REMOVED`."""
         cdef Workspace work = self.short_workspace()
+        cdef c.cm_seg_entry[SHORT_TEXT] entries
+        cdef Py_ssize_t i, length, count = 0, used = 0
+        require(len(words) == len(frequencies))
+        for i in range(len(words)):
+            length = text_length(words[i])
+            require(length <= c.CM_SEG_MAX_WORD)
+            if used + length >= SHORT_TEXT:
+                self.set_entries(entries, count, work)
+                count = used = 0
+            PyUnicode_AsUCS4(words[i], <Py_UCS4 *>work.points + used, length, 0)
+            entries[count] = c.cm_seg_entry(
+                c.cm_seg_text(self.tables.model.characters, work.points + used, length),
+                c.CM_SEG_ALWAYS_WHOLE if frequencies[i] is None else <double>frequencies[i],
+            )
+            count += 1
+            used += length + 1
+        self.set_entries(entries, count, work)
+        with cython.critical_section(self):
+            self.spare = work
+
+    cdef int set_entries(self, c.cm_seg_entry *entries, Py_ssize_t count, Workspace work) except -1:
+        cdef const c.cm_seg_model *model = &self.tables.model
         cdef Trie trie
-        work.read(word, length, self.tables.model.characters, &source)
-        if value != 0 and value != c.CM_SEG_KEEP:
-            c.cm_seg_fill_lattice(&self.tables.model, &source, &work.lattice)
-            if value < 0:
-                value = -c.cm_seg_best_split(&work.lattice)
-            else:
-                value = value * (work.lattice.count - 2) + c.cm_seg_shortfall(&work.lattice)
         with cython.critical_section(self):
             if self.trie.readers:
                 trie = Trie.__new__(Trie)  # it holds no objects, so this runs no other code
                 check_status(c.cm_seg_copy_dictionary(&self.trie.words, &trie.words))
                 self.trie = trie
-            check_status(c.cm_seg_set_word(&source, <int32_t>value, &self.trie.words))
-            self.spare = work
+            status = c.cm_seg_set_entries(model, entries, count, &work.lattice, &self.trie.words)
+        return check_status(status)
 
     cdef Trie borrow(self):
         with cython.critical_section(self):
@@ -379,10 +374,11 @@ cdef class Decoder:
     ) noexcept nogil:
         cdef const c.cm_seg_dictionary *mergeable = self.mergeable
         c.cm_seg_fill_lattice(&self.tables.model, source, lattice)
-        c.cm_seg_viterbi(words, source, lattice)
-        if mergeable != NULL:
+        if not lattice.watch.stopped:
+            c.cm_seg_viterbi(words, source, lattice)
+        if not lattice.watch.stopped and mergeable != NULL:
             c.cm_seg_merge_singles(mergeable, words, source, lattice)
-        return c.cm_seg_word_ends(lattice, ends)
+        return 0 if lattice.watch.stopped else c.cm_seg_word_ends(lattice, ends)
 
     cdef Workspace short_workspace(self):
         cdef Workspace work
@@ -391,7 +387,7 @@ cdef class Decoder:
             self.spare = None
         if work is None:
             work = Workspace.__new__(Workspace)
-            work.reserve(SHORT_TEXT, SHORT_TEXT, True)
+            work.reserve(SHORT_TEXT, SHORT_TEXT, True, None)
         return work
 
     cdef Workspace run(self, text, c.cm_seg_text *source, Py_ssize_t *count):
@@ -406,11 +402,12 @@ cdef class Decoder:
                 work.read(text, length, self.tables.model.characters, source)
                 count[0] = self.decode(words, source, &work.lattice, work.ends)
             else:
-                work = self.tables.load(text, words.used > 0, source)
+                work = self.tables.load(text, words.used > 0, Host(), source)
                 with nogil:
                     count[0] = self.decode(words, source, &work.lattice, work.ends)
         finally:
             self.give_back(trie)
+        work.check()
         return work
 
     def cut(self, text, bint punctuation, bint offsets, /):
@@ -418,10 +415,7 @@ cdef class Decoder:
         cdef c.cm_seg_text source
         cdef Py_ssize_t count
         cdef Workspace work = self.run(text, &source, &count)
-        if offsets:
-            words = slice_tokens(text, work, count, punctuation)
-        else:
-            words = slice_words(text, work, 0, count, punctuation)
+        words = work.words(text, 0, count, punctuation, offsets)
         if source.length < SHORT_TEXT:
             with cython.critical_section(self):
                 self.spare = work
@@ -433,18 +427,20 @@ cdef class Decoder:
         cdef Py_ssize_t count, length, gap = text_length(separator)
         cdef Workspace work = self.run(text, &source, &count)
         size = (count + 1) * <object>gap + source.length + 1  # the separator itself comes first
-        cdef uint32_t[::1] memory = np.empty(size, np.uint32)
-        cdef uint32_t *output = &memory[gap]
-        cdef int order = -1 if PY_LITTLE_ENDIAN else 1
-        PyUnicode_AsUCS4(separator, <Py_UCS4 *>&memory[0], gap, 0)
+        cdef Memory memory = allocate(size, sizeof(uint32_t))
+        cdef uint32_t *between = <uint32_t *>memory.address
+        cdef uint32_t *output = between + gap
+        PyUnicode_AsUCS4(separator, <Py_UCS4 *>between, gap, 0)
         with nogil:
-            length = c.cm_seg_join(&source, work.ends, count, &memory[0], gap, punctuation, output)
-        return PyUnicode_DecodeUTF32(<char *>output, 4 * length, b"surrogatepass", &order)
+            length = c.cm_seg_join(&source, work.ends, count, between, gap, punctuation, output)
+        return make_text(output, length)
 
-    def cut_many(self, tuple texts, bint punctuation):
+    def cut_many(self, tuple texts, bint punctuation, Host host not None):
         """The words of each text. All are decoded in one stretch without the GIL."""
         cdef Py_ssize_t i, length, longest = 0, size = len(texts)
-        cdef Py_ssize_t[::1] firsts = np.zeros(size + 1, np.intp), counts = np.empty(size, np.intp)
+        cdef Memory memory = allocate(2 * size + 1, sizeof(Py_ssize_t), True)
+        cdef Py_ssize_t *counts = <Py_ssize_t *>memory.address
+        cdef Py_ssize_t *firsts = counts + size
         for i in range(size):
             length = text_length(texts[i])
             firsts[i + 1] = firsts[i] + length
@@ -454,7 +450,7 @@ cdef class Decoder:
         cdef Trie trie = self.borrow()
         cdef const c.cm_seg_dictionary *words = &trie.words
         try:
-            work.reserve(firsts[size], longest, words.used > 0)
+            work.reserve(firsts[size], longest, words.used > 0, host)
             for i in range(size):
                 length = firsts[i + 1] - firsts[i]
                 PyUnicode_AsUCS4(texts[i], <Py_UCS4 *>work.points + firsts[i], length, 0)
@@ -465,4 +461,5 @@ cdef class Decoder:
                     counts[i] = self.decode(words, &source, &work.lattice, work.ends + firsts[i])
         finally:
             self.give_back(trie)
-        return [slice_words(texts[i], work, firsts[i], counts[i], punctuation) for i in range(size)]
+        work.check()
+        return [work.words(texts[i], firsts[i], counts[i], punctuation, False) for i in range(size)]

@@ -8,16 +8,22 @@ cdef extern from "segment/viterbi.h" nogil:
     enum:
         CM_SEG_CODES
         CM_SEG_KIND_SHIFT
+        CM_SEG_STRETCH
+        CM_SEG_UNKNOWN
         CM_SEG_CLASS_CODES
         CM_SEG_LANE_BITS
         CM_SEG_MAX_WEIGHT
         CM_SEG_BIGRAM_WORDS
         CM_SEG_TRIGRAM_WORDS
-        CM_SEG_STATES
+        CM_SEG_SHIFTS
         CM_SEG_NAT
         CM_SEG_GROUPS
-        CM_SEG_KEEP
         CM_SEG_MAX_WORD
+
+    ctypedef struct cm_seg_watch:
+        void *context
+        int (*interrupted)(void *) noexcept nogil
+        bint stopped
 
     ctypedef struct cm_seg_text:
         const uint32_t *characters
@@ -44,34 +50,57 @@ cdef extern from "segment/viterbi.h" nogil:
         const cm_seg_row *group_pairs
         const cm_seg_row *repeats
         cm_seg_table bigrams, trigrams
+        bint weighs_context
 
     ctypedef struct cm_seg_lattice:
         ptrdiff_t count
+        cm_seg_watch watch
 
     ctypedef struct cm_seg_dictionary:
         size_t used
 
-    ptrdiff_t cm_seg_scan(const cm_seg_text *, uint32_t *, ptrdiff_t *)
+    bint cm_seg_must_stop(cm_seg_watch *, ptrdiff_t)
+
+    uint32_t cm_seg_character(const cm_seg_text *, ptrdiff_t)
+    uint32_t cm_seg_code(uint32_t)
+    ptrdiff_t cm_seg_scan(const cm_seg_text *, cm_seg_watch *, uint32_t *, ptrdiff_t *)
     void cm_seg_name_units(const uint16_t *, const uint32_t *, ptrdiff_t, uint16_t *, uint8_t *)
 
     ptrdiff_t cm_seg_count_keys(const uint64_t *, ptrdiff_t)
-    int cm_seg_place_keys(const uint64_t *, ptrdiff_t, cm_seg_table *)
+    int cm_seg_fill_table(const uint64_t *, const int16_t *, ptrdiff_t, cm_seg_table *)
     int cm_seg_add_weights(const uint64_t *, const int16_t *, ptrdiff_t, cm_seg_table *)
     int cm_seg_mark_followers(const uint64_t *, ptrdiff_t, cm_seg_table *)
 
+    bint cm_seg_has_context_weights(const cm_seg_model *, ptrdiff_t)
     int cm_seg_open_lattice(ptrdiff_t, int, cm_seg_lattice *)
     void cm_seg_close_lattice(cm_seg_lattice *)
     void cm_seg_fill_lattice(const cm_seg_model *, const cm_seg_text *, cm_seg_lattice *)
-    double cm_seg_forward(const cm_seg_lattice *)
+    double cm_seg_forward(cm_seg_lattice *)
 
-    int cm_seg_set_word(const cm_seg_text *, int32_t, cm_seg_dictionary *)
     int cm_seg_copy_dictionary(const cm_seg_dictionary *, cm_seg_dictionary *)
     void cm_seg_free_dictionary(cm_seg_dictionary *)
 
     int64_t cm_seg_viterbi(const cm_seg_dictionary *, const cm_seg_text *, cm_seg_lattice *)
     ptrdiff_t cm_seg_word_ends(const cm_seg_lattice *, ptrdiff_t *)
-    int64_t cm_seg_shortfall(cm_seg_lattice *)
-    ptrdiff_t cm_seg_best_split(cm_seg_lattice *)
+
+
+cdef extern from "segment/entries.h" nogil:
+    enum:
+        CM_SEG_ALWAYS_WHOLE
+        CM_SEG_REMOVED
+
+    ctypedef struct cm_seg_entry:
+        cm_seg_text word
+        double frequency
+
+    int cm_seg_set_entries(
+        const cm_seg_model *, const cm_seg_entry *, ptrdiff_t, cm_seg_lattice *, cm_seg_dictionary *
+    )
+
+
+cdef extern from "segment/memory.h" nogil:
+    void *cm_seg_allocate(size_t, size_t, bint)
+    void cm_seg_free(void *)
 
 
 cdef extern from "segment/join.h" nogil:

@@ -1,16 +1,16 @@
 """What kind each character is, and the form in which the model sees it."""
 
 import os
-from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache, cached_property
-from typing import Any
-
-import numpy as np
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from cmarkov._archive import read_model
-from cmarkov._native.segment import CODES, KIND_SHIFT
-from cmarkov._typing import Array
+from cmarkov._native.segment import CODES, KIND_SHIFT, fold
+from cmarkov._native.segment_arrays import character_table
+
+if TYPE_CHECKING:
+    from cmarkov._typing import Buffer
 
 DATA_FOLDER = os.path.join(os.path.dirname(__file__), "data")
 CHARACTERS_FILE = os.path.join(DATA_FOLDER, "characters.cmarkov")
@@ -39,36 +39,26 @@ CLASS_NAMES = (
 BOUNDARY, UNKNOWN = 0, 1
 
 
-@dataclass(frozen=True)
 class Characters:
     """The table that scripts/build_segmenter.py writes: runs of one kind, and folded pairs."""
 
-    run_lengths: Array
-    run_kinds: Array
-    originals: Array
-    folded: Array
+    _takes_views = True
 
-    @cached_property
-    def table(self) -> Array:
-        """For each code point, its kind and its folded code."""
-        table = np.arange(CODES, dtype=np.uint32)
-        table[self.originals] = self.folded
-        table |= np.repeat(self.run_kinds.astype(np.uint32) << KIND_SHIFT, self.run_lengths)
-        return table
+    def __init__(self, **arrays: "Buffer") -> None:
+        self._arrays = arrays
+        self.table = character_table(**arrays)
 
     def fold(self, text: str) -> str:
         """The text in simplified characters of standard width."""
-        points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-        folded = np.where(points < CODES, self.table.take(points, mode="clip") & CODE_MASK, points)
-        return folded.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+        return fold(self.table, text)
 
     def kind(self, character: str) -> int:
         """The character's `Kind`."""
         point = ord(character)
-        return self.table.item(point) >> KIND_SHIFT if point < CODES else Kind.SIGN
+        return self.table[point] >> KIND_SHIFT if point < CODES else Kind.SIGN
 
     def _to_state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return self._arrays
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Characters":

@@ -1,20 +1,19 @@
 """The user's words, and files of them in jieba's format."""
 
-import math
 import re
 from collections.abc import Iterator
-from functools import lru_cache
-from numbers import Real
-from typing import NamedTuple
+from itertools import chain, compress
+from typing import Any, NamedTuple
 
-from cmarkov._native.segment import KEEP, MAX_WORD, NAT
+from cmarkov._loaded import is_instance
+from cmarkov._native.segment import MAX_WORD
 from cmarkov.segment.characters import HAN_PATTERN as _HAN
-from cmarkov.segment.textfile import Source, name_of, read_lines
+from cmarkov.segment.characters import characters
+from cmarkov.segment.textfile import Source, name_of, read_whole_lines
 
+_BATCH = 1 << 12
 _NUMBER = r"[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?"
 _TAG = r"[A-Za-z][A-Za-z0-9_-]*"
-# Nearly every line is like this, and needs none of the checks in _parse.
-_USUAL_LINE = rf"({_HAN}{{1,{MAX_WORD}}})(?:[ \t]([0-9]{{1,15}}))?(?:[ \t]([a-z]+))?"
 # With no frequency before it, a last field of another shape is more likely part of the phrase.
 _TAG_AFTER_LATIN = r"[a-z]{1,2}|eng|nrt|nrfg"
 _TAG_AFTER_HAN = r"[a-z][a-z0-9_-]*|[A-Z][A-Z_-]+|[A-Z]g"
@@ -38,7 +37,43 @@ class Entry(NamedTuple):
     tag: str | None = None
 
 
-def checked_entry(word: object, frequency: object = None, tag: object = None) -> Entry:
+# Entries as three lists, which are far quicker to make than an object for each.
+Columns = tuple[list[str], list[float | None], list[str | None]]
+
+
+class EntryIndex:
+    """The latest entry of each folded word. Cutting never asks, so it is built on demand."""
+
+    _MOST_WAITING = 64  # batches, so that repeated ones cannot fill the memory
+
+    def __init__(self) -> None:
+        self._by_word: dict[str, Entry] = {}
+        self._waiting: list[list[Columns]] = []
+
+    def open_batch(self) -> list[Columns]:
+        """A list to which the caller appends new entries."""
+        if len(self._waiting) >= self._MOST_WAITING:
+            self.by_word()
+        self._waiting.append([])
+        return self._waiting[-1]
+
+    def by_word(self) -> dict[str, Entry]:
+        """The index itself, up to date."""
+        for columns in chain.from_iterable(self._waiting):
+            folded = characters().fold("\n".join(columns[0])).split("\n")
+            self._by_word.update(zip(folded, map(Entry, *columns), strict=False))
+        self._waiting = []
+        return self._by_word
+
+
+def as_columns(entries: list[Entry]) -> Iterator[Columns]:
+    """The entries, a few thousand at a time."""
+    for start in range(0, len(entries), _BATCH):
+        words, frequencies, tags = zip(*entries[start : start + _BATCH], strict=True)
+        yield list(words), list(frequencies), list(tags)
+
+
+def checked_entry(word: object, frequency: Any = None, tag: object = None) -> Entry:
     """An entry that the decoder can hold."""
     if not isinstance(word, str) or not word.strip():
         raise ValueError(f"a word must be a string with more than spaces, not {word!r:.40}")
@@ -49,7 +84,8 @@ def checked_entry(word: object, frequency: object = None, tag: object = None) ->
         raise ValueError(f"the tag of {word!r} must be a string, not {tag!r:.40}")
     if frequency is None:
         return Entry(word, None, tag)
-    if not isinstance(frequency, Real) or not (frequency >= 0 and frequency < 1e300):  # type: ignore[operator]
+    is_real = isinstance(frequency, (int, float)) or is_instance(frequency, "numbers", "Real")
+    if not (is_real and 0 <= frequency < 1e300):
         raise ValueError(
             f"the frequency of {word!r} must be a number, 0 or more, not {frequency!r:.40}"
         )
@@ -60,14 +96,6 @@ def _trim(text: str) -> str:
     return text.strip().strip(_PADDING).strip()
 
 
-@lru_cache(1 << 12)
-def decoder_value(frequency: float | None) -> int:
-    """What `Decoder.set_word` takes for a word of this frequency."""
-    if frequency is None:
-        return KEEP
-    return round(NAT * (3 + math.log1p(frequency) / 2)) if frequency else -1
-
-
 def is_proper_noun(tag: str | None) -> bool:
     """Whether this tag marks a name in the PKU, jieba, Penn or Universal Dependencies sets."""
     return tag is not None and tag.startswith(("nr", "ns", "nt", "nz", "NR", "NNP", "PROPN"))
@@ -75,16 +103,34 @@ def is_proper_noun(tag: str | None) -> bool:
 
 def read_dictionary(source: Source, encoding: str = "utf-8") -> Iterator[Entry]:
     """The entries of a file whose lines are ``word [frequency] [tag]``."""
-    is_usual = re.compile(_USUAL_LINE).fullmatch
-    for number, line in read_lines(source, encoding):
-        if usual := is_usual(line):
-            word, frequency, tag = usual.groups()
-            yield Entry(word, float(frequency) if frequency else None, tag)
-        elif (line := _trim(line)) and not line.startswith("# "):
+    for columns in read_columns(source, encoding):
+        yield from map(Entry, *columns)
+
+
+def read_columns(source: Source, encoding: str) -> Iterator[Columns]:
+    """`read_dictionary`, for a block of the file at a time."""
+    from cmarkov._native.segment_lines import split_usual_lines
+
+    first_line = 1
+    for text in read_whole_lines(source, encoding):
+        columns: Columns = [], [], []
+        words, frequencies, tags = columns
+        unusual = split_usual_lines(text, *columns)
+        for i in unusual:
+            line = _trim(words[i].lstrip("\ufeff"))
             try:
-                yield _parse(line)
+                is_entry = line and not line.startswith("# ")
+                words[i], frequencies[i], tags[i] = _parse(line) if is_entry else Entry("")
             except ValueError as error:
-                raise ValueError(f"{name_of(source)}, line {number}: {error}") from None
+                raise ValueError(f"{name_of(source)}, line {first_line + i}: {error}") from None
+        first_line += len(words)
+        if unusual and not all(words):
+            columns = (
+                list(filter(None, words)),
+                list(compress(frequencies, words)),
+                list(compress(tags, words)),
+            )
+        yield columns
 
 
 def _parse(line: str) -> Entry:

@@ -5,7 +5,8 @@ import numpy as np
 from cmarkov._typing import Array, FloatArray
 from cmarkov.segment.characters import BOUNDARY
 from cmarkov.segment.labelling import Labelled, earlier
-from cmarkov.segment.model import HERE, STATES, FirstOrder, Weights, quantise, zero_weights
+from cmarkov.segment.model import HERE, STATES, FirstOrder, Weights
+from cmarkov.segment.weights import quantise, zero_weights
 
 _TAG_OF_BITS = np.array([1, 2, 0, 3])  # (starts a word, ends a word) as an index into B, M, E, S
 _STARTS_WORD = np.array([True, False, False, True])

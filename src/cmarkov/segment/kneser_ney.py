@@ -11,7 +11,8 @@ import numpy as np
 from cmarkov._native.segment import LANE_BITS
 from cmarkov._typing import Array, FloatArray
 from cmarkov.segment.labelling import Labelled, earlier
-from cmarkov.segment.model import HERE, Weights, quantise, zero_weights
+from cmarkov.segment.model import HERE, Weights
+from cmarkov.segment.weights import quantise, zero_weights
 
 _DEFAULT_DISCOUNTS = np.array([0.75, 1.0, 1.25])
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cmarkov._native.segment import KIND_SHIFT, name_units, scan
+from cmarkov._native.segment_arrays import symbol_table
 from cmarkov._typing import Array
 from cmarkov.segment.characters import BOUNDARY, CODE_MASK, UNKNOWN, characters
 from cmarkov.segment.corpus import words_of
-from cmarkov.segment.model import symbol_table
 
 
 class Labelled(NamedTuple):

@@ -1,27 +1,29 @@
-"""A trained segmentation model: plain arrays, their checks, and the tables that C reads."""
+"""A trained segmentation model: plain arrays, their checks, and the tables that C reads.
+
+The arrays of a loaded model are memoryviews, so that cutting needs no NumPy.
+"""
 
 import zlib
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from cmarkov._native.segment import (
-    CODES,
-    GROUPS,
-    LANE_BITS,
-    MAX_WEIGHT,
-    NAT,
-    Tables,
-    Trie,
-    mergeable_words,
+from cmarkov._native.segment import GROUPS, LANE_BITS, Tables, Trie, mergeable_words
+from cmarkov._native.segment_arrays import (
+    is_increasing,
+    summed_weights,
+    symbol_table,
+    weights_in_range,
 )
-from cmarkov._typing import Array, FloatArray
-from cmarkov.segment.characters import BOUNDARY, UNKNOWN, characters
+from cmarkov.segment.characters import characters
+
+if TYPE_CHECKING:
+    from cmarkov._typing import Buffer, FloatArray
+else:
+    FloatArray = Any
 
 STATES = 8
 MAX_SYMBOLS = 1 << 16
+MAX_VOCABULARY = MAX_SYMBOLS - 2  # all but the boundary and the unknown
 MAX_LEXICON_BYTES = 1 << 28
 HERE, AFTER, BEFORE = range(3)
 
@@ -29,14 +31,14 @@ HERE, AFTER, BEFORE = range(3)
 class Weights(NamedTuple):
     """Terms that add up to the weight of a path. See csrc/segment/lattice.h and table.h."""
 
-    unigrams: Array
-    groups: Array
-    group_pairs: Array
-    repeats: Array
-    bigram_entries: Array
-    bigram_weights: Array
-    trigram_entries: Array
-    trigram_weights: Array
+    unigrams: Any
+    groups: Any
+    group_pairs: Any
+    repeats: Any
+    bigram_entries: Any
+    bigram_weights: Any
+    trigram_entries: Any
+    trigram_weights: Any
 
 
 class FirstOrder(NamedTuple):
@@ -47,51 +49,39 @@ class FirstOrder(NamedTuple):
     emissionprob: FloatArray
 
 
-def zero_weights(symbols: int) -> Weights:
-    """Weights that prefer no path."""
-    no_entries, no_weights = np.zeros(0, np.uint64), np.zeros(0, np.int16)
-    return Weights(
-        np.zeros((symbols, 3, STATES), np.int16),
-        np.zeros(symbols, np.uint8),
-        np.zeros((GROUPS, GROUPS, STATES), np.int16),
-        np.zeros((4, STATES), np.int16),
-        *(no_entries, no_weights) * 2,
-    )
+def weight_layout(symbols: int) -> dict[str, tuple[str, tuple[int, ...] | None]]:
+    """The type code and the shape of each array of `Weights`. None is a vector of any length."""
+    return {
+        "unigrams": ("h", (symbols, 3, STATES)),
+        "groups": ("B", (symbols,)),
+        "group_pairs": ("h", (GROUPS, GROUPS, STATES)),
+        "repeats": ("h", (4, STATES)),
+        "bigram_entries": ("Q", None),
+        "bigram_weights": ("h", None),
+        "trigram_entries": ("Q", None),
+        "trigram_weights": ("h", None),
+    }
 
 
-def quantise(nats: Array) -> Array:
-    """Logarithms as the 16-bit weights that the decoder adds."""
-    weights: Array = np.rint(np.clip(nats * NAT, -MAX_WEIGHT, MAX_WEIGHT)).astype(np.int16)
-    return weights
-
-
-def symbol_table(vocabulary: Array) -> Array:
-    """The symbol of every code."""
-    symbol_of = np.full(CODES, UNKNOWN, np.uint16)
-    symbol_of[vocabulary] = np.arange(vocabulary.size)
-    return symbol_of
-
-
-def pack_lexicon(words: set[str]) -> Array:
-    """The words, compressed until evaluation or merging asks for them."""
-    text = "\n".join(sorted(words - {"", "\n"})).encode("utf-8", "surrogatepass")
-    return np.frombuffer(zlib.compress(text, 1), np.uint8)
-
-
-@dataclass(frozen=True, eq=False)
 class Model:
     """It never changes, so segmenters and threads can share one."""
 
-    order: int
-    vocabulary: Array  # the code of each symbol
-    probabilities: Weights  # log probabilities of the generative model
-    packed_lexicon: Array
-    corrections: Weights | None = None  # added for decoding; their groups take over
-    first_order: FirstOrder | None = None
-
-    @cached_property
-    def symbol_of(self) -> Array:
-        return symbol_table(self.vocabulary)
+    def __init__(
+        self,
+        order: int,
+        vocabulary: "Buffer",
+        probabilities: Weights,
+        packed_lexicon: "Buffer",
+        corrections: Weights | None = None,
+        first_order: FirstOrder | None = None,
+    ) -> None:
+        self.order = order
+        self.vocabulary = vocabulary  # the code of each symbol
+        self.symbol_of = symbol_table(vocabulary)
+        self.probabilities = probabilities  # log probabilities of the generative model
+        self.packed_lexicon = packed_lexicon
+        self.corrections = corrections  # added for decoding; their groups take over
+        self.first_order = first_order
 
     @cached_property
     def scoring_tables(self) -> Tables:
@@ -123,9 +113,8 @@ class Model:
         return text.decode("utf-8", "surrogatepass")
 
     def _tables(self, *layers: Weights) -> Tables:
-        def summed(name: str) -> Array:
-            total = sum(getattr(layer, name) for layer in layers)
-            return np.ascontiguousarray(np.clip(total, -MAX_WEIGHT, MAX_WEIGHT), np.int16)
+        def summed(name: str) -> Any:
+            return reduce(summed_weights, [getattr(layer, name) for layer in layers])
 
         return Tables(
             characters().table,
@@ -139,13 +128,18 @@ class Model:
         )
 
     def to_state(self) -> dict[str, Any]:
+        from numpy import asarray
+
+        def named(arrays: Weights | FirstOrder | None) -> dict[str, Any] | None:
+            return arrays and {name: asarray(array) for name, array in arrays._asdict().items()}
+
         return {
             "order": self.order,
-            "vocabulary": self.vocabulary,
-            "probabilities": self.probabilities._asdict(),
-            "lexicon": self.packed_lexicon,
-            "corrections": self.corrections and self.corrections._asdict(),
-            "first_order": self.first_order and self.first_order._asdict(),
+            "vocabulary": asarray(self.vocabulary),
+            "probabilities": named(self.probabilities),
+            "lexicon": asarray(self.packed_lexicon),
+            "corrections": named(self.corrections),
+            "first_order": named(self.first_order),
         }
 
     @classmethod
@@ -154,16 +148,14 @@ class Model:
         order, corrections, first_order = state["order"], state["corrections"], state["first_order"]
         _require(type(order) is int and 1 <= order <= 3, "order")
         _require((first_order is not None) == (order == 1), "order")
-        vocabulary = _array(state, "vocabulary", np.uint32)
-        size = vocabulary.size
-        _require(2 <= size <= MAX_SYMBOLS and vocabulary.max() < CODES, "vocabulary")
-        _require(vocabulary[:2].tolist() == [BOUNDARY, UNKNOWN], "vocabulary")
-        _require(np.diff(np.sort(vocabulary)).all(), "vocabulary")
+        vocabulary = _array(state, "vocabulary", "I")
+        size = len(vocabulary)
+        _require(2 <= size <= MAX_SYMBOLS, "vocabulary")
         return cls(
             order,
             vocabulary,
             _checked_weights(state["probabilities"], size),
-            _array(state, "lexicon", np.uint8),
+            _array(state, "lexicon", "B"),
             None if corrections is None else _checked_weights(corrections, size),
             None if first_order is None else checked_first_order(first_order, size),
         )
@@ -171,8 +163,10 @@ class Model:
 
 def checked_first_order(state: dict[str, Any], symbols: int) -> FirstOrder:
     """Parameters that are distributions over the four tags and these symbols."""
+    import numpy as np
+
     shapes = {"startprob": (4,), "transmat": (4, 4), "emissionprob": (4, symbols)}
-    arrays = [_array(state, name, np.float64, shape) for name, shape in shapes.items()]
+    arrays = [_array(state, name, "d", shape) for name, shape in shapes.items()]
     for name, array in zip(shapes, arrays, strict=True):
         _require(((array >= 0) & (array <= 1)).all() and np.allclose(array.sum(-1), 1), name)
     return FirstOrder(*arrays)
@@ -183,26 +177,27 @@ def _require(condition: object, name: str) -> None:
         raise ValueError(f"the segmenter has invalid {name.replace('_', ' ')}")
 
 
-def _array(state: Any, name: str, dtype: Any, shape: tuple[int, ...] | None = None) -> Array:
+def _array(state: Any, name: str, code: str, shape: tuple[int, ...] | None = None) -> Any:
     """Without a shape, any vector."""
     array = state[name]
-    _require(type(array) is np.ndarray and array.dtype == dtype, name)
+    if type(array) is memoryview:  # from a model file, so aligned and contiguous
+        _require(array.format == code, name)
+    else:
+        import numpy as np
+
+        _require(type(array) is np.ndarray and array.dtype == code, name)
+        array = np.require(array, requirements=["C", "A"])
     _require(array.ndim == 1 if shape is None else array.shape == shape, name)
-    if dtype == np.int16:
-        _require(-MAX_WEIGHT <= array.min(initial=0) <= array.max(initial=0) <= MAX_WEIGHT, name)
-    checked: Array = np.require(array, requirements=["C", "A"])
-    return checked
+    _require(code != "h" or weights_in_range(array), name)
+    return array
 
 
 def _checked_weights(state: Any, symbols: int) -> Weights:
-    arrays = {
-        name: _array(state, name, like.dtype, like.shape if like.size else None)
-        for name, like in zero_weights(symbols)._asdict().items()
-    }
-    _require(arrays["groups"].max() < GROUPS, "groups")
+    arrays = {name: _array(state, name, *like) for name, like in weight_layout(symbols).items()}
+    _require(max(arrays["groups"].tobytes()) < GROUPS, "groups")
     for name, length in ("bigram", 2), ("trigram", 3):
         entries = arrays[f"{name}_entries"]
-        _require(entries.size == arrays[f"{name}_weights"].size, f"{name} weights")
-        _require((entries[1:] > entries[:-1]).all(), f"{name} entries")
-        _require((entries[-1:] < 1 << (16 * length + LANE_BITS)).all(), f"{name} entries")
+        _require(len(entries) == len(arrays[f"{name}_weights"]), f"{name} weights")
+        _require(is_increasing(entries), f"{name} entries")
+        _require(not len(entries) or entries[-1] < 1 << 16 * length + LANE_BITS, f"{name} entries")
     return Weights(**arrays)

@@ -8,7 +8,8 @@ from cmarkov._native.segment import GROUPS, LANE_BITS, learn
 from cmarkov._typing import Array
 from cmarkov.segment.characters import BOUNDARY, Kind
 from cmarkov.segment.labelling import Labelled, earlier
-from cmarkov.segment.model import STATES, Weights, quantise, zero_weights
+from cmarkov.segment.model import STATES, Weights
+from cmarkov.segment.weights import quantise, zero_weights
 
 # On the last quarter of the PKU training file, held out, halving or doubling MARGIN or RATE moves
 # F1 by less than 0.001. Both are in nats.
@@ -64,7 +65,7 @@ def _group_symbols(data: Labelled) -> Array:
 
 
 def _features(data: Labelled, groups: Array, bigram_keys: Array, offsets: Array) -> Array:
-    """For each unit, the rows that weigh_node in csrc/segment/lattice.c adds up."""
+    """For each unit, the rows that weigh_block in csrc/segment/lattice.c adds up."""
     here = data.symbols.astype(np.int32)
     previous = earlier(here, 1)
     following = np.roll(here, -1) * (here != BOUNDARY)

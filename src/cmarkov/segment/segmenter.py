@@ -1,36 +1,36 @@
 """The public face of a model and a user's dictionary."""
 
+import _thread
 import operator
 import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from cmarkov._archive import read_model
-from cmarkov._native.segment import CLASS_CODES, Decoder, name_units, scan
+from cmarkov._native.host import Host
+from cmarkov._native.segment import CLASS_CODES, REMOVED, Decoder, name_units, scan
 from cmarkov._threads import map_chunks
-from cmarkov._typing import IntArray
-from cmarkov.segment import first_order, training
 from cmarkov.segment.characters import BOUNDARY, CLASS_NAMES, DATA_FOLDER, characters
 from cmarkov.segment.dictionary import (
+    Columns,
     Entry,
+    EntryIndex,
+    as_columns,
     checked_entry,
-    decoder_value,
     is_proper_noun,
-    read_dictionary,
+    read_columns,
 )
-from cmarkov.segment.evaluation import Evaluation
-from cmarkov.segment.model import FirstOrder, Model, checked_first_order
+from cmarkov.segment.model import MAX_VOCABULARY, FirstOrder, Model, checked_first_order
 from cmarkov.segment.textfile import Source
 
+# Cutting needs no NumPy, and starts in half the time without it. So whatever does is imported late.
 if TYPE_CHECKING:
+    from cmarkov._typing import IntArray
     from cmarkov.hmm import CategoricalHMM
+    from cmarkov.segment.evaluation import Evaluation
 
 Token = tuple[str, int, int]
 
@@ -47,6 +47,8 @@ class Segmenter:
     adjacent one-character words that spell a word of the dictionary or of the training data.
     """
 
+    _takes_views = True
+
     def __init__(self, *, cache_size: int = 0, merge_singles: bool = False) -> None:
         self._start(_bundled_model())
         self.cache_size = cache_size
@@ -55,8 +57,8 @@ class Segmenter:
     def _start(self, model: Model) -> None:
         self._model = model
         self._decoder = Decoder(model.decoding_tables)
-        self._entries: dict[str, Entry] = {}  # by folded word
-        self._lock = threading.Lock()
+        self._entries = EntryIndex()
+        self._lock = _thread.allocate_lock()
         self._cache_size, self._merge_singles = 0, False
         self._refresh()
 
@@ -74,7 +76,7 @@ class Segmenter:
         *,
         epochs: int | None = None,
         smoothing: float | None = None,
-        max_vocabulary: int = training.MAX_VOCABULARY,
+        max_vocabulary: int = MAX_VOCABULARY,
         on_epoch: Callable[[], object] = lambda: None,
     ) -> Self:
         """Learn from sentences that are lists of words.
@@ -84,6 +86,8 @@ class Segmenter:
         Order 1 is the classic 4-state HMM, with `smoothing` (0.5 unless given) added to its counts.
         Characters beyond the `max_vocabulary` most frequent share one symbol.
         """
+        from cmarkov.segment import training
+
         return cls._of(
             training.from_sentences(sentences, order, epochs, smoothing, max_vocabulary, on_epoch)
         )
@@ -96,6 +100,8 @@ class Segmenter:
 
         Counts may be fractions. Scaling them all down trusts rare words less.
         """
+        from cmarkov.segment import training
+
         return cls._of(training.from_frequencies(frequencies, order))
 
     def cut(self, text: str, *, punctuation: bool = True) -> list[str]:
@@ -116,8 +122,12 @@ class Segmenter:
         batches = list(_batches(texts))
         if self._cache_size:
             return [self._cut(text, punctuation, False) for batch in batches for text in batch]
+        host = Host()
         results = map_chunks(
-            lambda batch: self._decoder.cut_many(batch, punctuation), batches, n_jobs
+            lambda batch: self._decoder.cut_many(batch, punctuation, host),
+            batches,
+            n_jobs,
+            host.cancel,
         )
         return [words for result in results for words in result]
 
@@ -137,7 +147,8 @@ class Segmenter:
         more so the higher the frequency, but strong context can overrule it. Frequency 0 splits
         the word. The tag tells `evaluate` about proper nouns.
         """
-        self._add([checked_entry(word, frequency, tag)])
+        entry = checked_entry(word, frequency, tag)
+        self._add([([entry.word], [entry.frequency], [entry.tag])])
 
     def load_dictionary(
         self, source: Source, *, encoding: str = "utf-8", tag: str | None = None
@@ -146,28 +157,30 @@ class Segmenter:
 
         `tag` goes to the words that have none: "nz" suits a list of proper nouns.
         """
-        entries = list(read_dictionary(source, encoding))
+        blocks = list(read_columns(source, encoding))
         if tag is not None:
-            entries = [checked_entry(word, count, own or tag) for word, count, own in entries]
-        self._add(entries)
+            for words, _, tags in blocks:
+                if not all(tags):
+                    checked_entry(words[tags.index(None)], None, tag)
+                tags[:] = [own or tag for own in tags]
+        self._add(blocks)
 
     def remove_word(self, word: str) -> bool:
         """Take a word out of the dictionary, leaving it to the model. Tells if it was there."""
         folded = characters().fold(checked_entry(word).word)
         with self._lock:
-            if (entry := self._entries.pop(folded, None)) is not None:
-                self._decoder.set_word(entry.word, 0)
+            if (entry := self._entries.by_word().pop(folded, None)) is not None:
+                self._decoder.set_words([entry.word], [REMOVED])
                 self._refresh()
         return entry is not None
 
-    def _add(self, entries: list[Entry]) -> None:
-        folded_words = characters().fold("\n".join([entry.word for entry in entries])).split("\n")
-        set_word = self._decoder.set_word
+    def _add(self, blocks: Iterable[Columns]) -> None:
         with self._lock:
+            added = self._entries.open_batch()
             try:
-                for folded, entry in zip(folded_words, entries, strict=False):
-                    set_word(entry.word, decoder_value(entry.frequency))
-                    self._entries[folded] = entry
+                for block in blocks:
+                    added.append(block)
+                    self._decoder.set_words(block[0], block[1])
             finally:
                 self._refresh()
 
@@ -177,7 +190,7 @@ class Segmenter:
         *,
         names: Iterable[str] = (),
         vocabulary: Iterable[str] | None = None,
-    ) -> Evaluation:
+    ) -> "Evaluation":
         """Compare with sentences that are lists of words.
 
         Words outside `vocabulary`, by default the training words, are out of vocabulary. Proper
@@ -192,7 +205,9 @@ class Segmenter:
         names: Iterable[str],
         vocabulary: Iterable[str] | None,
         max_examples: int | None = None,
-    ) -> Evaluation:
+    ) -> "Evaluation":
+        from cmarkov.segment.evaluation import Evaluation
+
         if isinstance(names, str) or isinstance(vocabulary, str):
             raise ValueError("names and vocabulary are collections of words, not strings")
         tagged = (entry.word for entry in self.dictionary if is_proper_noun(entry.tag))
@@ -214,7 +229,7 @@ class Segmenter:
     def dictionary(self) -> list[Entry]:
         """The words that were added."""
         with self._lock:
-            return list(self._entries.values())
+            return list(self._entries.by_word().values())
 
     @property
     def cache_size(self) -> int:
@@ -248,10 +263,12 @@ class Segmenter:
             cut = partial(_cut_from_cache, cut, lru_cache(self._cache_size)(cut))
         self._cut = cut
 
-    def encode(self, texts: Iterable[str]) -> tuple[IntArray, IntArray]:
+    def encode(self, texts: Iterable[str]) -> tuple["IntArray", "IntArray"]:
         """``X, lengths`` for `to_hmm`'s model. Each stretch between white space is a sequence."""
+        import numpy as np
+
         text = "\n".join(text for batch in _batches(texts) for text in batch)
-        symbols, _ = name_units(self._model.symbol_of, scan(characters().table, text)[0])
+        symbols, _ = name_units(self._model.symbol_of, scan(characters().table, text)[REMOVED])
         lengths = np.diff(np.flatnonzero(symbols == BOUNDARY), prepend=-1) - 1
         inside = symbols[symbols != BOUNDARY]
         return inside.astype(np.int64)[:, None], lengths[lengths > 0].astype(np.int64)
@@ -264,19 +281,24 @@ class Segmenter:
         parameters = self._first_order()
         from cmarkov.hmm import CategoricalHMM
 
-        hmm = CategoricalHMM(4, n_features=self._model.vocabulary.size, init_params="")
+        hmm = CategoricalHMM(4, n_features=len(self._model.vocabulary), init_params="")
         hmm.startprob_, hmm.transmat_, hmm.emissionprob_ = (array.copy() for array in parameters)
         return hmm
 
     def with_hmm(self, hmm: "CategoricalHMM") -> Self:
         """A copy of this order-1 segmenter with the parameters of `hmm`."""
+        import numpy as np
+
+        from cmarkov.segment.first_order import lattice_weights
+
         arrays = {
             name: np.array(getattr(hmm, f"{name}_"), float) for name in self._first_order()._fields
         }
-        parameters = checked_first_order(arrays, self._model.vocabulary.size)
-        weights = first_order.lattice_weights(parameters)
-        model = replace(self._model, probabilities=weights, first_order=parameters)
-        return self._from_state(self._to_state() | {"model": model.to_state()})
+        parameters = checked_first_order(arrays, len(self._model.vocabulary))
+        state = self._to_state()
+        state["model"]["probabilities"] = lattice_weights(parameters)._asdict()
+        state["model"]["first_order"] = parameters._asdict()
+        return self._from_state(state)
 
     def _first_order(self) -> FirstOrder:
         if self._model.first_order is None:
@@ -297,7 +319,7 @@ class Segmenter:
     def _from_state(cls, state: dict[str, Any]) -> Self:
         try:
             segmenter = cls._of(Model.from_state(state["model"]))
-            segmenter._add([checked_entry(*entry) for entry in state["dictionary"]])
+            segmenter._add(as_columns([checked_entry(*entry) for entry in state["dictionary"]]))
             segmenter.cache_size = state["cache_size"]
             segmenter.merge_singles = state["merge_singles"]
         except (LookupError, TypeError) as error:
@@ -309,8 +331,8 @@ class Segmenter:
 
     def __repr__(self) -> str:
         return (
-            f"<Segmenter of order {self.order}: {self._model.vocabulary.size} symbols, "
-            f"{len(self._entries)} dictionary words>"
+            f"<Segmenter of order {self.order}: {len(self._model.vocabulary)} symbols, "
+            f"{len(self.dictionary)} dictionary words>"
         )
 
 

@@ -52,19 +52,21 @@ def read_blocks(source: Source, encoding: str, size: int = 1 << 16) -> Iterator[
             yield block
 
 
+def read_whole_lines(source: Source, encoding: str) -> Iterator[str]:
+    """Blocks that end in "\\n", which a last line without one is given."""
+    unfinished: list[str] = []
+    for block in read_blocks(source, encoding):
+        if end := block.rfind("\n") + 1:
+            yield "".join([*unfinished, block[:end]])
+            unfinished = []
+        unfinished.append(block[end:])
+    if last := "".join(unfinished):
+        yield last + "\n"
+
+
 def read_lines(source: Source, encoding: str) -> Iterator[tuple[int, str]]:
     """Each line with its number, and without its end or a byte order mark."""
-    return enumerate((line.lstrip("\ufeff") for line in _split(read_blocks(source, encoding))), 1)
-
-
-def _split(blocks: Iterator[str]) -> Iterator[str]:
-    unfinished: list[str] = []
-    for block in blocks:
-        *lines, rest = block.split("\n")
-        if lines:
-            lines[0] = "".join([*unfinished, lines[0]])
-            unfinished = []
-            yield from lines
-        unfinished.append(rest)
-    if last := "".join(unfinished):
-        yield last
+    blocks = read_whole_lines(source, encoding)
+    return enumerate(
+        (line.lstrip("\ufeff") for text in blocks for line in text[:-1].split("\n")), 1
+    )

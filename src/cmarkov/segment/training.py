@@ -10,13 +10,13 @@ from cmarkov._native.segment import CLASS_CODES
 from cmarkov.segment import first_order, kneser_ney
 from cmarkov.segment.characters import BOUNDARY, UNKNOWN
 from cmarkov.segment.labelling import earlier, flatten, label
-from cmarkov.segment.model import MAX_SYMBOLS, Model, pack_lexicon
+from cmarkov.segment.model import MAX_VOCABULARY, Model
 from cmarkov.segment.reweighting import learn_corrections
+from cmarkov.segment.weights import pack_lexicon
 
 DEFAULT_EPOCHS = 12
 DEFAULT_SMOOTHING = 0.5
 MAX_EPOCHS = 1000
-MAX_VOCABULARY = MAX_SYMBOLS - 2
 MAX_FREQUENCY = 1e15
 # Word lists leave out spaces, numbers and Latin words. Each gets this share of running text.
 _UNLISTED_SHARE = 0.002

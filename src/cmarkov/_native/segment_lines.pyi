@@ -1,0 +1,3 @@
+def split_usual_lines(
+    text: str, words: list[str], frequencies: list[float | None], tags: list[str | None]
+) -> list[int]: ...

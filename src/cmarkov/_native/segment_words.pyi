@@ -1,0 +1,1 @@
+"""Has functions for other compiled modules only."""
