@@ -26,6 +26,7 @@ enum {
 
 typedef struct {
     ptrdiff_t n, size;
+    int64_t n_waits; /* times above 0 */
     multiplier products;
     double rate;
     double most_jumps; /* the largest y */
@@ -53,7 +54,7 @@ static int count_terms(double y, double tolerance) {
  * entry is at least y times the least of R, which gives a shorter series. */
 static int terms_needed(ptrdiff_t n, double least, double y) {
     ptrdiff_t terms = n - 1 + count_terms(y, TRUNCATION);
-    if (terms > 32) terms = smaller(terms, count_terms(y, 1e-305));
+    if (terms > 32) terms = smaller(terms, count_terms(y, 1e-305) + 1);
     if (least > 0) terms = smaller(terms, 1 + count_terms(y, TRUNCATION * least));
     return terms < MAX_TERMS ? (int)terms + 1 : MAX_TERMS;
 }
@@ -74,9 +75,11 @@ static int begin_series(ptrdiff_t n, const double *generator, int64_t n_times, c
                         const cm_ctmc_host *host, double *workspace, series *s) {
     if (n < 1 || n_times < 0) return CM_BAD_ARGUMENT;
     double longest = 0, least;
+    s->n_waits = 0;
     for (int64_t t = 0; t < n_times; t++) {
         if (!is_finite_and_non_negative(times[t])) return CM_BAD_ARGUMENT;
         if (times[t] > longest) longest = times[t];
+        s->n_waits += times[t] > 0;
     }
     s->n = n;
     s->size = n * pad_to_lanes(n);
@@ -151,10 +154,10 @@ static double longest_nested(double jumps, growth_bound bound, ptrdiff_t n) {
 /* Chooses the scheme that takes the fewest products, with the times' mean standing for them all.
  * Where a few jumps lead everywhere, the first powers show that a short series will do. */
 static void plan_series(int64_t n_times, const double *times, series *s) {
-    if (s->n >= LEAST_STATES_TO_PLAN && s->terms > 7 && n_times) {
+    if (s->n >= LEAST_STATES_TO_PLAN && s->terms > 7 && s->n_waits) {
         double mean = 0, shortest = INFINITY, y;
         for (int64_t t = 0; t < n_times; t++) {
-            mean += times[t] / (double)n_times;
+            mean += times[t] / (double)s->n_waits;
             if (times[t] > 0 && times[t] < shortest) shortest = times[t];
         }
         growth_bound bound = {0, INFINITY};
@@ -164,22 +167,23 @@ static void plan_series(int64_t n_times, const double *times, series *s) {
             if (bound.growth > 1e100 && is_narrow(s->n, power(s, k))) break;
         }
         int squarings = halve_time(mean, s->rate, MAX_MEAN_JUMPS, &y);
-        s->terms = (int)smaller(s->terms, terms_by_growth(n_times > 1 ? s->most_jumps : y, bound));
-        int block = best_block(n_times, s->terms, s);
+        s->terms =
+            (int)smaller(s->terms, terms_by_growth(s->n_waits > 1 ? s->most_jumps : y, bound));
+        int block = best_block(s->n_waits, s->terms, s);
         double passes = s->terms * (s->n > 100 ? 25.0 : 4.0) / (double)s->n; /* in products */
-        double by_blocks = (double)(block - s->known) / (double)n_times + (s->terms - 2) / block;
+        double by_blocks = (double)(block - s->known) / (double)s->n_waits + (s->terms - 2) / block;
         double most = longest_nested(s->rate * shortest, bound, s->n);
         if (3.5 + halve_time(mean, s->rate, most, &y) < by_blocks + passes + squarings) {
             s->scheme = NESTED, s->terms = NESTED_TERMS, s->most_jumps = most;
             return;
         }
     }
-    add_powers(s->block = best_block(n_times, s->terms, s), s);
+    add_powers(s->block = best_block(s->n_waits, s->terms, s), s);
 }
 
 /* Chooses the sparse scheme if it is the cheapest, and returns whether it is. */
 static int plan_sparse(int64_t n_times, const double *times, series *s) {
-    if (s->n <= LARGEST_UNBLOCKED || n_times < 1) return 0;
+    if (s->n <= LARGEST_UNBLOCKED || !s->n_waits) return 0;
     double entries = (double)compress_rows(s->n, s->powers, power(s, 2), &s->sparse), y;
     if (!entries) return 0;
     double distance = fmin(longest_distance(&s->sparse, (int32_t *)power(s, 3)), MAX_TERMS);
@@ -189,7 +193,7 @@ static int plan_sparse(int64_t n_times, const double *times, series *s) {
     spared -= halve_time(time, s->rate, most, &y);
     double products = per_term * (y + 8 * sqrt(y) + 10 + distance) - spared;
     /* Products of banded matrices are cheap too. */
-    if (products > fmin(distance > 50 ? 3 : 10, 2 + 30 / (double)n_times)) return 0;
+    if (products > fmin(distance > 50 ? 3 : 10, 2 + 30 / (double)s->n_waits)) return 0;
     s->scheme = SPARSE, s->terms = 2, s->most_jumps = most;
     s->sparse.strips = s->scratch + 2 * s->size;
     return 1;
@@ -239,7 +243,9 @@ static void sum_nested(series *s, double *sum) {
 
 /* Leaves the series in *sum. It and *spare are the first two scratch matrices, in either order. */
 static void sum_series(series *s, double **sum, double **spare) {
-    if (s->scheme == NESTED) {
+    if (s->coefficients[1] == 0) {
+        fill(*sum, s->size, 0);
+    } else if (s->scheme == NESTED) {
         sum_nested(s, *sum);
     } else if (s->scheme == SPARSE) {
         s->sparse.y = s->coefficients[1], s->sparse.sum = *sum;

@@ -13,6 +13,7 @@ def uniformize(
     occupancies: FloatArray | None,
 ) -> None: ...
 def fill_diagonal(generator: FloatArray, tolerance: float) -> bool: ...
+def accumulate_rates(indptr: IntArray, rates: FloatArray) -> None: ...
 
 class Panel:
     def __init__(
@@ -49,7 +50,7 @@ class Simulation:
         self,
         indptr: IntArray,
         indices: IntArray,
-        rates: FloatArray,
+        cumulative: FloatArray,
         starts: IntArray,
         duration: float,
     ) -> None: ...

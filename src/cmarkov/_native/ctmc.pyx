@@ -224,20 +224,25 @@ cdef class Panel:
         check_status(status)
 
 
+def accumulate_rates(const int64_t[::1] indptr, double[::1] rates):
+    """Replace each compressed row by its running sums."""
+    require_bounds(indptr, indptr.shape[0] - 1, rates.shape[0])
+    cm_ctmc_accumulate_rates(indptr.shape[0] - 1, &indptr[0], &rates[0], &rates[0])
+
+
 cdef class Simulation:
     """Paths from the given states, written a block of rows at a time."""
 
     cdef const int64_t[::1] indptr, indices, starts
-    cdef double[::1] cumulative
+    cdef const double[::1] cumulative
     cdef double duration
     cdef cm_ctmc_position position
 
-    def __cinit__(self, indptr, indices, double[::1] rates, starts, double duration):
-        """Overwrites rates. The compressed rows must be valid and hold positive rates only."""
+    def __cinit__(self, indptr, indices, cumulative, starts, double duration):
+        """The compressed rows must be valid, and hold the running sums of positive rates."""
         self.indptr, self.indices, self.starts = indptr, indices, starts
-        self.cumulative, self.duration = rates, duration
+        self.cumulative, self.duration = cumulative, duration
         self.position.state = -1
-        cm_ctmc_accumulate_rates(self.indptr.shape[0] - 1, &self.indptr[0], &rates[0], &rates[0])
 
     @property
     def finished(self):

@@ -166,6 +166,32 @@ def transition_matrix(const double[:, ::1] generator, double time, double[:, ::1
     check_status(status)
 
 
+def matrix_entries(
+    const double[:, ::1] generator,
+    double time,
+    const int64_t[::1] cells,
+    double least,
+    double[:, ::1] out,
+):
+    """The entries of exp(Q t) at some flat positions. Returns how many are below `least`."""
+    cdef Py_ssize_t n = generator.shape[0], k, below = 0
+    cdef int status
+    require(0 < n == generator.shape[1] and cells.shape[0] == out.shape[0] * out.shape[1])
+    for k in range(cells.shape[0]):
+        require(0 <= cells[k] < n * n)
+    cdef double *entries = &out[0, 0]
+    cdef double *matrix = allocate(n * n + kernels().matrices_workspace(n, 1))
+    with nogil:
+        status = kernels().transition_matrices(
+            n, &generator[0, 0], 1, &time, NULL, matrix + n * n, matrix)
+    for k in range(cells.shape[0] if status == CM_OK else 0):
+        entries[k] = matrix[cells[k]]
+        below += entries[k] < least
+    PyMem_Free(matrix)
+    check_status(status)
+    return below
+
+
 def log_transition_matrix(
     const double[:, ::1] generator,
     double time,

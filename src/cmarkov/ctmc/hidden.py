@@ -249,11 +249,11 @@ class HiddenCTMC:
 
     def _probabilities(self, readings: Readings, task: Callable[..., Any]) -> FloatArray:
         parts = [found[1] for found in self._each(readings, Steps.run, task)]
-        live = np.concatenate([np.empty((0, len(self._structure.live))), *parts])
+        live = _joined(parts, np.empty((0, len(self._structure.live))))
         probabilities, entered = self._structure.widened(live), readings.timeline.entered
-        timed = np.flatnonzero(entered != NOT_ENTERED)
-        probabilities[timed] = 0
-        probabilities[timed, entered[timed]] = 1
+        if len(timed := (entered != NOT_ENTERED).nonzero()[0]):
+            probabilities[timed] = 0
+            probabilities[timed, entered[timed]] = 1
         return probabilities
 
     def score_sequences(
@@ -262,7 +262,7 @@ class HiddenCTMC:
         """The log-likelihood of each sequence; -inf if it is impossible."""
         readings = self._read(X, times, lengths, known)
         scores = self._each(readings, Steps.run, engine.score)
-        return np.concatenate(scores) if scores else np.zeros(len(readings.timeline.bounds) - 1)
+        return _joined(scores, np.zeros(len(readings.timeline.bounds) - 1))
 
     def score(
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
@@ -288,7 +288,7 @@ class HiddenCTMC:
         """The most probable states at the times of the readings, taken together."""
         readings = self._read(X, times, lengths, known)
         parts, entered = self._each(readings, Steps.decode), readings.timeline.entered
-        path = np.concatenate([np.empty(0, np.int64), *(part.states for part in parts)])
+        path = _joined([part.states for part in parts], np.empty(0, np.int64))
         path = np.where(entered == NOT_ENTERED, self._structure.live[path], entered)
         log_prob = float(sum(part.log_prob.sum() for part in parts))
         return Decoded(log_prob, self._structure.states.array[path])
@@ -330,9 +330,11 @@ class HiddenCTMC:
         """
         model, readings = self._model, self._read(X, times, lengths, known)
         stopped, bounds = model.stopped_chain(targets), readings.timeline.bounds
-        has_rows = np.diff(bounds) > 0
-        now = np.tile(self.startprob, (len(has_rows), 1))
-        now[has_rows] = self._probabilities(readings, engine.filter)[bounds[1:][has_rows] - 1]
+        has_rows = bounds[1:] > bounds[:-1]
+        now = self._probabilities(readings, engine.filter)[bounds[1:][has_rows] - 1]
+        if len(now) < len(has_rows):
+            seen, now = now, np.tile(self.startprob, (len(has_rows), 1))
+            now[has_rows] = seen
         waits = as_times(elapsed, "elapsed", model.chain.time_unit)
         if waits.shape not in ((), has_rows.shape):
             raise ValueError(f"elapsed must be one number or {len(now)}, not shape {waits.shape}")
@@ -406,8 +408,17 @@ class HiddenCTMC:
             model._fitted = HiddenModel.restored(model._structure, fitted)
         return model
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
         return self._from_state, (self._to_state(),)
+
+
+def _joined(parts: list[Array], if_none: Array) -> Array:
+    return np.concatenate(parts) if len(parts) > 1 else parts[0] if parts else if_none
 
 
 _OPTIONS: dict[str, Any] = {

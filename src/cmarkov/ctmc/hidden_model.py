@@ -90,7 +90,7 @@ class HiddenModel:
 
     def after_waiting(self, distributions: FloatArray, waits: FloatArray) -> FloatArray:
         """Each distribution after its wait, given that no exact state was entered during it."""
-        if not waits.any():
+        if not np.count_nonzero(waits):
             return distributions
         is_exact = self.structure.is_exact
         later = (distributions[:, None] @ self.chain.transition_matrix(waits))[:, 0] * ~is_exact

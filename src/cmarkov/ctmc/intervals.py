@@ -27,9 +27,14 @@ def matrices_per_chunk(n: int) -> int:
 def distinct_intervals(
     patterns: IntArray, gaps: FloatArray
 ) -> tuple[IntArray, FloatArray, IntArray]:
-    """The distinct (covariate pattern, gap) pairs in ascending order, and each row's pair."""
+    """The distinct (covariate pattern, gap) pairs by ascending pattern, and each row's pair."""
+    is_plain = not np.count_nonzero(patterns)
+    if is_plain and len(gaps) <= 32:  # np.unique would take longer than a small model's matrices
+        places: dict[float, int] = {}
+        of_row = np.array([places.setdefault(gap, len(places)) for gap in gaps.tolist()], np.int64)
+        return np.zeros(len(places), np.int64), np.array(list(places)), of_row
     times, of_row = np.unique(gaps, return_inverse=True)
-    if not patterns.any():
+    if is_plain:
         return np.zeros(len(times), np.int64), times, of_row
     keys, of_row = np.unique(patterns * len(times) + of_row, return_inverse=True)
     return keys // len(times), times[keys % len(times)], of_row
@@ -40,7 +45,8 @@ class Intervals:
 
     def __init__(self, transitions: Transitions, patterns: IntArray, times: FloatArray) -> None:
         self._transitions, self.times = transitions, times
-        is_bound = np.ones(len(times) + 1, bool)
+        is_bound = np.empty(len(times) + 1, bool)
+        is_bound[0] = is_bound[-1] = True
         is_bound[1:-1] = patterns[1:] != patterns[:-1]
         self._bounds, is_first = is_bound.nonzero()[0], is_bound[:-1]
         #: The patterns that occur, and the place among them of each interval's.

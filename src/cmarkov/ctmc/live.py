@@ -29,10 +29,17 @@ class LiveChain:
     def _n_impossible(self) -> int:
         return int(np.count_nonzero(~self.possible))
 
-    def has_faint_entries(self, matrices: FloatArray, n_waits: int, n_instants: int = 0) -> bool:
+    def has_faint_entries(self, matrices: FloatArray, n_waits: int, n_instants: int) -> bool:
         """For the matrices of so many positive waits, and so many waits of 0."""
-        zeros = n_waits * self._n_impossible + n_instants * (len(self.cells) - len(self.states))
-        return bool(np.count_nonzero(matrices < LEAST_PROBABILITY) > zeros)
+        small = int(np.count_nonzero(matrices < LEAST_PROBABILITY))
+        small -= n_instants * (len(self.cells) - len(self.states))
+        return small > 0 and small > n_waits * self._n_impossible
+
+    def square_matrix(self, generator: FloatArray, wait: float) -> tuple[FloatArray, bool]:
+        """P(wait), not flat, and whether it has faint entries."""
+        matrix = np.empty((len(self.states),) * 2)
+        small = exponential.matrix_entries(generator, wait, self.cells, LEAST_PROBABILITY, matrix)
+        return matrix, wait > 0 and small > 0 and small > self._n_impossible
 
     def log_matrix(self, generator: FloatArray, wait: float) -> FloatArray:
         """ln P(wait), however small its entries are."""

@@ -3,19 +3,19 @@
 import numpy as np
 
 from cmarkov._loaded import is_sparse
-from cmarkov._typing import Array, BoolArray, FloatArray
-from cmarkov.chain.graph import Matrix, communicating_classes, off_diagonal
+from cmarkov._typing import BoolArray, FloatArray
+from cmarkov.chain.graph import Matrix, communicating_classes
 from cmarkov.chain.solvers import stationary_distribution, stationary_distributions
 
 
 def limit_distribution(generator: Matrix, start: FloatArray) -> FloatArray:
     """The distribution as time goes to infinity."""
     classes = communicating_classes(generator)
+    if np.count_nonzero(classes.closed) == 1:
+        return stationary_distribution(generator)
     closed = classes.closed[classes.of_state]
-    shares: Array = np.ones(1)
-    if np.count_nonzero(classes.closed) > 1:
-        arrivals = start + _time_before(generator, start, closed) @ generator
-        shares = np.bincount(classes.of_state, arrivals)[classes.closed]
+    arrivals = start + _time_before(generator, start, closed) @ generator
+    shares = np.bincount(classes.of_state, arrivals)[classes.closed]
     limit: FloatArray = (shares / shares.sum()) @ stationary_distributions(generator)
     return limit
 
@@ -25,8 +25,10 @@ def total_occupancy(generator: Matrix, start: FloatArray) -> FloatArray:
     classes = communicating_classes(generator)
     closed = classes.closed[classes.of_state]
     times = _time_before(generator, start, closed)
-    reached = np.bincount(classes.of_state, start + times @ generator > 0) > 0
-    times[closed & reached[classes.of_state]] = np.inf
+    if np.count_nonzero(classes.closed) > 1:
+        reached = np.bincount(classes.of_state, start + times @ generator > 0) > 0
+        closed &= reached[classes.of_state]
+    times[closed] = np.inf
     return times
 
 
@@ -38,18 +40,21 @@ def _time_before(generator: Matrix, start: FloatArray, closed: BoolArray) -> Flo
     closed classes there are.
     """
     times = np.zeros(len(start))
-    inside = np.flatnonzero(~closed)
-    if not start[inside].any():
+    inside = (~closed).nonzero()[0]
+    if not np.count_nonzero(start[inside]):
         return times
-    rows = off_diagonal(generator)[inside]
-    exits = rows @ closed.astype(np.float64)
+    # The solver ignores the diagonal.
+    rows = generator[inside]
+    exits = rows.dot(closed.astype(np.float64))
     if is_sparse(rows):
         from scipy.sparse import bmat, csr_array
 
         column, row = csr_array(exits[:, None]), csr_array(start[None, inside])
         restarting: Matrix = csr_array(bmat([[rows[:, inside], column], [row, None]]))
     else:
-        restarting = np.block([[rows[:, inside], exits[:, None]], [start[inside], 0.0]])
+        restarting = np.zeros((len(inside) + 1,) * 2)
+        restarting[:-1, :-1] = rows.take(inside, axis=1)
+        restarting[:-1, -1], restarting[-1, :-1] = exits, start[inside]
     shares = stationary_distribution(restarting)
     times[inside] = shares[:-1] / shares[-1]
     return times

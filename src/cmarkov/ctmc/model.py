@@ -26,6 +26,7 @@ from cmarkov.ctmc.generator import (
 from cmarkov.ctmc.long_run import limit_distribution, total_occupancy
 from cmarkov.ctmc.passage import FirstPassage, StoppedChain
 from cmarkov.ctmc.saved import saved_value
+from cmarkov.ctmc.simulation import Jumps, draw_starts, simulate
 from cmarkov.ctmc.transient import Uniformizer, solve_small
 from cmarkov.ctmc.transitions import rates_from_mapping
 
@@ -214,6 +215,10 @@ class CTMC:
     def _uniformizer(self) -> Uniformizer:
         return Uniformizer(self._generator)
 
+    @cached_property
+    def _jumps(self) -> Jumps:
+        return Jumps.of(self._generator)
+
     def transient(self, start: Any, t: ArrayLike) -> FloatArray:
         """The distribution at time ``t``: (n,), or (len(t), n) for times in any order."""
         if (found := solve_small(self._generator, self._states, start, t, False)) is not None:
@@ -295,15 +300,13 @@ class CTMC:
         A path has a row at time 0, one for each jump and, unless it is absorbed, one at
         ``duration`` that repeats its last state.
         """
-        from cmarkov.ctmc.paths import draw_starts, simulate
-
         horizon = as_times(duration, "duration", self.time_unit)
         if horizon.ndim:
             raise ValueError(f"duration must be one number, not shape {horizon.shape}")
         n_paths = whole_number(n_paths, "n_paths", 1)
         random = as_generator(random_state)
         starts = draw_starts(self._states.distribution(start), n_paths, random)
-        paths, times, states = simulate(self._generator, starts, float(horizon), random)
+        paths, times, states = simulate(self._jumps, starts, float(horizon), random)
         return {"id": paths, "time": times, "state": self._states.array[states]}
 
     def summary(self, level: float = 0.95) -> str:

@@ -5,43 +5,50 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._loaded import is_sparse
+from cmarkov._native.quantiles import invert_cdf
 from cmarkov._typing import ArrayLike, BoolArray, FloatArray
 from cmarkov.chain.graph import Matrix, entry_rows
 from cmarkov.chain.solvers import hitting_probabilities, hitting_times
 from cmarkov.ctmc.generator import as_times
 from cmarkov.ctmc.transient import Uniformizer
 
-_LOG_TIME_TOLERANCE = 1e-10
-_LOG_LONGEST_TIME = 709.0
-
 
 class StoppedChain:
     """A chain that stops at its targets. It serves any number of starting distributions."""
 
     def __init__(self, generator: Matrix, targets: BoolArray, unit: str | None = None) -> None:
-        if not targets.any():
+        if not np.count_nonzero(targets):
             raise ValueError("targets must name at least one state")
-        stopped = generator.copy()
-        if is_sparse(stopped):
-            stopped.data[targets[entry_rows(stopped)]] = 0
-            stopped.eliminate_zeros()
-        else:
-            stopped[targets] = 0
-        self.targets, self.unit = targets, unit
-        self.uniformizer = Uniformizer(stopped)
-        inside = targets.astype(np.float64)
-        # Each is summed from its own states, never taken from 1, so both tails stay accurate.
-        self.measures = np.column_stack([inside, 1 - inside, stopped @ inside])
+        self._generator, self.targets, self.unit = generator, targets, unit
+        self._means: FloatArray | None = None
+        self._flow: tuple[Uniformizer, FloatArray] | None = None
 
-    @cached_property
+    @property
     def means(self) -> FloatArray:
-        return hitting_times(self.uniformizer.generator, self.targets)
+        if self._means is None:
+            self._means = hitting_times(self._generator, self.targets)
+        return self._means
 
     @cached_property
     def probabilities(self) -> FloatArray:
-        nothing = np.zeros_like(self.targets)
-        return hitting_probabilities(self.uniformizer.generator, self.targets, nothing)
+        return hitting_probabilities(self._generator, self.targets, np.zeros_like(self.targets))
+
+    @property
+    def flow(self) -> tuple[Uniformizer, FloatArray]:
+        """Its solver, and the columns that take a distribution to its cdf, survival and density."""
+        if self._flow is None:
+            stopped, targets = self._generator.copy(), self.targets
+            if type(stopped) is np.ndarray:
+                stopped[targets] = 0
+            else:
+                stopped.data[targets[entry_rows(stopped)]] = 0
+                stopped.eliminate_zeros()
+            # Each is summed from its own states, never taken from 1, so both tails stay accurate.
+            measures = np.empty((3, len(targets)))
+            measures[0], measures[1] = targets, ~targets
+            measures[2] = stopped.dot(measures[0])
+            self._flow = Uniformizer(stopped), measures.T
+        return self._flow
 
 
 class FirstPassage:
@@ -61,8 +68,8 @@ class FirstPassage:
     @property
     def mean(self) -> float:
         """The expected time; inf if the targets may never be reached."""
-        possible = self.start > 0
-        return float(self.start[possible] @ self._chain.means[possible])
+        possible = self.start.nonzero()
+        return float(self.start[possible].dot(self._chain.means[possible]))
 
     @property
     def median(self) -> float:
@@ -91,14 +98,16 @@ class FirstPassage:
     def quantile(self, p: ArrayLike) -> Any:
         """The earliest time at which `cdf` reaches ``p``; inf if it never does."""
         levels = np.asarray(p, dtype=np.float64)
-        if not ((levels >= 0) & (levels <= 1)).all():
+        if np.count_nonzero((levels >= 0) & (levels <= 1)) < levels.size:
             raise ValueError(f"p must lie between 0 and 1, not {p!r:.60}")
-        at_once, later, _ = self.start @ self._chain.measures
-        ever = 1.0 if self.mean < np.inf else self.probability * (1 - 1e-12)
-        times = np.where((levels <= at_once) | (later == 0), 0.0, np.inf)
+        at_once, later, _ = self.start.dot(self._chain.flow[1]).tolist()
+        mean = self.mean
+        ever = 1.0 if mean < np.inf else self.probability * (1 - 1e-12)
+        times = np.where(levels <= (at_once if later else 1), 0.0, np.inf)
         sought = (times > 0) & (levels < ever)
-        if sought.any():
-            times[sought] = self._invert(levels[sought])
+        if np.count_nonzero(sought):
+            guess = mean if mean < np.inf else 1 / self._chain.flow[0].rate
+            times[sought] = invert_cdf(self._evaluate, levels[sought], guess)
         return times[()]
 
     def __repr__(self) -> str:
@@ -111,30 +120,7 @@ class FirstPassage:
 
     def _evaluate(self, times: FloatArray) -> FloatArray:
         """The cdf, the survival and the density, stacked."""
-        solution = self._chain.uniformizer.solve(self.start, times.ravel())
-        return (solution.distributions @ self._chain.measures).T.reshape(3, *times.shape)
-
-    def _invert(self, levels: FloatArray) -> FloatArray:
-        """Newton's method for the log odds against log time, kept inside a shrinking bracket."""
-        goal = np.log(levels) - np.log1p(-levels)
-        guess = self.mean if self.mean < np.inf else 1 / self._chain.uniformizer.rate
-        x = np.full(len(levels), np.log(guess))
-        low, high = np.full_like(x, -np.inf), np.full_like(x, np.inf)
-        stride = 0.5
-        for _ in range(200):
-            times = np.exp(np.minimum(x, _LOG_LONGEST_TIME))
-            cdf, survival, density = self._evaluate(times)
-            with np.errstate(all="ignore"):
-                excess = np.log(cdf) - np.log(survival) - goal
-                low, high = np.where(excess <= 0, x, low), np.where(excess >= 0, x, high)
-                newton = x - excess / (times * density * (1 / cdf + 1 / survival))
-                fallback = np.where(
-                    np.isfinite(high - low), (low + high) / 2, x - np.sign(excess) * stride
-                )
-                usable = (newton >= low) & (newton <= high) & (np.abs(newton - x) <= stride)
-            previous, x = x, np.where(usable, newton, fallback)
-            if np.abs(x - previous).max() < _LOG_TIME_TOLERANCE:
-                break
-            # Short first strides keep a large model from being asked about needlessly late times.
-            stride = stride * 1.5 if np.isinf(high - low).any() else stride * 0.8
-        return np.where(x < _LOG_LONGEST_TIME, np.exp(np.minimum(x, _LOG_LONGEST_TIME)), np.inf)
+        uniformizer, measures = self._chain.flow
+        found = uniformizer.solve(self.start, times.ravel()).distributions.dot(measures)
+        stacked: FloatArray = found.T.reshape(3, *times.shape)
+        return stacked

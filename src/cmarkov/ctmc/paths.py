@@ -1,65 +1,20 @@
-"""Paths on which every jump is seen: simulating them, and estimating the rates from them."""
+"""Estimates the rates from paths on which every jump is seen."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from cmarkov._native import ctmc as native
-from cmarkov._typing import Array, FloatArray, IntArray, Random
+from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.events import Events
-from cmarkov.chain.graph import Matrix
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 from cmarkov.chain.times import as_duration, read_times
 from cmarkov.ctmc.covariates import Covariate, Design, read_design
 from cmarkov.ctmc.estimates import Estimates
-from cmarkov.ctmc.generator import compressed_rows, exit_rates
 from cmarkov.ctmc.history import History, read_codes, read_history
 from cmarkov.ctmc.rates import RateParameters, times_at_risk
 from cmarkov.ctmc.transitions import MAX_DENSE_BY_DEFAULT, Transitions, read_transitions
-
-MAX_SAMPLE_ROWS = 200_000_000
-_LARGEST_BLOCK = 2**16
-_ROWS_BEFORE_FORECAST = 2**22
-_TOO_MANY_ROWS = (
-    f"the sample would have more than {MAX_SAMPLE_ROWS:,} rows; ask for a shorter duration or "
-    "fewer paths"
-)
-
-
-def draw_starts(distribution: FloatArray, n_paths: int, random: Random) -> IntArray:
-    if n_paths > MAX_SAMPLE_ROWS:
-        raise ValueError(_TOO_MANY_ROWS)
-    cumulative = distribution.cumsum()
-    return np.searchsorted(cumulative / cumulative[-1], random.random(n_paths), side="right")
-
-
-def simulate(
-    generator: Matrix, starts: IntArray, duration: float, random: Random
-) -> tuple[Array, Array, Array]:
-    """The path, time and state of each row."""
-    simulation = native.Simulation(*compressed_rows(generator), starts, duration)
-    blocks: list[tuple[Array, Array, Array]] = []
-    size, total = 128, 0
-    while not simulation.finished:
-        size = min(2 * size, _LARGEST_BLOCK)
-        paths, times, states = np.empty(size, np.int64), np.empty(size), np.empty(size, np.int64)
-        waits, choices = random.standard_exponential(size), random.random(size)
-        rows = simulation.run(waits, choices, paths, times, states)
-        blocks.append((paths[:rows], times[:rows], states[:rows]))
-        total += rows
-        if total > _ROWS_BEFORE_FORECAST and not simulation.finished:
-            _check_progress(generator, total, (paths[-1] + times[-1] / duration) / len(starts))
-    paths, times, states = map(np.concatenate, zip(*blocks, strict=True))
-    return paths, times, states
-
-
-def _check_progress(generator: Matrix, rows: int, share_done: float) -> None:
-    """Refuse early when the pace so far leads far past the limit, unless absorption may end it."""
-    hopeless = rows > 4 * MAX_SAMPLE_ROWS * share_done and exit_rates(generator).all()
-    if hopeless or rows > MAX_SAMPLE_ROWS:
-        raise ValueError(_TOO_MANY_ROWS)
 
 
 def fit_paths(

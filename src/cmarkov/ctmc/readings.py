@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import as_lengths, as_table
+from cmarkov._checks import as_bounds, as_table
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray
 from cmarkov.chain.events import column_values
 from cmarkov.chain.labels import MISSING, States, encode_labels, preview
@@ -30,7 +30,7 @@ class Readings(NamedTuple):
             check_data(density, self.X)  # names the row within all of X
             raise
         known = self.known[rows]
-        fixed = np.flatnonzero(known != MISSING)
+        fixed = (known != MISSING).nonzero()[0]
         if len(fixed):
             kept = values[fixed, known[fixed]]
             values[fixed] = -np.inf
@@ -60,60 +60,82 @@ def check_columns(X: Any, fitted: list[str] | None) -> None:
 def read_readings(
     structure: Structure, X: Any, times: Any, lengths: ArrayLike | None, known: Any, unit: Any
 ) -> Readings:
-    states, is_exact = structure.states, np.append(structure.is_exact, False)
-    live_place = np.append(
-        np.where(structure.is_exact, MISSING, np.cumsum(~is_exact[:-1]) - 1), MISSING
-    )
+    table, sure = _read_values(structure, X, known)
+    size = len(table)
+    bounds = np.array([0, size]) if lengths is None else as_bounds(lengths, size)
+    lasts = bounds[bounds > 0] - 1
+    entered, places = np.empty((2, size), np.int64)
+    entered.fill(NOT_ENTERED)
+    places.fill(MISSING)
+    if sure is not None:
+        places = _live_places(structure)[sure]
+        timed = (sure != MISSING) & (places == MISSING)
+        if timed.any():
+            table, entered[timed] = np.where(timed[:, None], np.nan, table), sure[timed]
+        timed[lasts] = False
+        if timed.any():
+            row = int(timed.argmax())
+            label = structure.states.labels[sure[row]]
+            raise ValueError(
+                f"{_place(bounds, row)} enters the exact state {label!r}, but more rows follow; "
+                "end the sequence there, and check lengths"
+            )
+    stamps = read_times(_one_column(times, "times"), "times")
+    _check_rows("times", len(stamps), size)
+    waits = _waits(stamps, bounds, lasts, unit)
+    timeline = Timeline(bounds, waits, np.zeros(size, np.int64), entered)
+    return Readings(table, places, timeline, stamps.dtype.kind in "Mm")
+
+
+def _live_places(structure: Structure) -> IntArray:
+    """Each state's place among the live ones, and then one more entry for MISSING."""
+    places = np.full(len(structure.is_exact) + 1, MISSING)
+    places[structure.live] = np.arange(len(structure.live))
+    return places
+
+
+def _read_values(structure: Structure, X: Any, known: Any) -> tuple[Array, IntArray | None]:
+    """The readings as numbers, and each row's certain state if any row can have one."""
+    states, sure = structure.states, None
     if structure.emission == "misclassification":
         seen = _read_states(X, states, "X")
-        table: Array = np.where(live_place[seen] == MISSING, np.nan, live_place[seen])[:, None]
+        places = _live_places(structure)[seen]
+        table: Array = np.where(places == MISSING, np.nan, places)[:, None]
+        sure = np.where(places == MISSING, seen, MISSING)
     else:
         table = as_table(X)
-        seen = np.full(len(table), MISSING)
-    sure = np.where(is_exact[seen], seen, MISSING)
-    if known is not None:
-        stated = _read_states(known, states, "known")
-        _check_rows("known", len(stated), len(table))
-        conflict = (sure != MISSING) & (stated != MISSING) & (sure != stated)
-        if conflict.any():
-            row = int(conflict.argmax())
-            raise ValueError(
-                f"row {row}: X has the exact state {states.labels[sure[row]]!r}, but known has "
-                f"{states.labels[stated[row]]!r}"
-            )
-        sure = np.maximum(sure, stated)
-
-    bounds = np.r_[0, as_lengths(lengths, len(table)).cumsum()]
-    is_last = np.zeros(len(table), bool)
-    is_last[bounds[bounds > 0] - 1] = True
-    timed = is_exact[sure]
-    if (timed & ~is_last).any():
-        row = int(np.argmax(timed & ~is_last))
+    if known is None:
+        return table, sure
+    stated = _read_states(known, states, "known")
+    _check_rows("known", len(stated), len(table))
+    if sure is None:
+        return table, stated
+    conflict = (sure != MISSING) & (stated != MISSING) & (sure != stated)
+    if conflict.any():
+        row = int(conflict.argmax())
         raise ValueError(
-            f"{_place(bounds, row)} enters the exact state {states.labels[sure[row]]!r}, but more "
-            "rows follow; end the sequence there, and check lengths"
+            f"row {row}: X has the exact state {states.labels[sure[row]]!r}, but known has "
+            f"{states.labels[stated[row]]!r}"
         )
-    if timed.any():
-        table = np.where(timed[:, None], np.nan, table)
+    return table, np.maximum(sure, stated)
 
-    stamps = read_times(_one_column(times, "times"), "times")
-    _check_rows("times", len(stamps), len(table))
-    backward = (stamps[1:] < stamps[:-1]) & ~is_last[:-1]
-    if backward.any():
+
+def _waits(stamps: Array, bounds: IntArray, lasts: IntArray, unit: Any) -> FloatArray:
+    """The time from each row to the next of its sequence."""
+    waits, backward = np.empty(len(stamps)), np.empty(len(stamps), bool)
+    np.less(stamps[1:], stamps[:-1], out=backward[:-1])
+    with np.errstate(over="ignore"):
+        waits[:-1] = time_between(stamps[:-1], stamps[1:], unit)
+    waits[lasts], backward[lasts] = 0, False
+    if np.count_nonzero(backward):
         row = int(backward.argmax()) + 1
         raise ValueError(
             f"{_place(bounds, row)} has the time {stamps[row]}, earlier than {stamps[row - 1]} in "
             "the row before; sort each sequence by time, and give lengths if there are several"
         )
-    waits = np.zeros(len(table))
-    with np.errstate(over="ignore"):
-        waits[:-1] = np.where(is_last[:-1], 0, time_between(stamps[:-1], stamps[1:], unit))
-    if np.isinf(waits).any():
-        row = int(waits.argmax()) + 1
-        raise ValueError(f"{_place(bounds, row)} comes after a wait too long for a float")
-    entered = np.where(timed, sure, NOT_ENTERED)
-    timeline = Timeline(bounds, waits, np.zeros(len(table), np.int64), entered)
-    return Readings(table, live_place[sure], timeline, stamps.dtype.kind in "Mm")
+    if len(waits) and waits[row := int(waits.argmax())] == np.inf:
+        raise ValueError(f"{_place(bounds, row + 1)} comes after a wait too long for a float")
+    return waits
 
 
 def time_between(earlier: Array, later: Array, unit: Any) -> FloatArray:
@@ -126,6 +148,8 @@ def time_between(earlier: Array, later: Array, unit: Any) -> FloatArray:
 
 
 def _one_column(values: Any, name: str) -> Array:
+    if type(values) is np.ndarray and values.ndim == 1:
+        return values
     shape = getattr(values, "shape", (0,))
     column = np.asarray(values) if len(shape) != 1 else column_values(values)
     if column.ndim == 0 or column.shape[1:] not in ((), (1,)):

@@ -68,9 +68,13 @@ class Steps:
         )
         self.intervals = Intervals(live.transitions, patterns, times)
         self._timed = (timeline.entered[rows] != NOT_ENTERED).nonzero()[0]
-        groups = self.intervals.group[self._of_row[self._timed]]
-        entered = timeline.entered[rows][self._timed]
-        self._timed_rates = (groups[:, None] * n + live.states) * n + entered[:, None]
+        self._entered = timeline.entered[rows]
+
+    @cached_property
+    def _timed_rates(self) -> IntArray:
+        """Where the generators hold the rates from the live states into each one entered."""
+        n, groups = self._live.transitions.n, self.intervals.group[self._of_row[self._timed]]
+        return (groups[:, None] * n + self._live.states) * n + self._entered[self._timed, None]
 
     @cached_property
     def _summing(self) -> Any:
@@ -93,6 +97,7 @@ class Steps:
         matrices = self.intervals.matrices(generators).reshape(len(times), -1)
         if len(live.cells) < matrices.shape[1]:
             matrices = matrices.take(live.cells, axis=1)
+        if len(self._timed):
             emissions[self._timed] = _log(generators.take(self._timed_rates))
         n_waits = int(np.count_nonzero(times))
         if not live.has_faint_entries(matrices, n_waits, len(times) - n_waits):
@@ -223,9 +228,11 @@ class Batches:
 
     def __init__(self, live: LiveChain, timeline: Timeline, n_jobs: int | None) -> None:
         bounds, size = timeline.bounds, matrices_per_chunk(live.transitions.n)
-        # Empty sequences join a neighbour, so that every part has rows.
-        inner = bounds.searchsorted(np.arange(size, bounds[-1], size))
-        cuts = sorted({0, *inner[bounds[inner] < bounds[-1]].tolist(), len(bounds) - 1})
+        cuts = [0, len(bounds) - 1]
+        if bounds[-1] > size:
+            # Empty sequences join a neighbour, so that every part has rows.
+            inner = bounds.searchsorted(np.arange(size, bounds[-1], size))
+            cuts = sorted({*cuts, *inner[bounds[inner] < bounds[-1]].tolist()})
         self.parts = [Steps(live, timeline, *pair) for pair in pairwise(cuts)]
         self._n_jobs = n_jobs
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cmarkov._checks import as_doubles
-from cmarkov._native import exponential
 from cmarkov._typing import FloatArray
 from cmarkov.chain.labels import is_missing, preview
 from cmarkov.chain.times import as_duration, read_times
@@ -38,10 +37,7 @@ class TimedStream:
         self._generator = np.ascontiguousarray(as_dense(model.chain.generator))
         self._live = live = model.structure.live
         self._chain = model.structure.live_chain
-        self._live_cells = self._chain.cells.reshape(len(live), -1)
-        self._live_place: dict[Any, int] = {
-            state: place for place, state in enumerate(live.tolist())
-        }
+        self._live_place: dict[Any, int] = dict(zip(live.tolist(), range(len(live)), strict=True))
         self._wait, self._matrix, self._is_faint = 0.0, np.eye(len(live)), False
         self._filter = Filter(
             engine.Model(model.values.start, None, model.values.emissions.density())
@@ -54,7 +50,9 @@ class TimedStream:
     @property
     def probabilities(self) -> FloatArray:
         """The current distribution over all the states."""
-        return self._over_all_states(self._filter.filtered)
+        filtered = self._filter.filtered
+        assert filtered is not None
+        return self._over_all_states(filtered)
 
     @property
     def log_likelihood(self) -> float:
@@ -68,10 +66,8 @@ class TimedStream:
         stamp, wait = self._wait_until(time)
         x, state = self._read(x, known)
         if wait != self._wait:
-            whole = np.empty(self._generator.shape)
-            exponential.transition_matrix(self._generator, wait, whole)
-            self._wait, self._matrix = wait, whole.take(self._live_cells)
-            self._is_faint = wait > 0 and self._chain.has_faint_entries(self._matrix, 1)
+            self._matrix, self._is_faint = self._chain.square_matrix(self._generator, wait)
+            self._wait = wait
         matrix, entered = np.eye(len(self._live)) if self._is_faint else self._matrix, None
         if state in self._live_place:
             matrix = matrix * (self._live == state)
@@ -99,7 +95,9 @@ class TimedStream:
             self._filter._restore(*before)
             raise
 
-    def _over_all_states(self, filtered: Any) -> FloatArray:
+    def _over_all_states(self, filtered: FloatArray) -> FloatArray:
+        if len(filtered) == len(self._generator):
+            return filtered
         probabilities = np.zeros(len(self._generator))
         if self._entered is None:
             probabilities[self._live] = filtered
@@ -143,7 +141,7 @@ class TimedStream:
     def _read(self, x: Any, known: Any) -> tuple[Any, int | None]:
         """The reading as the filter takes it, and the state that is certain; either may be None."""
         structure = self._model.structure
-        state = self._state(known, "known state")
+        state = None if known is None else self._state(known, "known state")
         if structure.emission == "misclassification":
             seen = self._state(x, "reading")
             if seen is None or seen in self._live_place:
@@ -151,7 +149,7 @@ class TimedStream:
             if state not in (None, seen):
                 raise ValueError(f"the reading is the exact state {x!r}, but known is {known!r}")
             return None, seen
-        if x is None or isinstance(x, float | int):
+        if x is None or isinstance(x, (float, int)):
             return x, state
         if type(x) is not np.ndarray or x.dtype == object:
             cells = np.asarray(_in_column_order(x, self._model.columns), object).ravel()

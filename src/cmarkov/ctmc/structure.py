@@ -35,7 +35,7 @@ class Structure(NamedTuple):
 
     def widened(self, values: FloatArray) -> FloatArray:
         """From one column for each live state to one for each state."""
-        if not self.is_exact.any():
+        if len(self.live) == len(self.is_exact):
             return values
         wide = np.zeros((*values.shape[:-1], len(self.states)))
         wide[..., self.live] = values

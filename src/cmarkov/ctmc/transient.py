@@ -1,6 +1,7 @@
 """Solves dπ/dt = πQ by the cheapest route: stepping a vector, squaring, or reaching the limit."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.graph import Matrix, reachable
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
-from cmarkov.ctmc.generator import as_dense, compressed_rows, exit_rates
+from cmarkov.ctmc.generator import as_dense, compressed_rows
 from cmarkov.ctmc.long_run import limit_distribution
 from cmarkov.ctmc.matrices import (
     MAX_DENSE_STATES,
@@ -30,7 +31,7 @@ _PATIENCE = 0.5
 _MAX_WAIT_TO_SETTLE = 60.0
 _MAX_SECONDS = 1000.0
 
-_SMALL = 24
+_SMALL = 32
 _NEGLIGIBLE = 1e-280
 _CLOSE_IN_TOTAL = 1e-10
 
@@ -78,17 +79,31 @@ class Uniformizer:
     def __init__(self, generator: Matrix) -> None:
         self.generator = generator
         self.n = n = int(generator.shape[0])
-        self.rate = float(exit_rates(generator).max())
-        self._arrays: tuple[IntArray | None, IntArray | None, FloatArray]
+        self._is_small = n <= _SMALL and type(generator) is np.ndarray
+
+    @cached_property
+    def rate(self) -> float:
+        """The largest exit rate."""
+        return abs(float(self.generator.diagonal().min()))
+
+    @cached_property
+    def _arrays(self) -> tuple[IntArray | None, IntArray | None, FloatArray]:
+        generator, n = self.generator, self.n
         if is_sparse(generator):
-            indptr, indices = generator.indptr, generator.indices
-            self._arrays = indptr.astype(np.int64), indices.astype(np.int64), generator.data
-        elif n > 32 and np.count_nonzero(generator != 0) < n * n // 8:
-            self._arrays = compressed_rows(generator)
-        else:
-            self._arrays = None, None, generator.ravel()
+            return (
+                generator.indptr.astype(np.int64),
+                generator.indices.astype(np.int64),
+                generator.data,
+            )
+        # Some rows are enough to tell which layout is the faster.
+        if n > 32 and 8 * np.count_nonzero(rows := generator[:: n // 16]) < rows.size:
+            return compressed_rows(generator)
+        return None, None, generator.ravel()
+
+    @cached_property
+    def step_seconds(self) -> float:
         per_rate = 1.2e-10 if self._arrays[0] is None else 4e-10
-        self.step_seconds = per_rate * len(self._arrays[2]) + 3e-10 * n + 2e-8
+        return per_rate * len(self._arrays[2]) + 3e-10 * self.n + 2e-8
 
     def stepping_seconds(self, times: FloatArray) -> float:
         """About what it costs to step through these ascending times."""
@@ -102,6 +117,12 @@ class Uniformizer:
 
     def solve(self, start: FloatArray, times: FloatArray, integrate: bool = False) -> Solution:
         """The solution at times in any order."""
+        if self._is_small and len(times) == 1 and not integrate:
+            out = Solution.empty(1, self.n, integrate=False)
+            if exponential.follow_once(
+                self.generator, start, times[0], False, SUM_TOLERANCE, out.distributions[0]
+            ):
+                return out
         check_result_size((len(times), self.n), "the distributions")
         if len(times) > 1 and not (times[1:] >= times[:-1]).all():
             ascending, place = np.unique(times, return_inverse=True)
@@ -110,10 +131,10 @@ class Uniformizer:
         if not len(times):
             return out
         stepping = self.stepping_seconds(times)
-        if stepping < _CALL_SECONDS:
+        if stepping < _CALL_SECONDS / 2:
             self.step(start, times, out)
             return out
-        squaring = _CALL_SECONDS + self._squaring_seconds(times)
+        squaring = self._squaring_seconds(times)
         if squaring < min(stepping, _PATIENCE):
             self._square(start, times, out)
         elif stepping < _NOT_WORTH_PLANNING or self.rate * float(times[-1]) < 5000:

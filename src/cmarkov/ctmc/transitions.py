@@ -45,7 +45,10 @@ class Transitions(NamedTuple):
     def generators(self, rates: FloatArray) -> FloatArray:
         """One dense generator for each row of rates. The kernels never read the diagonal."""
         generators = np.zeros((len(rates), self.n, self.n))
-        generators[:, self.sources, self.targets] = rates
+        if len(rates) == 1:  # several times as fast
+            generators.ravel()[self.keys] = rates[0]
+        else:
+            generators[:, self.sources, self.targets] = rates
         return generators
 
     def matrix(self, values: FloatArray, diagonal: FloatArray, sparse: bool) -> Matrix:
