@@ -48,6 +48,12 @@ CM_INLINE vec v_shl52(vec a) {
 CM_INLINE vec v_shr52(vec a) {
     return _mm256_castsi256_pd(_mm256_srli_epi64(_mm256_castpd_si256(a), 52));
 }
+CM_INLINE vec v_slide_up(vec a, vec b) {
+    return _mm256_shuffle_pd(_mm256_permute2f128_pd(a, b, 0x21), b, 5);
+}
+CM_INLINE vec v_slide_down(vec a, vec b) {
+    return _mm256_shuffle_pd(a, _mm256_permute2f128_pd(a, b, 0x21), 5);
+}
 CM_INLINE void v_transpose(vec rows[W]) {
     vec even01 = _mm256_unpacklo_pd(rows[0], rows[1]), odd01 = _mm256_unpackhi_pd(rows[0], rows[1]);
     vec even23 = _mm256_unpacklo_pd(rows[2], rows[3]), odd23 = _mm256_unpackhi_pd(rows[2], rows[3]);

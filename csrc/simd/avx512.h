@@ -46,6 +46,12 @@ CM_INLINE vec v_shl52(vec a) {
 CM_INLINE vec v_shr52(vec a) {
     return _mm512_castsi512_pd(_mm512_srli_epi64(_mm512_castpd_si512(a), 52));
 }
+CM_INLINE vec v_slide_up(vec a, vec b) {
+    return _mm512_permutex2var_pd(a, _mm512_set_epi64(14, 13, 12, 11, 10, 9, 8, 7), b);
+}
+CM_INLINE vec v_slide_down(vec a, vec b) {
+    return _mm512_permutex2var_pd(a, _mm512_set_epi64(8, 7, 6, 5, 4, 3, 2, 1), b);
+}
 /* Interleaves neighbouring rows, then their 128-bit pairs twice. */
 CM_INLINE void v_transpose(vec rows[W]) {
     vec pairs[W], quads[W];

@@ -35,6 +35,8 @@ CM_INLINE vec v_and(vec a, vec b) { return as_vec(vandq_u64(as_bits(a), as_bits(
 CM_INLINE vec v_or(vec a, vec b) { return as_vec(vorrq_u64(as_bits(a), as_bits(b))); }
 CM_INLINE vec v_shl52(vec a) { return as_vec(vshlq_n_u64(as_bits(a), 52)); }
 CM_INLINE vec v_shr52(vec a) { return as_vec(vshrq_n_u64(as_bits(a), 52)); }
+CM_INLINE vec v_slide_up(vec a, vec b) { return vextq_f64(a, b, 1); }
+CM_INLINE vec v_slide_down(vec a, vec b) { return vextq_f64(a, b, 1); }
 CM_INLINE void v_transpose(vec rows[W]) {
     vec first = vzip1q_f64(rows[0], rows[1]);
     rows[1] = vzip2q_f64(rows[0], rows[1]);

@@ -29,4 +29,6 @@ CM_INLINE vec v_and(vec a, vec b) { return from_bits(bits_of(a) & bits_of(b)); }
 CM_INLINE vec v_or(vec a, vec b) { return from_bits(bits_of(a) | bits_of(b)); }
 CM_INLINE vec v_shl52(vec a) { return from_bits(bits_of(a) << 52); }
 CM_INLINE vec v_shr52(vec a) { return from_bits(bits_of(a) >> 52); }
+CM_INLINE vec v_slide_up(vec a, vec b) { return (void)b, a; }
+CM_INLINE vec v_slide_down(vec a, vec b) { return (void)a, b; }
 CM_INLINE void v_transpose(vec rows[W]) { (void)rows; }

@@ -10,6 +10,8 @@
  *   v_lt v_le v_eq               comparisons, false for NaN
  *   v_select(m, a, b) m_bits     a where m, else b; lane i of m as bit i
  *   v_and v_or v_shl52 v_shr52   on the 64 bits of each lane
+ *   v_slide_up(a, b)             a's last lane, then all but b's last
+ *   v_slide_down(a, b)           all but a's first lane, then b's first
  *   v_transpose(rows)            W vectors, in place
  *   v_load_where v_store_where   only the lanes of a mask; if CM_MASKED_MEMORY is defined
  */

@@ -54,7 +54,7 @@ static void fill_transition_row(topology topology, ptrdiff_t n, ptrdiff_t i, dou
         if (j == i) continue;
         if (topology == GAPPY && chance(0.7)) row[j] = 0;
         if (topology == STICKY) row[j] *= chance(0.5) ? 1e-300 : 1e-4;
-        if (topology == LEFT_TO_RIGHT && j != i + 1) row[j] = 0;
+        if (topology == LEFT_TO_RIGHT && j != i + 1 && !(j == i + 2 && n % 3 == 2)) row[j] = 0;
     }
     normalise(row, n, topology == UNNORMALISED ? between(0.5, 3) : 1);
 }

@@ -22,6 +22,8 @@ static void check_arithmetic(const double *a, const double *b) {
     EXPECT_LANES(v_min(x, y), fmin(a[i], b[i]));
     EXPECT_LANES(v_and(x, y), from_bits(bits_of(a[i]) & bits_of(b[i])));
     EXPECT_LANES(v_or(x, y), from_bits(bits_of(a[i]) | bits_of(b[i])));
+    EXPECT_LANES(v_slide_up(x, y), i ? b[i - 1] : a[W - 1]);
+    EXPECT_LANES(v_slide_down(x, y), i + 1 < W ? a[i + 1] : b[0]);
     EXPECT_LANES(v_shl52(x), from_bits(bits_of(a[i]) << 52));
     EXPECT_LANES(v_shr52(x), from_bits(bits_of(a[i]) >> 52));
     for (int n = 0; n <= W; n++) {

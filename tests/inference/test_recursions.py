@@ -153,6 +153,27 @@ def test_many_states(isa, kind, n_states):
     check_everything(*long_problem(n_states, 30, kind, 2))
 
 
+@pytest.mark.parametrize("farthest", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("n_states", "lengths"), [(3, [700]), (9, [20, 1, 40, 33, 9]), (17, [300])]
+)
+def test_left_to_right_with_skips(isa, farthest, n_states, lengths):
+    rng = np.random.default_rng(farthest)
+    transmat = np.triu(np.tril(rng.uniform(0.01, 0.1, (n_states, n_states)), farthest))
+    transmat += 0.8 * np.eye(n_states)
+    start, logs = rng.dirichlet(np.ones(n_states)), rng.normal(size=(sum(lengths), n_states))
+    check_everything(start, transmat, logs, lengths)
+
+
+@pytest.mark.parametrize("spread", [1, 400])
+@pytest.mark.parametrize("lengths", [[1], [2], [3, 0, 12], [41]])
+def test_short_sequences_under_a_large_matrix(isa, lengths, spread):
+    rng = np.random.default_rng(spread)
+    start, transmat = reference.random_chain(rng, 51, "converged")
+    logs = rng.normal(0, spread, (sum(lengths), 51))
+    check_everything(start, transmat, logs, lengths, rng.random(51))
+
+
 def test_long_sequence_with_a_matrix_per_step(isa):
     rng = np.random.default_rng(1)
     transmat = rng.dirichlet(np.ones(8), (4200, 8))

@@ -4,9 +4,6 @@
  * recursion waits on its own results, so several independent streams advance together. They share
  * each load of the matrix too. */
 
-/* Rows whose largest entry is below this have lost too much to be trusted. */
-#define SMALLEST_SAFE 0x1p-900
-
 typedef struct {
     ptrdiff_t row, remaining;
     tally *scale;
@@ -111,6 +108,35 @@ CM_INLINE void sparse_step(cursor *c, const ptrdiff_t *starts, const int32_t *so
     }
 }
 
+CM_INLINE vec slide(int direction, vec before, vec x) {
+    return direction == FORWARD ? v_slide_up(before, x) : v_slide_down(x, before);
+}
+
+/* Each state's sources are its neighbours, so the row is slid along in registers. */
+CM_INLINE void banded_step(cursor *c, int direction, const double *bands, int has_skips) {
+    ptrdiff_t vectors = c->padded / W;
+    vec before[STREAMS], slid_before[STREAMS];
+    CM_UNROLL
+    for (int s = 0; s < c->count; s++) before[s] = slid_before[s] = v_zero();
+    for (ptrdiff_t done = 0; done < vectors; done++) {
+        ptrdiff_t v = direction == FORWARD ? done : vectors - 1 - done;
+        const double *weights = bands + v * BANDS_PITCH;
+        vec floor = v_plus(c->ring, c->floor, v_load(weights + MOST_BANDS * W)),
+            total[STREAMS] = {floor};
+        CM_UNROLL
+        for (int s = 0; s < c->count; s++) {
+            vec x = v_load(c->in + s * c->padded + v * W), slid = slide(direction, before[s], x);
+            total[s] = v_accumulate(c->ring, x, v_load(weights), floor);
+            total[s] = v_accumulate(c->ring, slid, v_load(weights + W), total[s]);
+            if (has_skips)
+                total[s] = v_accumulate(c->ring, slide(direction, slid_before[s], slid),
+                                        v_load(weights + 2 * W), total[s]);
+            before[s] = x, slid_before[s] = slid;
+        }
+        finish_panel(c, 1, v, total);
+    }
+}
+
 CM_INLINE void weigh_row(cursor *c, int s) {
     for (ptrdiff_t i = 0; i < c->padded; i += W)
         v_store(c->in + s * c->padded + i,
@@ -131,11 +157,15 @@ CM_INLINE double rescale_row(cursor *c, int s, tally *scale) {
     return gain;
 }
 
-CM_INLINE void advance_as(semiring ring, int count, int dense, ptrdiff_t n_states, sweep *sweep,
-                          stream *streams, ptrdiff_t steps) {
+typedef enum { DENSE_TILES, SPARSE_TILES, BANDS } packing;
+
+CM_INLINE void advance_as(semiring ring, int count, packing packing, ptrdiff_t n_states,
+                          sweep *sweep, stream *streams, ptrdiff_t steps) {
     worker *w = sweep->worker;
     const tiles *matrix = &w->matrix[sweep->direction];
     ptrdiff_t padded = pad_to_lanes(n_states), step = step_of(sweep->direction);
+    const double *bands = matrix->bands;
+    const int has_skips = matrix->n_bands > 2;
     unsigned phase = sweep->phase;
     const emitted emitted = w->emitted;
     double *lattice = w->lattice[sweep->direction], *row[STREAMS];
@@ -168,10 +198,14 @@ CM_INLINE void advance_as(semiring ring, int count, int dense, ptrdiff_t n_state
             row[s] = keeps ? lattice + at[s] * padded : discard;
             emission[s] = emission_row(emitted, padded, at[s]);
         }
-        if (dense)
+        if (packing == DENSE_TILES)
             dense_step(&c, phase & 1);
-        else
+        else if (packing == SPARSE_TILES)
             sparse_step(&c, matrix->starts, matrix->sources);
+        else if (ring == MAX_SUM || step > 0)
+            banded_step(&c, FORWARD, bands, has_skips);
+        else
+            banded_step(&c, BACKWARD, bands, has_skips);
         double *spent = c.in;
         c.in = c.next, c.next = spent;
         phase = (phase + 1) % RESCALE_PERIOD;
@@ -188,9 +222,13 @@ CM_INLINE void advance_as(semiring ring, int count, int dense, ptrdiff_t n_state
 CM_INLINE void advance_by_size(semiring ring, int count, sweep *sweep, stream *streams,
                                ptrdiff_t steps) {
     ptrdiff_t n = sweep->worker->job->n_states;
-#define DENSE(size) advance_as(ring, count, 1, size, sweep, streams, steps)
-    if (!sweep->worker->matrix[sweep->direction].dense)
-        advance_as(ring, count, 0, n, sweep, streams, steps);
+    const tiles *matrix = &sweep->worker->matrix[sweep->direction];
+#define DENSE(size) advance_as(ring, count, DENSE_TILES, size, sweep, streams, steps)
+#define BANDED(size) advance_as(ring, count, BANDS, size, sweep, streams, steps)
+    if (matrix->n_bands)
+        n <= W ? BANDED(W) : BANDED(n);
+    else if (!matrix->dense)
+        advance_as(ring, count, SPARSE_TILES, n, sweep, streams, steps);
     else if (n == 1 || n > 8)
         DENSE(n);
     else if (n <= 4)

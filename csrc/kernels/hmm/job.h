@@ -21,6 +21,9 @@ typedef enum {
 #define STREAMS 4        /* independent recursions advanced together */
 #define FACTORIALS 256
 
+/* Rows whose largest entry is below this have lost too much to be trusted. */
+#define SMALLEST_SAFE 0x1p-900
+
 #define RESCALE_PERIOD 8
 #define REPAIR_STRIDE (2 * RESCALE_PERIOD)
 #define SHORTEST_SPECULATION (4 * REPAIR_STRIDE)
@@ -33,7 +36,15 @@ typedef struct {
     ptrdiff_t *starts;
     int32_t *sources;
     double *values, *mantissas, *exponents;
+    /* A left-to-right matrix is also kept as its diagonals, if it has at most MOST_BANDS. Each
+     * vector of destinations has a vector for each, and then one that gives the padding lanes a
+     * value. */
+    int n_bands;
+    double *bands;
 } tiles;
+
+#define MOST_BANDS 3
+#define BANDS_PITCH ((MOST_BANDS + 1) * W)
 
 /* The number mantissa * 2^exponent * e^logs, built up without taking logarithms. */
 typedef struct {

@@ -139,6 +139,7 @@ static void lay_out_worker(job *job, arena *a, worker *w) {
         if (w == job->workers) {
             w->matrix[direction].starts = take(a, job->vectors + 1, sizeof(ptrdiff_t));
             w->matrix[direction].sources = take(a, job->max_tiles, sizeof(int32_t));
+            w->matrix[direction].bands = take_doubles(a, job->vectors * BANDS_PITCH);
         }
         if (w == job->workers || is_per_step(job)) lay_out_values(job, a, &w->matrix[direction]);
         w->lattice[direction] = take_doubles(a, rows * wide);

@@ -118,6 +118,28 @@ static int should_go_both_ways(const job *job) {
            (job->total_rows <= 8 || !may_pack_sparsely(job));
 }
 
+/* Fills the bands from the tiles and returns their number, or 0 if the matrix has other entries. */
+static int find_bands(const job *job, int direction, tiles *matrix) {
+    ptrdiff_t farthest = 1;
+    fill(matrix->bands, job->vectors * BANDS_PITCH, 0);
+    for (ptrdiff_t j = 0; j < job->padded; j++) {
+        double *lane = matrix->bands + j / W * BANDS_PITCH + j % W;
+        if (j >= job->n_states) {
+            lane[MOST_BANDS * W] = job->first_form == LOGS ? 0 : SMALLEST_SAFE;
+            continue;
+        }
+        for (ptrdiff_t tile = matrix->starts[j / W]; tile < matrix->starts[j / W + 1]; tile++) {
+            double weight = matrix->values[tile * W + j % W];
+            ptrdiff_t band =
+                direction == FORWARD ? j - matrix->sources[tile] : matrix->sources[tile] - j;
+            if (weight == 0) continue;
+            if (band < 0 || band >= MOST_BANDS) return 0;
+            lane[band * W] = weight, farthest = larger(farthest, band);
+        }
+    }
+    return (int)farthest + 1;
+}
+
 static void pack_matrix(job *job, int direction) {
     worker *w = job->workers;
     tiles *matrix = &w->matrix[direction];
@@ -142,7 +164,10 @@ static void pack_matrix(job *job, int direction) {
         visit_entries(FILL_TILES, w, direction);
         fill_padding(job, matrix);
     }
+    if (n > 2 && job->total_rows > 32 && !is_per_step(job))
+        matrix->n_bands = find_bands(job, direction, matrix);
     job->workers[1].matrix[direction].dense = matrix->dense;
+    job->workers[1].matrix[direction].n_bands = matrix->n_bands;
 }
 
 static void pack_matrices(job *job) {

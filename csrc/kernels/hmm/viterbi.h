@@ -30,6 +30,7 @@ static void prepare_viterbi(job *job) {
     }
     if (is_per_step(job) || job->longest < 2) return;
     take_library_logs(matrix->values, value_count(job, matrix));
+    if (matrix->n_bands) take_library_logs(matrix->bands, job->vectors * BANDS_PITCH);
     job->largest_log_weight = fmax(max_of(matrix->values, value_count(job, matrix)), 0);
     if (job->log_transitions) {
         memcpy(job->log_transitions, p->chain.transitions, (size_t)job->max_tiles * sizeof(double));
