@@ -38,6 +38,7 @@ def transient():
         ("birth-death, 1,000 states", birth_death, 1000, 2000, False, None),
         ("two queues, 40,000 states", tandem_queues, 200, 220, True, None),
         ("random graph, 50,000 states", scattered, 50_000, 50, False, None),
+        ("random graph, 20,000 states", scattered, 20_000, 3, False, None),
         ("dense, 5 states", dense, 5, 5, False, None),
         ("dense, 100 states", dense, 100, 20, False, None),
         ("dense, 1,000 states", dense, 1000, 20, False, None),
@@ -68,12 +69,21 @@ def matrices():
     for n, count in [(5, 20_000), (20, 2000), (100, 50), (5, 1), (20, 1), (100, 1), (500, 1)]:
         name = f"P(t), {n} states, " + (f"{count:,} times" if count > 1 else "one time")
         if harness.selected(name):
-            time_matrices(name, n, count, {"SciPy": 20} if count == 20_000 else None)
+            times = np.random.default_rng(0).uniform(0, 10, count)
+            time_matrices(name, dense(n), times, {"SciPy": 20} if count == 20_000 else None)
+    for kind, rates, jumps in [
+        ("dense", dense(500), 0.1),
+        ("dense", dense(500), 40),
+        ("triangular", np.triu(dense(500)), 3),
+        ("birth-death", birth_death(500).toarray(), 3),
+        ("random graph", scattered(500).toarray(), 3),
+    ]:
+        if harness.selected(name := f"P(t), 500 states, {kind}, Λt = {jumps}"):
+            time_matrices(name, rates, np.array([jumps / rates.sum(axis=1).max()]), None)
 
 
-def time_matrices(name, n, count, target):
-    Q = CTMC.from_rates(dense(n)).generator
-    times = np.random.default_rng(0).uniform(0, 10, count)
+def time_matrices(name, rates, times, target):
+    Q = CTMC.from_rates(rates).generator
     chain, peers = CTMC(Q), {"SciPy expm": lambda: linalg.expm(Q * times[:, None, None])}
     compare(name, lambda: chain.transition_matrix(times, n_jobs=1), peers, target)
 

@@ -191,7 +191,7 @@ def sample(chain, times):
 
 def from_paths(chain, times):
     """The peer takes the rows in any order too, but gives no standard errors."""
-    table = chain.sample(0, 100 * _horizon(chain, times), len(times), 0)
+    table = chain.sample(0, 20 * _horizon(chain, times), len(times), 0)
     if len(np.unique(table["state"])) > 1000:
         return None, {}
 

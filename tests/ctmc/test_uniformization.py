@@ -155,6 +155,16 @@ def test_large_products_give_the_same_bits_on_threads_and_can_be_interrupted(mon
     assert np.float64(1e-300) * 1e-20 > 0
 
 
+@pytest.mark.parametrize("form", [np.triu, sparse.csr_array])
+def test_times_that_share_their_steps_get_what_they_would_alone(isa, form):
+    n, random = 301, np.random.default_rng(0)
+    chain = CTMC.from_rates(form(random.random((n, n)) * (random.random((n, n)) < 0.02)))
+    times, start = np.r_[0, 0, np.geomspace(1e-12, 300, 19)], np.eye(n)[3]
+    alone = np.concatenate([stepped(chain, start, [t]) for t in times], axis=1)
+    assert_allclose(stepped(chain, start, times), alone, 1e-12, NEGLIGIBLE)
+    assert_allclose(alone[0, 17], linalg.expm(chain.generator @ np.eye(n) * times[17])[3], 0, 1e-13)
+
+
 def test_twenty_births_in_a_moment():
     found = CTMC.from_rates(birth_death(30, 1, 0).toarray()).transition_matrix(0.01)
     assert found[0, 20] == pytest.approx(math.exp(-0.01) * 0.01**20 / math.factorial(20), 1e-13, 0)

@@ -2,9 +2,10 @@
 #ifndef CM_CTMC_STEP_H
 #define CM_CTMC_STEP_H
 
+#include "product.h"
 #include "rates.h"
 
-enum { MAX_DIAGONALS = 16 };
+enum { MAX_DIAGONALS = 16, SORTED_COLUMNS = 256, LONG_COLUMN = 31, ROW_GROUP = 8 };
 
 typedef struct {
     enum { BY_DENSE_ROWS, BY_DIAGONALS, BY_COLUMNS } layout;
@@ -15,8 +16,9 @@ typedef struct {
     double *stay, *values;
     int n_diagonals;
     ptrdiff_t offsets[MAX_DIAGONALS]; /* diagonal d holds R[j - offsets[d], j] at j */
-    int64_t *column_starts;
-    int32_t *sources;
+    int64_t *column_ends;
+    int32_t *sources, *order;
+    span *filled; /* the columns in which each group of dense rows has entries */
 } step_matrix;
 
 /* The doubles that the arrays of a step_matrix can take, on any instruction set. */
@@ -43,23 +45,37 @@ static void store_diagonals(const int64_t *indptr, const int64_t *indices, const
                     rates[e] / m->rate;
 }
 
+/* Orders each run of columns by their lengths, so that the CPU predicts where each loop ends. */
+static void sort_columns(ptrdiff_t n, const int64_t *lengths, int32_t *order) {
+    for (ptrdiff_t first = 0; first < n; first += SORTED_COLUMNS) {
+        ptrdiff_t places[LONG_COLUMN + 2] = {first}, end = smaller(first + SORTED_COLUMNS, n);
+        for (ptrdiff_t j = first; j < end; j++) places[smaller(lengths[j], LONG_COLUMN) + 1]++;
+        for (int length = 0; length < LONG_COLUMN; length++) places[length + 1] += places[length];
+        for (ptrdiff_t j = first; j < end; j++)
+            order[places[smaller(lengths[j], LONG_COLUMN)]++] = (int32_t)j;
+    }
+}
+
 static void store_columns(const int64_t *indptr, const int64_t *indices, const double *rates,
                           step_matrix *m) {
     ptrdiff_t n = m->n;
     m->layout = BY_COLUMNS;
     m->cost = 1 + (double)indptr[n] / (double)n;
-    m->column_starts = (int64_t *)(m->values + indptr[n]);
-    m->sources = (int32_t *)(m->column_starts + n + 2);
-    /* Counted two places on, so that filling moves each start into its own place. */
-    memset(m->column_starts, 0, (size_t)(n + 2) * sizeof(int64_t));
+    /* These are first the lengths, then the starts, which filling moves to the ends. */
+    int64_t *ends = m->column_ends = (int64_t *)(m->values + indptr[n]), total = 0;
+    m->order = (int32_t *)(ends + n), m->sources = m->order + n;
+    memset(ends, 0, (size_t)n * sizeof(int64_t));
     for (ptrdiff_t i = 0; i < n; i++)
-        for (int64_t e = indptr[i]; e < indptr[i + 1]; e++)
-            m->column_starts[indices[e] + 2] += indices[e] != i;
-    for (ptrdiff_t j = 0; j < n; j++) m->column_starts[j + 2] += m->column_starts[j + 1];
+        for (int64_t e = indptr[i]; e < indptr[i + 1]; e++) ends[indices[e]] += indices[e] != i;
+    sort_columns(n, ends, m->order);
+    for (ptrdiff_t place = 0; place < n; place++) {
+        int64_t length = ends[m->order[place]];
+        ends[m->order[place]] = total, total += length;
+    }
     for (ptrdiff_t i = 0; i < n; i++) {
         for (int64_t e = indptr[i]; e < indptr[i + 1]; e++) {
             if (indices[e] == i) continue;
-            int64_t place = m->column_starts[indices[e] + 1]++;
+            int64_t place = ends[indices[e]]++;
             m->sources[place] = (int32_t)i;
             m->values[place] = rates[e] / m->rate;
         }
@@ -77,6 +93,11 @@ static int build_step_matrix(ptrdiff_t n, const int64_t *indptr, const int64_t *
         m->cost = (double)n;
         double least;
         m->rate = dense_step_matrix(n, rates, m->values, &least);
+        ptrdiff_t stride = pad_to_lanes(n);
+        m->filled = (span *)(m->values + n * stride);
+        for (ptrdiff_t i = 0; m->rate > 0 && i + ROW_GROUP <= n; i += ROW_GROUP)
+            m->filled[i / ROW_GROUP] =
+                without_zeros((span){0, stride}, W, 1, ROW_GROUP, stride, m->values + i * stride);
         return m->rate > 0;
     }
     if (indptr[0] != 0) return 0;
@@ -128,20 +149,26 @@ static void step_columns(const step_matrix *m, ptrdiff_t low, ptrdiff_t high, co
                          double *out) {
     const double *values = m->values;
     const int32_t *sources = m->sources;
-    int64_t e = m->column_starts[low];
-    for (ptrdiff_t j = low; j < high && j < m->n; j++) {
-        double sum = m->stay[j] * x[j];
-        for (int64_t end = m->column_starts[j + 1]; e < end; e++) sum += values[e] * x[sources[e]];
+    const int64_t *ends = m->column_ends;
+    ptrdiff_t place = low / SORTED_COLUMNS * SORTED_COLUMNS;
+    ptrdiff_t last = smaller((high + SORTED_COLUMNS - 1) / SORTED_COLUMNS * SORTED_COLUMNS, m->n);
+    for (int64_t e = place ? ends[m->order[place - 1]] : 0; place < last; place++) {
+        ptrdiff_t j = m->order[place];
+        double sum = m->stay[j] * x[j], other = 0;
+        for (; e + 2 <= ends[j]; e += 2)
+            sum += values[e] * x[sources[e]], other += values[e + 1] * x[sources[e + 1]];
+        if (e < ends[j]) sum += values[e] * x[sources[e]], e++;
+        sum += other;
         out[j] = sum < DBL_MIN ? 0 : sum;
     }
 }
 
-CM_INLINE void add_rows(int count, ptrdiff_t stride, const double *rows, const double *x,
-                        double *out) {
-    vec weights[8];
+CM_INLINE void add_rows(int count, span columns, ptrdiff_t stride, const double *rows,
+                        const double *x, double *out) {
+    vec weights[ROW_GROUP];
     CM_UNROLL
     for (int r = 0; r < count; r++) weights[r] = v_set(x[r]);
-    for (ptrdiff_t j = 0; j < stride; j += W) {
+    for (ptrdiff_t j = columns.first; j < columns.end; j += W) {
         vec sum = v_load(out + j);
         CM_UNROLL
         for (int r = 0; r < count; r++) sum = v_fma(weights[r], v_load(rows + r * stride + j), sum);
@@ -152,12 +179,14 @@ CM_INLINE void add_rows(int count, ptrdiff_t stride, const double *rows, const d
 static void step_rows(const step_matrix *m, const double *x, double *out) {
     ptrdiff_t stride = pad_to_lanes(m->n), i = 0;
     memset(out, 0, (size_t)stride * sizeof(double));
-    for (; i + 8 <= m->n; i += 8) add_rows(8, stride, m->values + i * stride, x + i, out);
-    for (; i < m->n; i++) add_rows(1, stride, m->values + i * stride, x + i, out);
+    for (; i + ROW_GROUP <= m->n; i += ROW_GROUP)
+        add_rows(ROW_GROUP, m->filled[i / ROW_GROUP], stride, m->values + i * stride, x + i, out);
+    for (; i < m->n; i++)
+        add_rows(1, (span){0, stride}, stride, m->values + i * stride, x + i, out);
     for (ptrdiff_t j = 0; j < stride; j += W) v_store(out + j, flush_tiny(v_load(out + j)));
 }
 
-/* Writes entries low to high (whole vectors) of x R; all of them if R is dense.
+/* Writes entries low to high (whole vectors) of x R, and perhaps others.
  * x must be readable, and zero, for m->up places before it and m->down after its padding. */
 static void take_step(const step_matrix *m, ptrdiff_t low, ptrdiff_t high, const double *x,
                       double *out) {

@@ -14,18 +14,32 @@
 #define LOG_WEIGHT_SCALE 300.0
 #define WORK_BETWEEN_POLLS 2e7
 
+enum { MOST_STOPS = 16, MOST_STATES_TO_SHARE = 1 << 16 };
+
+/* One of the times that share a run of steps. */
+typedef struct {
+    double time, mean;
+    int64_t first;          /* term that has weight */
+    double weight, total;   /* of the next term, and of those so far */
+    double *sum, *integral; /* Poisson mixtures of the powers, and of `visits` */
+} stop;
+
 typedef struct {
     step_matrix matrix;
     ptrdiff_t low, high; /* every vector is zero outside this range, which only grows */
-    double *current, *next, *sum;
-    double *visits, *integral; /* sum of the earlier powers, and its Poisson mixture; or NULL */
+    double *current, *next;
+    double *visits; /* the sum of the earlier powers, or NULL */
     int (*interrupted)(void);
     double work;
     unsigned float_mode; /* the caller's */
 } walk;
 
+static int most_stops(int64_t n) { return n <= MOST_STATES_TO_SHARE ? MOST_STOPS : 1; }
+
+static int count_vectors(int64_t n) { return 6 + 2 * most_stops(n); }
+
 static int64_t uniformize_workspace(int64_t n, int64_t n_rates) {
-    return step_matrix_space(n, n_rates) + 8 * (n + 8) + 8;
+    return step_matrix_space(n, n_rates) + count_vectors(n) * (n + 8) + 8;
 }
 
 /* The logarithm of Chernoff's bound on P(Poisson(mean) <= k), for k <= mean. */
@@ -95,30 +109,44 @@ static int is_interrupted(walk *w) {
     return answer;
 }
 
-/* Moves w->current, which sums to 1, on by `time`; its integral is left in w->integral. */
-static int advance(double time, walk *w) {
-    double mean = w->matrix.rate * time;
+/* Whether the terms after k cannot change any entry. */
+static int is_complete(const walk *w, const stop *s, int64_t k) {
+    if ((double)k <= s->mean) return 0;
+    double tail = s->weight / (1 - s->mean / (double)(k + 2));
+    if (tail <= s->total * 1e-300) return 1;
+    /* The integral's terms come one step later, and weigh up to as many times more. */
+    return tail <= s->total * TRUNCATION && tail <= least_reached(w, s->sum) * TRUNCATION &&
+           (!w->visits || tail * (double)k <= least_reached(w, s->integral) * TRUNCATION);
+}
+
+/* Sums the series from w->current, which sums to 1, for each of some ascending times. */
+static int advance(int count, stop *stops, walk *w) {
     size_t bytes = (size_t)(w->high - w->low) * sizeof(double);
-    if (mean < 1e-290) {
-        if (w->visits) rescale(w, w->current, time, w->integral);
-        return CM_OK;
+    stop *pending = stops, *const end = stops + count;
+    if (w->visits) memset(w->visits + w->low, 0, bytes);
+    for (stop *s = stops; s < end; s++) {
+        s->mean = w->matrix.rate * s->time;
+        s->first = first_weighty_term(s->mean);
+        /* The weights share an unknown factor, which the rescaling at the end removes. */
+        s->weight = exp(log_left_tail(s->mean, (double)s->first) + LOG_WEIGHT_SCALE), s->total = 0;
+        memset(s->sum + w->low, 0, bytes);
+        if (w->visits) memset(s->integral + w->low, 0, bytes);
+        if (s->mean >= 1e-290) continue;
+        memcpy(s->sum + w->low, w->current + w->low, bytes);
+        if (w->visits) memcpy(s->integral + w->low, w->current + w->low, bytes);
+        pending++;
     }
-    memset(w->sum + w->low, 0, bytes);
-    if (w->visits) memset(w->visits + w->low, 0, bytes), memset(w->integral + w->low, 0, bytes);
-    int64_t first = first_weighty_term(mean);
-    /* The weights share an unknown factor, which the rescaling at the end removes. */
-    double weight = exp(log_left_tail(mean, (double)first) + LOG_WEIGHT_SCALE), total = 0;
     /* R is non-negative, so no later step changes an entry by a larger factor than the largest in
      * this one. Below `stillness`, all the remaining steps together stay within the error bound. */
-    double stillness = 0x1p-52 + 1e-13 / (1 + mean);
-    int still = 0;
+    double stillness = 0x1p-52 + 1e-13 / (1 + end[-1].mean);
+    int still = 0, interrupted = 0;
     w->float_mode = flush_subnormals();
-    for (int64_t k = 0;; k++) {
-        if (k >= first) {
-            add_scaled(w, weight, w->current, w->sum);
-            if (w->visits) add_scaled(w, weight, w->visits, w->integral);
-            total += weight;
-            weight *= mean / (double)(k + 1);
+    for (int64_t k = 0; pending < end && !(interrupted = is_interrupted(w)); k++) {
+        for (stop *s = pending; s < end && k >= s->first; s++) {
+            add_scaled(w, s->weight, w->current, s->sum);
+            if (w->visits) add_scaled(w, s->weight, w->visits, s->integral);
+            s->total += s->weight;
+            s->weight *= s->mean / (double)(k + 1);
         }
         if (w->visits) add_scaled(w, 1, w->current, w->visits);
         if (!still) {
@@ -127,23 +155,10 @@ static int advance(double time, walk *w) {
                                            stillness);
         }
         w->work += (double)(w->high - w->low);
-        if (k % 4 == 3 && (double)k > mean) {
-            double tail = weight / (1 - mean / (double)(k + 2));
-            if (tail <= total * 1e-300) break;
-            /* The integral's terms come one step later, and weigh up to as many times more. */
-            if (tail <= total * TRUNCATION && tail <= least_reached(w, w->sum) * TRUNCATION &&
-                (!w->visits || tail * (double)k <= least_reached(w, w->integral) * TRUNCATION))
-                break;
-        }
-        if (is_interrupted(w)) {
-            restore_subnormals(w->float_mode);
-            return CM_INTERRUPTED;
-        }
+        while (k % 4 == 3 && pending < end && is_complete(w, pending, k)) pending++;
     }
     restore_subnormals(w->float_mode);
-    rescale(w, w->sum, 1, w->current);
-    if (w->visits) rescale(w, w->integral, time, w->integral);
-    return CM_OK;
+    return interrupted ? CM_INTERRUPTED : CM_OK;
 }
 
 static int uniformize(int64_t n, const int64_t *indptr, const int64_t *indices, const double *rates,
@@ -154,7 +169,8 @@ static int uniformize(int64_t n, const int64_t *indptr, const int64_t *indices, 
     walk w = {.interrupted = interrupted};
     ptrdiff_t stride = pad_to_lanes(n);
     double *vectors = aligned(workspace), mass = 0;
-    if (!build_step_matrix(n, indptr, indices, rates, vectors + 8 * stride, &w.matrix))
+    if (!build_step_matrix(n, indptr, indices, rates, vectors + count_vectors(n) * stride,
+                           &w.matrix))
         return CM_BAD_ARGUMENT;
     for (int64_t t = 0; t < n_times; t++)
         if (!(times[t] >= (t ? times[t - 1] : 0) && times[t] * w.matrix.rate <= CM_CTMC_MAX_STEPS))
@@ -172,20 +188,36 @@ static int uniformize(int64_t n, const int64_t *indptr, const int64_t *indices, 
     /* A shifted diagonal reads past the ends of the two stepped vectors, into zeros. */
     ptrdiff_t reach = w.matrix.up > w.matrix.down ? w.matrix.up : w.matrix.down;
     ptrdiff_t margin = w.matrix.layout == BY_DIAGONALS ? pad_to_lanes(reach) : 0;
-    memset(vectors, 0, (size_t)(3 * margin + (occupancies ? 5 : 3) * stride) * sizeof(double));
+    /* Times share their steps, unless a step costs little more than adding it to their sums. */
+    int group =
+        (int)smaller(n_times, w.matrix.layout == BY_DIAGONALS || n < 16 ? 1 : most_stops(n));
+    stop stops[MOST_STOPS];
+    double *rest = vectors + 3 * margin + 2 * stride;
     w.current = vectors + margin;
     w.next = w.current + stride + margin;
-    w.sum = w.next + stride + margin;
-    if (occupancies) w.visits = w.sum + stride, w.integral = w.visits + stride;
+    if (occupancies) w.visits = rest, rest += stride;
+    for (int s = 0; s < group; s++) {
+        stops[s].sum = rest, rest += stride;
+        if (occupancies) stops[s].integral = rest, rest += stride;
+    }
+    memset(vectors, 0, (size_t)(rest - vectors) * sizeof(double));
     for (ptrdiff_t j = 0; j < n; j++) w.current[j] = start[j] / mass;
 
-    for (int64_t t = 0; t < n_times; t++) {
-        int status = advance(times[t] - (t ? times[t - 1] : 0), &w);
+    for (int64_t t = 0; t < n_times; t += group) {
+        group = (int)smaller(group, n_times - t);
+        for (int s = 0; s < group; s++) stops[s].time = times[t + s] - (t ? times[t - 1] : 0);
+        int status = advance(group, stops, &w);
         if (status != CM_OK) return status;
-        for (ptrdiff_t j = 0; j < n; j++) distributions[t * n + j] = mass * w.current[j];
-        if (!occupancies) continue;
-        double *row = occupancies + t * n;
-        for (ptrdiff_t j = 0; j < n; j++) row[j] = mass * w.integral[j] + (t ? row[j - n] : 0);
+        for (int s = 0; s < group; s++) {
+            double *row = distributions + (t + s) * n;
+            rescale(&w, stops[s].sum, 1, w.current);
+            for (ptrdiff_t j = 0; j < n; j++) row[j] = mass * w.current[j];
+            if (!occupancies) continue;
+            row = occupancies + (t + s) * n;
+            rescale(&w, stops[s].integral, stops[s].time, stops[s].integral);
+            for (ptrdiff_t j = 0; j < n; j++)
+                row[j] = mass * stops[s].integral[j] + (t ? occupancies[(t - 1) * n + j] : 0);
+        }
     }
     return CM_OK;
 }

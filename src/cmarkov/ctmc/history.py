@@ -53,7 +53,7 @@ def find_states(events: Events, given: Any, allowed: Any, censored: list[Hashabl
 
 def read_codes(events: Events, states: States, censored: list[Hashable]) -> IntArray:
     """Each row's position among the states and then the censoring labels, or MISSING."""
-    known = States([*states.labels, *censored])
+    known = States([*states.labels, *censored]) if censored else states
     places = [known.find(label) for label in events.states]
     if None in places:
         code = places.index(None)
@@ -61,6 +61,8 @@ def read_codes(events: Events, states: States, censored: list[Hashable]) -> IntA
             f"{events.place(int(np.argmax(events.codes == code)))}: unknown state "
             f"{events.states[code]!r}; the states are {preview(states.labels)}"
         )
+    if places == list(range(len(places))):
+        return events.codes
     return np.array([*places, MISSING], np.int64)[events.codes]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._typing import FloatArray, IntArray
+from cmarkov._typing import FloatArray
 from cmarkov.chain.events import Events
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
@@ -22,28 +22,41 @@ def fit_paths(
 ) -> Estimates:
     n = len(states)
     codes = read_codes(events, states, [])
-    history = read_history(events, states, codes, unit)
+    gaps = events.gaps(as_duration(unit, "unit"))[1:]
+    # The pair of one id's last row and the next id's first has no gap, and counts as a stay.
+    keys = codes[:-1] * n
+    keys += codes[1:]
+    keys[events.offsets[1:-1] - 1] = 0
+    exposure = np.bincount(codes[:-1], gaps, n).astype(np.float64)
+    last = events.offsets[1:] - 1
     if until is not None:
-        history = _followed_until(history, codes, until, unit)
-    if not history.gaps.any():
+        exposure += np.bincount(codes[last], stays := _stays_until(events, until, unit), n)
+    if not 0 < exposure.max() < np.inf:
+        read_history(events, states, codes, unit)  # names a wait that is too long
+    if not exposure.any():
         raise ValueError("no id is observed at two different times, so no rate can be estimated")
-    jumped = history.before != history.after
-    keys = (history.before * n + history.after)[jumped]
     if n * n <= max(len(keys), 2**16):
-        counts = np.bincount(keys, minlength=n * n)
-        seen, counts = np.flatnonzero(counts), counts[counts > 0]
+        counts = np.bincount(keys)
+        seen = counts.nonzero()[0]
+        counts = counts[seen]
     else:
         seen, counts = np.unique(keys, return_counts=True)
-    transitions = Transitions.from_keys(n, seen)
+    is_jump = seen % (n + 1) > 0
+    seen, jumps = seen[is_jump], counts[is_jump].astype(np.float64)
+    transitions = Transitions(n, *np.divmod(seen, n))
     if allowed is not None:
         transitions = read_transitions(allowed, states)
-        if not np.isin(seen, transitions.keys).all():
-            wrong = jumped & ~np.isin(history.before * n + history.after, transitions.keys)
-            history.refuse(wrong, "is not an allowed transition")
-    jumps = np.zeros(transitions.size)
-    jumps[np.searchsorted(transitions.keys, seen)] = counts
-    exposure = np.bincount(history.before, history.gaps, n).astype(np.float64)
+        if len(wrong := np.setdiff1d(seen, transitions.keys, assume_unique=True)):
+            history = read_history(events, states, codes, unit)
+            pairs = history.before * n + history.after
+            history.refuse(np.isin(pairs, wrong), "is not an allowed transition")
+        jumps = np.bincount(np.searchsorted(transitions.keys, seen), jumps, transitions.size)
     if covariates:
+        history = read_history(events, states, codes, unit)
+        if until is not None:
+            added = last, last, codes[last], codes[last], stays
+            columns: Iterable[Any] = map(np.concatenate, zip(history[2:], added, strict=True))
+            history = History(events, states, *columns)
         return _fit_with_covariates(history, transitions, covariates, jumps, exposure)
 
     at_risk = exposure[transitions.sources]
@@ -71,9 +84,8 @@ def fit_paths(
     )
 
 
-def _followed_until(history: History, codes: IntArray, until: Any, unit: Any) -> History:
-    """Adds, for each id, the stay from its last row to the end of observation."""
-    events = history.events
+def _stays_until(events: Events, until: Any, unit: Any) -> FloatArray:
+    """For each id, the stay from its last row to the end of observation."""
     last = events.offsets[1:] - 1
     try:
         end = read_times(np.array([until]), "until")
@@ -90,9 +102,7 @@ def _followed_until(history: History, codes: IntArray, until: Any, unit: Any) ->
     stays = end - events.stamps[last]
     if events.is_dated:
         stays = stays / as_duration(unit, "the time unit")
-    added = last, last, codes[last], codes[last], stays.astype(np.float64)
-    pairs: Iterable[Any] = map(np.concatenate, zip(history[2:], added, strict=True))
-    return History(events, history.states, *pairs)
+    return np.asarray(stays, np.float64)
 
 
 def _fit_with_covariates(

@@ -74,7 +74,9 @@ class Steps:
     def _timed_rates(self) -> IntArray:
         """Where the generators hold the rates from the live states into each one entered."""
         n, groups = self._live.transitions.n, self.intervals.group[self._of_row[self._timed]]
-        return (groups[:, None] * n + self._live.states) * n + self._entered[self._timed, None]
+        entered = self._entered[self._timed, None]
+        places: IntArray = (groups[:, None] * n + self._live.states) * n + entered
+        return places
 
     @cached_property
     def _summing(self) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -33,7 +34,7 @@ class TimedStream:
 
     def __init__(self, owner: "HiddenCTMC") -> None:
         self._model = model = owner._model
-        self._owner, self._unit = copy.copy(owner), as_duration(owner.unit, "unit")
+        self._owner = copy.copy(owner)
         self._generator = np.ascontiguousarray(as_dense(model.chain.generator))
         self._live = live = model.structure.live
         self._chain = model.structure.live_chain
@@ -46,6 +47,10 @@ class TimedStream:
         self._filter.update(None)
         self._entered: int | None = None
         self.time: Any = None
+
+    @cached_property
+    def _unit(self) -> np.timedelta64:
+        return as_duration(self._owner.unit, "unit")
 
     @property
     def probabilities(self) -> FloatArray:

@@ -110,7 +110,9 @@ class Uniformizer:
         jumps = self.rate * float(times[-1])
         if jumps > native.MAX_STEPS:
             return math.inf
-        return (jumps + 15 * math.sqrt(jumps * len(times)) + 30 * len(times)) * self.step_seconds
+        # Up to 16 times share the steps of a dense matrix.
+        runs = len(times) if self._arrays[0] is not None else 1 + len(times) * (1 / 16 + 2 / self.n)
+        return (jumps + 15 * math.sqrt(jumps * runs) + 30 * runs) * self.step_seconds
 
     def step(self, start: FloatArray, times: FloatArray, out: Solution) -> None:
         native.uniformize(*self._arrays, start, times, *out)
