@@ -57,3 +57,11 @@ def test_a_matrix_per_step(isa):
     rows.extend(stream.update_many(symbols[2:], matrices[2:]))
     np.testing.assert_allclose(rows, expected.filtered, 1e-12)
     assert stream.log_prob == pytest.approx(expected.log_prob, rel=1e-13)
+
+
+def test_an_invalid_model_is_explained():
+    table = densities.table(np.array([[0.5, 0.5], [1, 0]]))
+    with pytest.raises(ValueError, match=r"transmat\[1, 0\] is -1"):
+        Filter(Model([1, 0], [[1, 0], [-1, 2]], table))
+    with pytest.raises(ValueError, match=r"startprob\[1\] is nan"):
+        Filter(Model([1, np.nan], None, table))

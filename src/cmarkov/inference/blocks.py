@@ -37,11 +37,13 @@ class Sequences:
             self.transmat = as_doubles(model.transmat, "transmat")
         self.per_step = self.transmat.ndim == 3
         self.model = tuple.__new__(Model, (self.start, self.transmat, *model[2:]))
-        weights = [] if model.endprob is None else [as_doubles(model.endprob, "endprob")]
-        weights.append(self.start)
+        valid = all_finite_above(self.start, 0, True)
+        if model.endprob is not None:
+            valid &= all_finite_above(as_doubles(model.endprob, "endprob"), 0, True)
         if not model.stochastic:
-            weights.append(self.transmat if task.pattern is None else self.transmat.data)
-        if not all(all_finite_above(each, 0, True) for each in weights):
+            weights = self.transmat if task.pattern is None else self.transmat.data
+            valid &= all_finite_above(weights, 0, True)
+        if not valid:
             errors.check_chain(self.model, task.bounds)
 
     def groups(self) -> list[tuple[int, int]]:
@@ -74,9 +76,7 @@ class Sequences:
         begin, end, n_states = bounds.item(first), bounds.item(last), len(self.start)
         whole = last - first > 1 or (end - begin) * n_states <= _WHOLE
         if whole and not as_beliefs:
-            lengths = (
-                bounds[first + 1 : last + 1] - bounds[first:last] if last - first > 1 else None
-            )
+            lengths = np.diff(bounds[first : last + 1]) if last - first > 1 else None
             yield begin, self._filter(self.start, begin, end, lengths)
             return
         size = end - begin if whole else max(_BLOCK // n_states, math.isqrt(end - begin))

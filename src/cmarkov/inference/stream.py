@@ -1,6 +1,5 @@
 """Filtering one row at a time, in constant memory. The estimators' streams build on this."""
 
-import copy
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,7 +9,7 @@ from cmarkov._loaded import loaded
 from cmarkov._native import stream as native
 from cmarkov._typing import Array, ArrayLike, FloatArray
 from cmarkov.inference import errors
-from cmarkov.inference.densities import TABLE
+from cmarkov.inference.densities import TABLE, Density
 from cmarkov.inference.problem import STREAM, Model, Task
 
 #: The most numbers that are kept for smoothing: (lag + 1) × states.
@@ -25,8 +24,13 @@ def logs_of(beliefs: FloatArray) -> FloatArray:
 
 
 def beliefs_of(logs: FloatArray) -> FloatArray:
+    """The reverse of `logs_of`."""
     with np.errstate(over="ignore"):
         return np.exp(logs, out=logs.copy(), where=logs > _LARGEST_LOGARITHM)
+
+
+def _own_copy(field: Any) -> Any:
+    return np.array(field, np.float64, order="C") if isinstance(field, np.ndarray) else field
 
 
 class Filter(native.Filter):
@@ -40,7 +44,7 @@ class Filter(native.Filter):
 
     def __init__(self, model: Model, lag: int = 0, direct: bool = True) -> None:
         start = as_doubles(model.startprob, "startprob").copy()
-        density, n_states = copy.deepcopy(model.density), start.size
+        density, n_states = Density._make(map(_own_copy, model.density)), start.size
         most = MAX_WINDOW // max(n_states, 1) - 1
         if not isinstance(lag, int | np.integer) or not 0 <= lag <= most:
             raise ValueError(f"lag must be an integer from 0 to {most:,}, not {lag!r}")
@@ -49,7 +53,6 @@ class Filter(native.Filter):
         per_step = model.transmat is None
         checked = model._replace(transmat=np.empty((0, n_states, n_states))) if per_step else model
         task = Task(STREAM, checked, np.empty((0, width)))
-        task.explain()
         csr = task.pattern
         transitions: tuple[Any, Any, Any] = None, None, None
         if csr is not None:
@@ -58,7 +61,11 @@ class Filter(native.Filter):
         elif not per_step:
             matrix = as_doubles(model.transmat, "transmat").reshape(n_states, n_states)
             transitions = matrix.copy(), None, None
-        super().__init__(density, start, *transitions, lag, direct)
+        try:
+            super().__init__(density, start, *transitions, lag, direct)
+        except ValueError:
+            task.explain()
+            raise
         self._density, self._width, self._per_step = density, width, per_step
         self._n_states = n_states
 
