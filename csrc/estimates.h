@@ -23,6 +23,8 @@ typedef struct cm_estimates_kernels {
     void (*outline_row)(const double *values, ptrdiff_t n, double out[2]);
     /* 1 / sqrt(x) for finite positive x, within 1 ulp. */
     void (*inverse_roots)(const double *x, ptrdiff_t n, double *out);
+    /* e^x for any x. out may be x. */
+    void (*exps)(const double *x, ptrdiff_t n, double *out);
     /* Describes n >= 1 ascending values, which it overwrites. work: n_groups. */
     cm_column (*describe_column)(double *ascending, ptrdiff_t n, ptrdiff_t n_groups,
                                  ptrdiff_t run_length, double *work);

@@ -7,13 +7,18 @@ static double uniform(cm_source *source) { return source->uniform(source->state)
 
 /* The first position whose cumulative probability exceeds u. When rounding leaves the total
  * at or below u, the last position of positive probability. */
-static ptrdiff_t choose(const double *cumulative, ptrdiff_t n, double u) {
+static ptrdiff_t choose(const double *chances, double *cumulative, ptrdiff_t n, double u) {
+    if (cumulative[n - 1] == 0) {
+        double total = 0;
+        for (ptrdiff_t i = 0; i < n; i++) cumulative[i] = total += chances[i];
+    }
     if (!(u < cumulative[n - 1])) u = nextafter(cumulative[n - 1], 0);
     return (ptrdiff_t)first_above(cumulative, n, u);
 }
 
 /* Marsaglia's polar method. */
 static double normal(cm_source *source) {
+    if (source->normal) return source->normal(source->state);
     if (source->has_spare) {
         source->has_spare = 0;
         return source->spare;
@@ -106,13 +111,15 @@ static void emit(const cm_emitter *emitter, ptrdiff_t state, ptrdiff_t row, cm_s
     ptrdiff_t component = state;
     if (n_choices) {
         ptrdiff_t choice =
-            choose(emitter->cumulative + state * n_choices, n_choices, uniform(source));
+            choose(emitter->chances + state * n_choices, emitter->cumulative + state * n_choices,
+                   n_choices, uniform(source));
         if (emitter->kind == CM_DRAW_SYMBOL) {
             *counts = choice;
             return;
         }
         component = state * n_choices + choice;
     }
+    if (emitter->components) emitter->components[row] = component;
     const double *parameters = emitter->parameters + component * n;
     if (emitter->kind == CM_DRAW_NORMAL) {
         const double *factor = emitter->factors + component * n * n;
@@ -120,8 +127,10 @@ static void emit(const cm_emitter *emitter, ptrdiff_t state, ptrdiff_t row, cm_s
     } else if (emitter->kind == CM_DRAW_DIAGONAL) {
         const double *deviations = emitter->factors + component * n;
         double *values = (double *)out + row * n;
-        for (ptrdiff_t d = 0; d < n; d++)
+        for (ptrdiff_t i = 0; i < n; i++) {
+            const ptrdiff_t d = emitter->order ? (ptrdiff_t)emitter->order[component * n + i] : i;
             values[d] = parameters[d] + normal(source) * deviations[d];
+        }
     } else if (emitter->kind == CM_DRAW_POISSON) {
         for (ptrdiff_t d = 0; d < n; d++) counts[d] = poisson(source, parameters[d]);
     } else {
@@ -134,8 +143,8 @@ void cm_sample(const cm_choices *chain, const cm_emitter *emitter, ptrdiff_t fir
     for (ptrdiff_t row = first; row < end; row++) {
         if (chain && row > 0) {
             const int64_t *span = chain->starts + states[row - 1];
-            ptrdiff_t position = choose(chain->cumulative + span[0], (ptrdiff_t)(span[1] - span[0]),
-                                        uniform(source));
+            ptrdiff_t position = choose(chain->probabilities + span[0], chain->cumulative + span[0],
+                                        (ptrdiff_t)(span[1] - span[0]), uniform(source));
             states[row] = chain->outcomes ? chain->outcomes[span[0] + position] : position;
         }
         emit(emitter, (ptrdiff_t)states[row], row, source, out);

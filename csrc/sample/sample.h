@@ -10,14 +10,16 @@
 
 typedef struct {
     double (*uniform)(void *state);
+    double (*normal)(void *state); /* NULL to make them from uniform numbers */
     void *state;
     int has_spare; /* normal deviates come in pairs */
     double spare;
 } cm_source;
 
-/* Row r holds cumulative probabilities at starts[r] .. starts[r + 1], ending in a positive one. */
+/* Row r holds probabilities at starts[r] .. starts[r + 1], of which one is positive. */
 typedef struct {
-    const double *cumulative;
+    const double *probabilities;
+    double *cumulative; /* zeros; a row is filled in when it is first needed */
     const int64_t *starts;
     const int64_t *outcomes; /* NULL if they are the positions within the row */
 } cm_choices;
@@ -31,9 +33,12 @@ typedef struct {
     int kind;
     ptrdiff_t n_features;
     ptrdiff_t n_choices;      /* symbols, or mixture components; 0 if there is nothing to choose */
-    const double *cumulative; /* n_choices for each state */
+    const double *chances;    /* n_choices for each state */
+    double *cumulative;       /* as in cm_choices */
     const double *parameters; /* means, rates or probabilities: n_features for each component */
     const double *factors;    /* turn normal deviates into noise: a matrix, or its diagonal */
+    const int64_t *order;     /* with diagonals: the feature of each deviate, or NULL if in order */
+    int64_t *components;      /* receives each row's, unless NULL */
     int64_t n_trials;
 } cm_emitter;
 

@@ -7,6 +7,6 @@
 #include "kernels/estimates/gamma.h"
 
 const cm_estimates_kernels CM_TARGETED(cm_estimates) = {
-    values_within, largest_count,   normalize_rows, outline_row,
-    inverse_roots, describe_column, digammas,       gamma_divergence,
+    values_within, largest_count,   normalize_rows, outline_row,      inverse_roots,
+    exps,          describe_column, digammas,       gamma_divergence,
 };

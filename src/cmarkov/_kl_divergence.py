@@ -5,7 +5,8 @@ Those of vectors and matrices accept stacks of them, and return the sum.
 
 import numpy as np
 
-from cmarkov._native.small import kl_dirichlet as kl_dirichlet
+from cmarkov._native.variational import kl_dirichlet as kl_dirichlet
+from cmarkov._native.variational import wishart_divergence
 from cmarkov._typing import ArrayLike, FloatArray
 
 
@@ -50,16 +51,5 @@ def kl_wishart_distribution(
 ) -> float:
     """Between Wishart distributions of precisions, given their inverse scale matrices."""
     dof_q, scale_q, dof_p, scale_p = _floats(dof_q, scale_q, dof_p, scale_p)
-    return wishart_divergence(dof_q, dof_p, scale_q.shape[-1], *_mismatch(scale_q, scale_p))
-
-
-def wishart_divergence(
-    dof_q: FloatArray, dof_p: FloatArray, width: int, excess: FloatArray, log_ratio: FloatArray
-) -> float:
-    """The same, given trace(R) - D and log det R for R = scale_q^-1 scale_p."""
-    from scipy.special import digamma, gammaln
-
-    steps = np.arange(width)
-    half_q, half_p = (dof_q[..., None] - steps) / 2, (dof_p[..., None] - steps) / 2
-    shapes = (half_q - half_p) * digamma(half_q) + gammaln(half_p) - gammaln(half_q)
-    return float(shapes.sum() + 0.5 * (dof_q * excess - dof_p * log_ratio).sum())
+    dof_q, dof_p, *mismatch = np.broadcast_arrays(dof_q, dof_p, *_mismatch(scale_q, scale_p))
+    return wishart_divergence(dof_q, dof_p, scale_q.shape[-1], *mismatch)

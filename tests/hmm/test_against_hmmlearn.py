@@ -199,3 +199,16 @@ def test_lambda_phage(data_dir):
 def test_sp500(data_dir, covariance):
     X = np.loadtxt(data_dir / "hmm" / "sp500_daily_1990s.csv", skiprows=1, ndmin=2)
     assert_real_fits_agree(f"gaussian-{covariance}", X, 3)
+
+
+@pytest.mark.parametrize("n_samples", [1, 3, 90])
+@pytest.mark.parametrize("covariance", ["spherical", "diag", "tied", "full"])
+def test_short_samples_continue_the_stream_that_hmmlearn_draws(covariance, n_samples):
+    ours = kinds.fitted(f"gaussian-{covariance}", 5)[0]
+    if covariance == "diag":
+        ours.covars_ = [[1, 2, 3], [2, 2, 2], [1, 3, 3], [2, 1, 2], [1e-6, 5, 1]]
+    theirs = kinds.starting_from(ours, kinds.make(f"gaussian-{covariance}", 5, "hmmlearn"))
+    sources = np.random.RandomState(1), np.random.RandomState(1)
+    for _ in range(3):  # an odd number of deviates leaves one over
+        drawn = [m.sample(n_samples, r)[0] for m, r in zip((ours, theirs), sources, strict=True)]
+        assert_allclose(*drawn, atol=1e-9)

@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from cmarkov._native import small
+from cmarkov._native import small, variational
 
 
 def test_expected_logs_at_any_concentration(isa):
     rows = np.column_stack([np.logspace(-12, 12, 400), np.full(400, 0.7)])
     expected = special.digamma(rows) - special.digamma(rows.sum(axis=1, keepdims=True))
-    assert_allclose(small.expected_log(rows), expected, rtol=1e-13, atol=1e-14)
+    assert_allclose(variational.expected_log(rows), expected, rtol=1e-13, atol=1e-14)
 
 
 @pytest.mark.parametrize("width", [1, 2, 7, 16, 33, 75])
@@ -33,7 +33,7 @@ def test_arrays_of_the_wrong_size_are_refused():
     with pytest.raises(ValueError, match="expected 4 values"):
         small.normalized_rows(np.ones(3), np.ones((2, 2)), False)
     with pytest.raises(ValueError, match="expected 2 values"):
-        small.kl_dirichlet([1, 2], [1])
+        variational.kl_dirichlet([1, 2], [1])
     with pytest.raises(ValueError, match="square"):
         small.inverse_factors(np.ones((2, 3)))
 
@@ -50,8 +50,8 @@ def test_the_divergence_of_dirichlet_distributions(isa, width):
     logs = special.digamma(q) - special.digamma(q.sum(axis=1, keepdims=True))
     sizes = special.gammaln(q.sum(axis=1)) - special.gammaln(p.sum(axis=1))
     expected = sizes.sum() + (special.gammaln(p) - special.gammaln(q) + (q - p) * logs).sum()
-    assert_allclose(small.kl_dirichlet(q, p), expected, rtol=1e-12)
-    assert small.kl_dirichlet(q, q) == 0
+    assert_allclose(variational.kl_dirichlet(q, p), expected, rtol=1e-12)
+    assert variational.kl_dirichlet(q, q) == 0
 
 
 @pytest.mark.parametrize("place", [0, 7, 8, 18])
@@ -61,3 +61,10 @@ def test_a_wrong_count_is_found_in_any_lane(isa, place):
     for wrong in (-1, 0.5, 2.0**51 + 0.5, -np.inf):
         values[place] = wrong
         assert np.isnan(small.largest_count(values))
+
+
+def test_exponentials_that_underflow_or_overflow(isa):
+    logs = np.r_[np.linspace(-760, 0, 77), -np.inf]
+    weights, _ = variational.relative_weights(np.stack([logs, np.zeros_like(logs)]))
+    with np.errstate(under="ignore"):
+        assert_allclose(weights[0], np.exp(logs), rtol=1e-15, atol=1e-323)

@@ -69,3 +69,15 @@ static void inverse_roots(const double *x, ptrdiff_t n, double *out) {
         store_first(out + i, n - i, v_mul(root, v_pow2(minus_half)));
     }
 }
+
+static void exps(const double *x, ptrdiff_t n, double *out) {
+    for (ptrdiff_t i = 0; i < n; i += W) {
+        const vec given = load_first(x + i, n - i, 0);
+        const int normal = m_bits(v_le(v_set(EXP_CUTOFF), given)) & m_bits(v_le(given, v_set(709)));
+        if ((normal | m_bits(v_lt(given, v_set(-746)))) == ALL_LANES) {
+            store_first(out + i, n - i, v_exp(given));
+        } else {
+            for (ptrdiff_t j = i; j < smaller(i + W, n); j++) out[j] = exp(x[j]);
+        }
+    }
+}

@@ -8,7 +8,7 @@ from libc.math cimport log
 from libc.string cimport memcpy, memmove
 
 from cmarkov._native.gaussian cimport (
-    Sharing, Sums, Terms, fit_means, fit_spread, off_center, ratios, terms,
+    Sharing, Sums, Terms, fit_means, fit_spread, off_center, raise_to, ratios, terms,
 )
 from cmarkov._native.hmm_api cimport CM_DIAGONAL, CM_EXPECT, CM_FULL, CM_POISSON
 from cmarkov._native.small cimport Doubles, doubles, in_place, kernels, no_evidence, total, whiten
@@ -118,7 +118,7 @@ cdef class Gaussians:
 
     cdef int update(self, const Sums *sums) except -1:
         cdef Doubles means = self.new_means if self.moves else self.means, spread = self.new_spread
-        cdef Py_ssize_t c, i, entries = 1 if self.sharing.spherical else sums.entries
+        cdef Py_ssize_t c, entries = 1 if self.sharing.spherical else sums.entries
         if self.moves:
             fit_means(sums, NULL, NULL, self.means.values, means.values)
         if self.compact is not None:
@@ -128,10 +128,8 @@ cdef class Gaussians:
             )
             if self.matrices:
                 spread = doubles(self.apply_floor(self.new_array), spread.size)
-            for c in range(0 if self.matrices else sums.n):
-                for i in range(sums.width):
-                    if spread.values[c * sums.width + i] < self.least.values[i]:
-                        spread.values[c * sums.width + i] = self.least.values[i]
+            else:
+                raise_to(spread.values, sums.n, self.least, spread.values)
             memcpy(self.spread.values, spread.values, spread.size * sizeof(double))
             for c in range(self.compact.size // entries):  # which may be the spread itself
                 memmove(

@@ -10,6 +10,7 @@ cdef extern from "estimates.h" nogil:
                             double *) nogil
         void outline_row(const double *, Py_ssize_t, double *) nogil
         void inverse_roots(const double *, Py_ssize_t, double *) nogil
+        void exps(const double *, Py_ssize_t, double *) nogil
         cm_column describe_column(double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, double *) nogil
         void digammas(const double *, Py_ssize_t, double *) nogil
         double gamma_divergence(const double *, const double *, Py_ssize_t) nogil

@@ -21,6 +21,14 @@ cdef struct Sharing:
     bint spherical
 
 
+cdef class HeldSums:
+    cdef Doubles weights, first, second, centers
+    cdef Sums sums
+
+
+cdef HeldSums hold_sums(moments)
+cdef void move(const Sums *sums, const double *centers, double *first, double *second) noexcept
+cdef void pool(double *values, Py_ssize_t n, Py_ssize_t entries, Sharing sharing) noexcept
 cdef Terms terms(Doubles held, Doubles spread) except *
 cdef bint off_center(const Sums *sums, Terms least_variances, Terms scatter) noexcept
 cdef void fit_means(const Sums *sums, const double *targets, const double *targets_weight,
@@ -28,5 +36,6 @@ cdef void fit_means(const Sums *sums, const double *targets, const double *targe
 cdef void fit_spread(const Sums *sums, const double *means, Terms scatter, Terms scatter_weight,
                      bint damped, Sharing sharing, const double *current, double *work,
                      double *out) noexcept
+cdef void raise_to(const double *variances, Py_ssize_t n, Doubles least, double *out) noexcept
 cdef double ratios(Terms scatter, Doubles variances) noexcept
 cdef Py_ssize_t find_asymmetric(Doubles matrices) noexcept

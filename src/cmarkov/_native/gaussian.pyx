@@ -33,9 +33,6 @@ cdef Terms terms(Doubles held, Doubles spread) except *:
 cdef class HeldSums:
     """The arrays of a `Moments` that has second moments."""
 
-    cdef Doubles weights, first, second, centers
-    cdef Sums sums
-
 
 cdef HeldSums hold_sums(moments):
     cdef HeldSums held = HeldSums.__new__(HeldSums)
@@ -229,6 +226,44 @@ cdef Py_ssize_t find_asymmetric(Doubles matrices) noexcept:
 def first_asymmetric(matrices):
     """The flat index of the first (..., D, D) matrix that is not nearly symmetric, or -1."""
     return find_asymmetric(doubles(matrices))
+
+
+def at_least(variances, bounds):
+    """(C, D) variances, raised to D bounds."""
+    result = empty(variances.shape)
+    cdef Doubles given = doubles(variances), least = doubles(bounds, given.width)
+    raise_to(given.values, given.size // max(least.size, 1), least, doubles(result).values)
+    return result
+
+
+cdef void raise_to(const double *variances, Py_ssize_t n, Doubles least, double *out) noexcept:
+    cdef Py_ssize_t c, i, at
+    for c in range(n):
+        for i in range(least.size):
+            at = c * least.size + i
+            out[at] = least.values[i] if variances[at] < least.values[i] else variances[at]
+
+
+def least_variances(noise, finest, double share):
+    """A share of the noise, or less where the data show finer detail."""
+    cdef Doubles coarse = doubles(noise), fine = doubles(finest, coarse.size)
+    result = empty(coarse.size)
+    cdef double *out = doubles(result).values
+    cdef Py_ssize_t i
+    for i in range(coarse.size):
+        out[i] = min(share * coarse.values[i], fine.values[i])
+    return result
+
+
+def units(noise, double ordinary):
+    """1 where the noise is at least ordinary, and elsewhere the noise."""
+    cdef Doubles given = doubles(noise)
+    result = empty(given.size)
+    cdef double *out = doubles(result).values
+    cdef Py_ssize_t i
+    for i in range(given.size):
+        out[i] = 1 if given.values[i] >= ordinary else given.values[i]
+    return result
 
 
 def excess_over(matrices, bound, double share):

@@ -1,6 +1,7 @@
+# cython: binding=False
 """The lattices that a subclass's hooks receive, for a sequence too short to be worth the engine."""
 
-from libc.math cimport INFINITY, exp
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -9,7 +10,7 @@ from cmarkov._native.hmm_api cimport (
     CM_BACKWARD, CM_EXPECT, CM_FILTER, CM_FLOAT64, CM_FORWARD, CM_GIVEN, cm_problem, cm_results,
     cm_task,
 )
-from cmarkov._native.small cimport Doubles, doubles
+from cmarkov._native.small cimport Doubles, doubles, kernels as estimates
 
 import numpy as np
 
@@ -79,5 +80,7 @@ def scale_lattices(log_emissions, log_beta, running):
     for row in range(so_far.size):
         shift = (so_far.values[row - 1] if row else 0) - so_far.values[so_far.size - 1]
         for i in range(row * out.width, (row + 1) * out.width):
-            densities.values[i], out.values[i] = exp(logs.values[i]), exp(beta.values[i] + shift)
+            out.values[i] = beta.values[i] + shift
+    estimates().exps(logs.values, out.size, densities.values)
+    estimates().exps(out.values, out.size, out.values)
     return lattice, backward

@@ -2,6 +2,7 @@ from typing import Any
 
 from cmarkov._typing import IntArray
 
+def lengths_of_lists(sequences: list[Any]) -> IntArray | None: ...
 def look_up(
     sequences: list[Any],
     numbers: dict[Any, int],

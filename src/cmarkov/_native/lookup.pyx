@@ -4,6 +4,21 @@ from libc.stdint cimport int64_t
 
 from cmarkov._native.status cimport require
 
+import numpy as np
+
+
+def lengths_of_lists(list sequences):
+    """None unless every item is a list."""
+    result = np.empty(len(sequences), np.int64)
+    cdef int64_t[::1] lengths = result
+    cdef Py_ssize_t index
+    for index in range(min(len(sequences), lengths.shape[0])):
+        sequence = sequences[index]
+        if type(sequence) is not list:
+            return None
+        lengths[index] = len(<list>sequence)
+    return result
+
 
 def look_up(list sequences, dict numbers, dict others, int64_t other_text, int64_t[::1] found):
     """Write the number of each label.

@@ -12,8 +12,9 @@ MAX_TRIALS: int
 def sample(
     chain: tuple[FloatArray, IntArray, IntArray | None] | None,
     emitter: Any,
-    bit_generator: Any,
+    random: Any,
     spare: float | None,
     states: IntArray,
     out: Array,
+    components: IntArray | None,
 ) -> float | None: ...

@@ -111,14 +111,6 @@ cdef double total(const double *values, Py_ssize_t n) noexcept:
     return (a + b) + (c + d)
 
 
-cdef Doubles row_totals(Doubles held):
-    cdef Doubles totals = doubles(empty(count_rows(held)))
-    cdef Py_ssize_t row
-    for row in range(totals.size):
-        totals.values[row] = total(held.values + row * held.width, held.width)
-    return totals
-
-
 def totals_by_state(Py_ssize_t n_states, tuple arrays):
     """A column for each array: the sums of its ``n_states`` equal parts, or zeros for None."""
     result = empty((n_states, len(arrays)))
@@ -140,30 +132,6 @@ def outline(array):
     for row in range(n):
         kernels().outline_row(held.values + row * width, width, out.values + 2 * row)
     return result
-
-
-def expected_log(concentration):
-    """E[log p] under a Dirichlet distribution on each row."""
-    result = empty(concentration.shape)
-    cdef Doubles out = doubles(result), given = doubles(concentration), totals = row_totals(given)
-    cdef Py_ssize_t row, i
-    kernels().digammas(given.values, given.size, out.values)
-    kernels().digammas(totals.values, totals.size, totals.values)
-    for row in range(totals.size):
-        for i in range(row * out.width, (row + 1) * out.width):
-            out.values[i] -= totals.values[row]
-    return result
-
-
-def kl_dirichlet(q, p):
-    """Between Dirichlet distributions with these concentrations, summed over rows."""
-    cdef Doubles ours = doubles(q), theirs = doubles(p, ours.size)
-    theirs.width = ours.width
-    cdef Doubles our_totals = row_totals(ours), their_totals = row_totals(theirs)
-    return (
-        kernels().gamma_divergence(ours.values, theirs.values, ours.size)
-        - kernels().gamma_divergence(our_totals.values, their_totals.values, our_totals.size)
-    )
 
 
 cdef int whiten(const double *spread, Py_ssize_t count, Py_ssize_t width, bint matrices,

@@ -334,13 +334,14 @@ class _AbstractHMM(Fitting):
             self._check()
         startprob, transmat, _ = self._chain()
         emissions = None if custom else self._emissions()
-        emitter = None if emissions is None else emissions.emitter()
+        n_rows = check_integer("n_samples", n_samples, 0, MAX_SAMPLE_VALUES)
+        emitter = None if emissions is None else emissions.emitter(n_rows)
         width = 1 if emitter is None or emitter.parameters is None else emitter.parameters.shape[1]
-        n_rows = check_integer("n_samples", n_samples, 0, MAX_SAMPLE_VALUES // width)
+        check_integer("n_samples", n_samples, 0, MAX_SAMPLE_VALUES // width)
         seed = self.random_state if random_state is None else random_state
         random = as_random(seed) if emitter is None else borrowed_random(seed)
         if currstate is None:
-            state = sampling.Successors.of(startprob[None]).draw(0, random)
+            state = sampling.choose(startprob, random)
         else:
             state = check_integer("currstate", currstate, 0, self.n_components - 1)
         walk = sampling.Successors.of(transmat), state, max(n_rows, 1)

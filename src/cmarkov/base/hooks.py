@@ -128,8 +128,8 @@ class Hooks(Estimator):
 
     def _either_hook(self, log_hook: str, plain_hook: str, X: Array) -> FloatArray:
         """One sequence's log densities, from whichever of the two hooks the subclass has."""
-        logs, plain = getattr(self, log_hook), getattr(self, plain_hook)
-        if is_overridden(plain) and not is_overridden(logs):
+        logs = getattr(self, log_hook)
+        if not is_overridden(logs) and is_overridden(plain := getattr(self, plain_hook)):
             return _hmmc.log_of(plain(X))
         return np.asarray(logs(X))
 

@@ -13,7 +13,14 @@ from cmarkov._native.plain import overrides_any
 from cmarkov._native.small import all_finite_above
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.base.monitor import ConvergenceMonitor
-from cmarkov.emissions import Gaussian, GaussianMixture, GaussianPrior, Poisson, dirichlet
+from cmarkov.emissions import (
+    Gaussian,
+    GaussianMixture,
+    GaussianPrior,
+    Poisson,
+    covariances,
+    dirichlet,
+)
 from cmarkov.emissions.gaussian import whitened_trace
 from cmarkov.inference.problem import EXPECT, Model, Task
 
@@ -103,7 +110,7 @@ def _own_gaussians(model: "BaseHMM", emissions: Any, explicit: Any) -> tuple[Any
         emissions.spread,
         compact,
         "m" in params,
-        emissions.sharing,
+        covariances.sharing(emissions.covariance_type, emissions.components),
         (prior.floor.variances, prior.floor.apply),
         prior.scatter,
         whitened_trace if counted else None,

@@ -11,6 +11,7 @@ import numpy as np
 
 from cmarkov._loaded import is_sparse
 from cmarkov._native.small import all_finite_above, outline, totals_by_state
+from cmarkov._native.variational import expected_log
 from cmarkov._typing import FloatArray
 from cmarkov.base.expectations import Expectations
 from cmarkov.emissions import Moments, Poisson
@@ -66,8 +67,6 @@ def log_prior(model: Any) -> float:
 def _log_sum(model: Any, name: str) -> float:
     posterior = getattr(model, f"{name}_posterior_", None)
     if posterior is not None:
-        from cmarkov.base.variational import expected_log
-
         return float(expected_log(posterior).sum())
     values = model._fitted(f"{name}_")
     values = values.tocsr().data if is_sparse(values) else values

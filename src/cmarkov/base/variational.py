@@ -6,8 +6,7 @@ import numpy as np
 
 from cmarkov import _hmmc
 from cmarkov._loaded import is_sparse
-from cmarkov._native.small import expected_log as expected_log
-from cmarkov._native.small import kl_dirichlet
+from cmarkov._native.variational import geometric_means, kl_dirichlet
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import smoothing, transitions
 from cmarkov.base.abstract import _AbstractHMM
@@ -118,9 +117,8 @@ class VariationalBaseHMM(_AbstractHMM):
         setattr(self, name, values if shape else float(values))
 
     def _estep_begin(self) -> None:
-        with np.errstate(under="ignore"):
-            self.startprob_subnorm_ = np.exp(expected_log(self.startprob_posterior_))
-            self.transmat_subnorm_ = np.exp(expected_log(self.transmat_posterior_))
+        self.startprob_subnorm_ = geometric_means(self.startprob_posterior_)
+        self.transmat_subnorm_ = geometric_means(self.transmat_posterior_)
 
     def _training_chain(self) -> tuple[FloatArray, Any, FloatArray | None]:
         return self.startprob_subnorm_, self.transmat_subnorm_, self._endprob()
@@ -150,7 +148,7 @@ class VariationalBaseHMM(_AbstractHMM):
 
     def _compute_lower_bound(self, curr_logprob: float) -> float:
         curr_logprob += smoothing.log_prior(self)
-        return curr_logprob - sum(
-            kl_dirichlet(getattr(self, f"{name}_posterior_"), getattr(self, f"{name}_prior_"))
-            for name in self._dirichlet_shapes()
-        )
+        for name in self._dirichlet_shapes():
+            prior = getattr(self, name + "_prior_")
+            curr_logprob -= kl_dirichlet(getattr(self, name + "_posterior_"), prior)
+        return curr_logprob

@@ -32,14 +32,6 @@ class ProbabilityTable(Emissions):
         self.probabilities = check_distributions("emissionprob_", table)
         self.n_states, self.n_features = table.shape
 
-    @classmethod
-    def unchecked(cls, weights: FloatArray) -> Self:
-        """A table of weights that are known to be valid, and need not sum to 1."""
-        table = object.__new__(cls)
-        table.probabilities = weights
-        table.n_states, table.n_features = weights.shape
-        return table
-
     def updated(
         self, moments: Moments, prior: FloatArray | None = None, params: str | None = None
     ) -> Self:
@@ -73,8 +65,8 @@ class Categorical(ProbabilityTable):
     def density(self) -> densities.Density:
         return densities.table(self.probabilities)
 
-    def emitter(self) -> Emitter:
-        return Emitter(SYMBOL, self.probabilities.cumsum(axis=1))
+    def emitter(self, n_rows: int) -> Emitter:
+        return Emitter(SYMBOL, self.probabilities)
 
 
 def check_counts(X: Array, what: str, limit: float = np.inf) -> int:

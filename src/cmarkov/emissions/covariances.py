@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmarkov._native.gaussian import excess_over, first_asymmetric, pooled
+from cmarkov._native.gaussian import at_least, excess_over, first_asymmetric, pooled
 from cmarkov._native.small import inverse_factors
 from cmarkov._typing import ArrayLike, FloatArray
 from cmarkov.emissions.parameters import MAX_TABLE_SIZE, finite, positive
@@ -82,6 +82,11 @@ def to_compact(spread: FloatArray, covariance_type: str, components: tuple[int, 
 
 def to_matrices(spread: FloatArray) -> FloatArray:
     return spread if spread.ndim == 3 else spread[:, :, None] * np.eye(spread.shape[1])
+
+
+def sharing(covariance_type: str, components: tuple[int, ...]) -> tuple[int, bool]:
+    """How many components share a matrix, and whether the features share a variance."""
+    return components[-1] if covariance_type == "tied" else 1, covariance_type == "spherical"
 
 
 def pool(values: FloatArray, covariance_type: str, n_tied: int) -> FloatArray:
@@ -182,7 +187,7 @@ class Floor(NamedTuple):
     def apply(self, spread: FloatArray) -> FloatArray:
         """The most likely covariances within the bound, so that EM still never descends."""
         if spread.ndim == 2:
-            return np.maximum(spread, self.bound)
+            return at_least(spread, self.bound)
         excess = excess_over(spread, self.bound, _CONDITION)
         if _is_definite(excess):
             return spread

@@ -42,8 +42,8 @@ class Emissions(ABC):
         """The number of free scalars behind each letter of ``params``."""
 
     @abstractmethod
-    def emitter(self) -> Emitter:
-        """The form that the sampler draws from."""
+    def emitter(self, n_rows: int) -> Emitter:
+        """The form that the sampler draws so many rows from."""
 
     def check_definite(self) -> None:  # noqa: B027
         """Check what the constructor leaves to `density`, because it takes a factorisation."""
@@ -102,4 +102,4 @@ class Emissions(ABC):
             raise ValueError("states must be a 1-D array of integers")
         if path.size and not 0 <= path.min() <= path.max() < self.n_states:
             raise ValueError(f"states must lie between 0 and {self.n_states - 1}")
-        return draw_observations(self.emitter(), path.astype(np.int64), random)
+        return draw_observations(self.emitter(len(path)), path.astype(np.int64), random)

@@ -22,8 +22,8 @@ from cmarkov.inference import densities
 MIN_COVAR, COVARS_PRIOR = 1e-3, 1e-2
 # The most standard deviations between the two closest states at the start.
 _OVERLAP = 4.0
-# Wider diagonal covariances are not expanded to matrices for the sake of NumPy's order of draws.
-_WIDEST_EXPANDED = 256
+# With more features, diagonal covariances do not keep to NumPy's order of draws.
+_WIDEST_ORDERED = 256
 
 
 def default_scatter(scale: DataScale, covariance_type: str, n_states: int) -> FloatArray:
@@ -137,12 +137,6 @@ class Gaussian(Emissions):
         """The covariances in the compact form of their type."""
         return covariances.to_compact(self.spread, self.covariance_type, self.components)
 
-    @property
-    def sharing(self) -> tuple[int, bool]:
-        """How many components share a matrix, and whether the features share a variance."""
-        kind = self.covariance_type
-        return self.components[-1] if kind == "tied" else 1, kind == "spherical"
-
     def density(self) -> densities.Density:
         if self._density is None:
             n_mix = len(self.centers) // self.n_states
@@ -195,7 +189,8 @@ class Gaussian(Emissions):
     def _best_spread(self, moments: Moments, means: FloatArray, prior: GaussianPrior) -> FloatArray:
         scatter = prior.imaginary_scatter(means, self.spread.ndim == 3)
         imaginary = scatter, prior.scatter_weight, prior.scatter is not None
-        spread = best_spread(moments, means, self.spread, *imaginary, *self.sharing)
+        sharing = covariances.sharing(self.covariance_type, self.components)
+        spread = best_spread(moments, means, self.spread, *imaginary, *sharing)
         return spread if prior.floor is None else prior.floor.apply(spread)
 
     def log_prior(self, prior: GaussianPrior | None) -> float:
@@ -218,20 +213,50 @@ class Gaussian(Emissions):
         n_covars = covariances.n_free(self.covariance_type, self.components, self.n_features)
         return {"m": self.centers.size, "c": n_covars}
 
-    def emitter(self) -> Emitter:
-        means = np.ascontiguousarray(self.centers)
+    def emitter(self, n_rows: int) -> Emitter:
         self.check_definite()
-        if self.spread.ndim == 2 and self.n_features > _WIDEST_EXPANDED:
-            return Emitter(DIAGONAL, None, means, np.sqrt(self.spread, order="C")[:, None])
-        matrices = covariances.to_matrices(self.spread)
-        # This is the factor that RandomState.multivariate_normal uses.
-        _, values, vectors = np.linalg.svd(matrices)
-        factors = np.sqrt(values)[:, :, None] * vectors
-        # It loses the small directions when columns differ greatly in scale.
-        uneven = values[:, -1] < 1e-10 * values[:, 0]
-        if uneven.any():
-            factors[uneven] = np.linalg.cholesky(matrices[uneven]).transpose(0, 2, 1)
-        return Emitter(NORMAL, None, means, factors.copy())
+        means, spread = np.ascontiguousarray(self.centers), self.spread
+        if spread.ndim == 2:
+            order = None if self.n_features > _WIDEST_ORDERED else _order_of_draws(spread)
+            return Emitter(DIAGONAL, None, means, np.sqrt(spread, order="C")[:, None], order)
+        if self.covariance_type == "tied":
+            n_tied = self.components[-1]
+            return Emitter(NORMAL, None, means, _factors(spread[::n_tied]).repeat(n_tied, axis=0))
+        if n_rows >= len(means):
+            return Emitter(NORMAL, None, means, _factors(spread))
+
+        def finish(deviates: FloatArray, components: IntArray) -> FloatArray:
+            used, places = np.unique(components, return_inverse=True)
+            noise = deviates[:, None] @ _factors(spread[used])[places]
+            return np.asarray(means[components] + noise[:, 0])
+
+        standard = np.zeros(means.shape), np.ones(means.shape)[:, None]
+        return Emitter(DIAGONAL, None, *standard, finish=finish)
+
+
+def _factors(matrices: FloatArray) -> FloatArray:
+    """What RandomState.multivariate_normal multiplies its deviates by."""
+    _, values, vectors = np.linalg.svd(matrices)
+    factors = np.sqrt(values)[:, :, None] * vectors
+    # It loses the small directions when columns differ greatly in scale.
+    uneven = values[:, -1] < 1e-10 * values[:, 0]
+    if uneven.any():
+        factors[uneven] = np.linalg.cholesky(matrices[uneven]).transpose(0, 2, 1)
+    return np.ascontiguousarray(factors)
+
+
+def _order_of_draws(variances: FloatArray) -> IntArray | None:
+    """The feature that each deviate goes to under `_factors` of the diagonal matrices."""
+    if variances.shape[1] == 1:
+        return None
+    order = (-variances).argsort(kind="stable")
+    if variances.shape[1] > 2:
+        ascending = np.sort(variances)
+        ties = np.add.reduce(ascending[:, 1:] == ascending[:, :-1], 1)
+        # LAPACK leaves some equal values in another order.
+        for index in (ties % (variances.shape[1] - 1)).nonzero()[0]:
+            order[index] = np.abs(np.linalg.svd(np.diag(variances[index]))[2]).argmax(axis=1)
+    return order.astype(np.int64, "C", copy=False)
 
 
 def whitened_trace(whitening: FloatArray, scatter: FloatArray) -> float:

@@ -93,6 +93,6 @@ class GaussianMixture(Gaussian):
     def n_parameters(self) -> dict[str, int]:
         return {**super().n_parameters(), "w": self.weights.size - self.n_states}
 
-    def emitter(self) -> Emitter:
-        cumulative = self.weights.cumsum(axis=1)
-        return super().emitter()._replace(cumulative=cumulative / cumulative[:, -1:])
+    def emitter(self, n_rows: int) -> Emitter:
+        chances = dirichlet.normalized(self.weights, self.weights)
+        return super().emitter(n_rows)._replace(chances=chances)

@@ -41,9 +41,10 @@ class Multinomial(ProbabilityTable):
     def density(self) -> densities.Density:
         return densities.multinomial(self.probabilities)
 
-    def emitter(self) -> Emitter:
-        trials = np.unique(np.asarray([] if self.n_trials is None else self.n_trials, dtype=float))
+    def emitter(self, n_rows: int) -> Emitter:
+        trials = np.asarray([] if self.n_trials is None else self.n_trials, dtype=float).ravel()
+        trials = np.unique(trials) if len(trials) > 1 else trials
         if len(trials) != 1 or not 0 <= trials[0] < 2**62 or trials[0] % 1:
             raise ValueError("sampling needs n_trials to be a single non-negative integer")
-        table = self.probabilities / self.probabilities.sum(axis=1, keepdims=True)
+        table = normalized(self.probabilities, self.probabilities)
         return Emitter(MULTINOMIAL, parameters=table, n_trials=int(trials[0]))

@@ -55,8 +55,11 @@ def check_axes(name: str, values: FloatArray, *axes: str) -> None:
 
 def spread_over(name: str, values: ArrayLike, shape: tuple[int, ...]) -> FloatArray:
     """A finite prior broadcast to ``shape``; failing that, one value for each leading index."""
-    array = finite(name, values)
     result = np.empty(shape)
+    if type(values) is float and math.isfinite(values):
+        result.fill(values)
+        return result
+    array = finite(name, values)
     try:
         result[...] = array
     except ValueError:

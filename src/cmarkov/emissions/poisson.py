@@ -75,7 +75,7 @@ class Poisson(Emissions):
     def n_parameters(self) -> dict[str, int]:
         return {"l": self.rates.size}
 
-    def emitter(self) -> Emitter:
+    def emitter(self, n_rows: int) -> Emitter:
         require(
             self.rates < 1e18, self.rates, "lambdas_", "must be below 1e18 for counts to fit int64"
         )

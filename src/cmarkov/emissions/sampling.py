@@ -8,42 +8,53 @@ import numpy as np
 from cmarkov._native import sample as native
 from cmarkov._typing import Array, FloatArray, IntArray, Random
 
+# Reading and writing a RandomState's state take as long as calling it for this many numbers.
+_FEW_DRAWS = 200
+
 
 class Emitter(NamedTuple):
-    """C-contiguous tables for `cm_emitter` in csrc/sample/sample.h."""
+    """C-contiguous tables for `cm_emitter` in csrc/sample/sample.h.
+
+    ``finish``, if there is one, makes the observations from the rows drawn and their components.
+    """
 
     kind: int
-    cumulative: FloatArray | None = None
+    chances: FloatArray | None = None
     parameters: FloatArray | None = None
     factors: FloatArray | None = None
+    order: IntArray | None = None
     n_trials: int = 0
+    finish: Callable[[FloatArray, IntArray], FloatArray] | None = None
 
 
 class Successors(NamedTuple):
-    """Cumulative transition probabilities, row after row."""
+    """Transition probabilities, row after row."""
 
-    cumulative: FloatArray
+    probabilities: FloatArray
     starts: IntArray
     outcomes: IntArray | None = None
 
     @classmethod
     def of(cls, transmat: Any) -> "Successors":
-        """From a checked dense or CSR matrix, or from any rows of probabilities."""
+        """From a checked dense or CSR matrix."""
         if isinstance(transmat, np.ndarray):
             starts = np.arange(0, transmat.size + 1, transmat.shape[1], dtype=np.int64)
-            return cls(transmat.cumsum(axis=1).ravel(), starts)
-        starts = transmat.indptr.astype(np.int64)
-        running = np.concatenate([[0.0], transmat.data.cumsum()])
-        cumulative = running[1:] - np.repeat(running[starts[:-1]], np.diff(starts))
-        return cls(cumulative, starts, transmat.indices.astype(np.int64))
+            return cls(transmat.ravel(), starts)
+        starts, outcomes = transmat.indptr.astype(np.int64), transmat.indices.astype(np.int64)
+        return cls(np.ascontiguousarray(transmat.data), starts, outcomes)
 
     def draw(self, row: int, random: Random) -> int:
         start, end = self.starts[row], self.starts[row + 1]
-        cumulative = self.cumulative[start:end]
-        position = cumulative.searchsorted(random.random(), "right")
-        if position == len(cumulative):  # rounding left the total below the draw
-            position = cumulative.searchsorted(cumulative[-1])
-        return int(position if self.outcomes is None else self.outcomes[start + position])
+        position = choose(self.probabilities[start:end], random)
+        return position if self.outcomes is None else int(self.outcomes[start + position])
+
+
+def choose(probabilities: FloatArray, random: Random) -> int:
+    cumulative = np.add.accumulate(probabilities)
+    position = cumulative.searchsorted(random.random(), "right")
+    if position == len(cumulative):  # rounding left the total below the draw
+        position = cumulative.searchsorted(cumulative[-1])
+    return int(position)
 
 
 def walk(
@@ -86,12 +97,20 @@ def _draw(chain: Successors | None, emitter: Emitter, states: IntArray, random: 
     n_features = 1 if emitter.parameters is None else emitter.parameters.shape[1]
     normal = emitter.factors is not None
     out = np.empty((len(states), n_features), dtype=np.float64 if normal else np.int64)
-    legacy = isinstance(random, np.random.RandomState)
-    bits = random._bit_generator if legacy else random.bit_generator
-    # A RandomState keeps the second of each pair of normal deviates for its next call.
-    before = random.get_state(legacy=False) if legacy and normal else {"has_gauss": 0}
-    spare = before["gauss"] if before["has_gauss"] else None
-    left = native.sample(chain, emitter, bits, spare, states, out.reshape(-1).view(np.uint8))
-    if legacy and left != spare:
-        random.set_state({**bits.state, "has_gauss": int(left is not None), "gauss": left or 0.0})
-    return out
+    components = None if emitter.finish is None else np.empty(len(states), np.int64)
+    outputs = states, out.reshape(-1).view(np.uint8), components
+    if not isinstance(random, np.random.RandomState):
+        native.sample(chain, emitter, random.bit_generator, None, *outputs)
+    elif not normal:
+        native.sample(chain, emitter, random._bit_generator, None, *outputs)
+    elif out.size + len(out) < _FEW_DRAWS:
+        native.sample(chain, emitter, random, None, *outputs)
+    else:
+        # A RandomState keeps the second of each pair of normal deviates for its next call.
+        before: Any = random.get_state(legacy=False)
+        spare, bits = before["gauss"] if before["has_gauss"] else None, random._bit_generator
+        left = native.sample(chain, emitter, bits, spare, *outputs)
+        if left != spare:
+            kept = {"has_gauss": int(left is not None), "gauss": left or 0.0}
+            random.set_state({**bits.state, **kept})
+    return out if emitter.finish is None or components is None else emitter.finish(out, components)

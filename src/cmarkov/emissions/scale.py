@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmarkov._native.gaussian import measure_columns
+from cmarkov._native.gaussian import least_variances, measure_columns, units
 from cmarkov._typing import FloatArray
 from cmarkov.emissions.clustering import column_means
 
@@ -32,7 +32,7 @@ class DataScale(NamedTuple):
     @classmethod
     def of(cls, rows: FloatArray, n_groups: int, correlated: bool = False) -> "DataScale":
         """Measure float64 rows, in which NaN is missing, for a model of ``n_groups`` Gaussians."""
-        columns = np.array(rows.T, order="C")
+        columns = rows.T.copy()
         columns.sort()
         noise, finest = measure_columns(columns, n_groups, _NARROW_STATE, _FAR_APART)
         return cls(noise, finest, _correlation(rows) if correlated else None)
@@ -40,11 +40,11 @@ class DataScale(NamedTuple):
     @property
     def unit(self) -> FloatArray:
         """What default priors are multiplied by: 1 on an ordinary scale, else the noise."""
-        return np.where(self.noise >= ORDINARY, 1.0, self.noise)
+        return units(self.noise, ORDINARY)
 
     def least_variances(self, share: float) -> FloatArray:
         """A share of the noise, or less where the data show finer detail."""
-        return np.minimum(share * self.noise, self.finest)
+        return least_variances(self.noise, self.finest, share)
 
 
 def _correlation(rows: FloatArray) -> FloatArray:

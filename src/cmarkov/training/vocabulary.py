@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cmarkov._checks import as_doubles, as_integers, require
-from cmarkov._native.lookup import look_up
+from cmarkov._native.lookup import lengths_of_lists, look_up
 from cmarkov._typing import Array, IntArray
 from cmarkov.base.abstract import _column_names
 from cmarkov.base.estimator import check_integer
@@ -196,9 +196,7 @@ def one_column(values: Any) -> Any:
 
 def _lengths_of_lists(sequences: Any) -> IntArray | None:
     """The lengths if this is a list of lists, which is read fastest in place."""
-    if type(sequences) is list and set(map(type, sequences)) == {list}:
-        return np.fromiter(map(len, sequences), np.int64, len(sequences))
-    return None
+    return lengths_of_lists(sequences) if type(sequences) is list and sequences else None
 
 
 def _looked_up(

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._hmmc import exp_of
-from cmarkov._native.small import expected_log
+from cmarkov._native.variational import expected_log, relative_weights
 from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.base.expectations import Expectations
@@ -13,6 +12,14 @@ from cmarkov.emissions import Categorical, Emissions
 from cmarkov.emissions.categorical import count_symbols
 from cmarkov.emissions.symbols import symbol_start
 from cmarkov.hmm.categorical import SymbolModel
+
+
+class RelativeWeights(Categorical):
+    """Weights that need not sum to 1, each symbol's in a unit whose logarithm is given."""
+
+    def __init__(self, weights: FloatArray, log_units: FloatArray) -> None:
+        self.probabilities, self.log_units = weights, log_units
+        self.n_states, self.n_features = weights.shape
 
 
 class VariationalCategoricalHMM(SymbolModel, VariationalBaseHMM):
@@ -87,13 +94,12 @@ class VariationalCategoricalHMM(SymbolModel, VariationalBaseHMM):
 
     def _training_emissions(self) -> Categorical:
         # A rare symbol's weights can all underflow, so each is taken relative to its largest.
-        logs = self.emissionprob_log_subnorm_
-        return Categorical.unchecked(exp_of(logs - logs.max(axis=0)))
+        return RelativeWeights(*relative_weights(self.emissionprob_log_subnorm_))
 
     def _expect_fused(self, emissions: Emissions, *data: Any) -> Expectations:
         stats = super()._expect_fused(emissions, *data)
-        seen = stats["moments"].first.sum(axis=0)
-        stats.log_prob += float(seen @ self.emissionprob_log_subnorm_.max(axis=0))
+        assert isinstance(emissions, RelativeWeights)
+        stats.log_prob += sum(stats["moments"].first.dot(emissions.log_units).tolist())
         return stats
 
     def _compute_subnorm_log_likelihood(self, X: Array) -> FloatArray:

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import require
-from cmarkov._kl_divergence import wishart_divergence
+from cmarkov._native.gaussian import best_means
+from cmarkov._native.small import inverse_roots
+from cmarkov._native.variational import doubt, normal_wishart_divergence, posterior_scale
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.emissions import Gaussian, Moments, covariances
@@ -208,41 +210,27 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
         return covariances.to_spread(compact, self.covariance_type, states, self.n_features)
 
     def _training_emissions(self) -> Gaussian:
-        from scipy.special import digamma
-
-        n_features, dof = self.n_features, np.asarray(self.dof_posterior_)
-        doubt = digamma((dof[..., None] - np.arange(n_features)) / 2).sum(axis=-1)
-        # As in hmmlearn, the bound leaves out the constant -log(2 pi) / 2 of each value.
-        doubt = doubt + n_features * (np.log(4 * np.pi / dof) - 1 / self.beta_posterior_)
         emissions = Gaussian(self.means_posterior_, self._expected_covars(), self.covariance_type)
-        emissions.log_weights = doubt / 2
+        emissions.log_weights = doubt(self.dof_posterior_, self.beta_posterior_, self.n_features)
         return emissions
 
     def _do_mstep(self, stats: dict[str, Any]) -> None:
         super()._do_mstep(stats)
         moments = self._with_gaps_filled(self._moments(stats))
-        assert moments.centers is not None
-        prior_weight = self.beta_prior_[:, None]
+        targets, weight = self.means_prior_, self.beta_prior_
         if "m" in self.params:
-            self.beta_posterior_ = self.beta_prior_ + moments.occupancy
-            pull = moments.first + prior_weight * (self.means_prior_ - moments.centers)
-            self.means_posterior_ = moments.centers + pull / self.beta_posterior_[:, None]
+            self.beta_posterior_ = weight + moments.occupancy
+            each = weight.repeat(self.n_features)
+            self.means_posterior_ = best_means(moments, self.means_posterior_, targets, each)
         if "c" not in self.params:
             return
-        kind, n_states = self.covariance_type, self.n_components
-        gap = np.sqrt(prior_weight) * (self.means_posterior_ - self.means_prior_)
-        squares = gap[:, :, None] * gap[:, None, :] if self._matrices else gap * gap
-        scatter = moments.about(self.means_posterior_).second
-        assert scatter is not None
-        squares += scatter
-        squares = covariances.pool(squares, kind, n_states) * (n_states if kind == "tied" else 1)
-        prior = self._spread(self.scale_prior_)
+        kind, states = self.covariance_type, (self.n_components,)
+        prior, sharing = self._spread(self.scale_prior_), covariances.sharing(kind, states)
+        scale = posterior_scale(moments, self.means_posterior_, targets, weight, prior, *sharing)
         # Only rounding could take the posterior below the prior, or leave it singular.
-        least = (
-            prior.min(axis=0) if prior.ndim == 2 else np.diag(prior.diagonal(0, 1, 2).min(axis=0))
-        )
-        scale = Floor(1e-12 * least).apply(prior + squares)
-        self.scale_posterior_ = covariances.to_compact(scale, kind, (n_states,))
+        least = 1e-12 * np.minimum.reduce(prior if prior.ndim == 2 else prior.diagonal(0, 1, 2))
+        scale = Floor(least if prior.ndim == 2 else np.diag(least)).apply(scale)
+        self.scale_posterior_ = covariances.to_compact(scale, kind, states)
         seen = moments.occupancy.sum() if kind == "tied" else moments.occupancy
         self.dof_posterior_ = self.dof_prior_ + seen
         self._covars_ = self._expected_covars()
@@ -260,30 +248,17 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
 
     def _compute_lower_bound(self, curr_logprob: float) -> float:
         posterior, prior = self._spread(self.scale_posterior_), self._spread(self.scale_prior_)
-        gap = self.means_posterior_ - self.means_prior_
-        if self._matrices:
-            whitening = densities.whitening(posterior)
-            squares = (whitening @ gap[:, :, None])[:, :, 0] ** 2
-            ratios = ((whitening @ prior) * whitening).sum(axis=2)
-            sizes = whitening.diagonal(0, 1, 2) / densities.whitening(prior).diagonal(0, 1, 2)
-            log_ratios = 2 * np.log(sizes)
-        else:
-            squares, ratios = gap * gap / posterior, prior / posterior
-            log_ratios = np.log(ratios)
-        distance = squares.sum(axis=1) * self.dof_posterior_
-        ratio = self.beta_prior_ / self.beta_posterior_
-        of_means = self.n_features * (ratio - 1 - np.log(ratio)) + self.beta_prior_ * distance
-        distinct = 0 if self.covariance_type == "tied" else slice(None)
-        of_precisions = wishart_divergence(
-            np.asarray(self.dof_posterior_),
-            np.asarray(self.dof_prior_),
-            self.n_features,
-            ratios[distinct].sum(axis=-1) - self.n_features,
-            log_ratios[distinct].sum(axis=-1),
+        whitening = densities.whitening if self._matrices else inverse_roots
+        divergence = normal_wishart_divergence(
+            (
+                self.means_posterior_,
+                self.beta_posterior_,
+                self.dof_posterior_,
+                whitening(posterior),
+            ),
+            (self.means_prior_, self.beta_prior_, self.dof_prior_, whitening(prior), prior),
         )
-        return (
-            super()._compute_lower_bound(curr_logprob) - float(of_means.sum()) / 2 - of_precisions
-        )
+        return super()._compute_lower_bound(curr_logprob) - divergence
 
 
 def _column_means(X: Array, rows: FloatArray) -> FloatArray:
