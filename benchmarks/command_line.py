@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import harness
 import numpy as np
+import pandas as pd
 import polars as pl
 from hmmlearn import hmm as peers
 
@@ -62,7 +63,7 @@ LOGS = {
     "short.csv": Log("4 to a sequence", 125_000, 4),
     "wide.csv": Log("200 columns", 30, 1_000, n_loads=200),
     "words.csv": Log("5,000 symbols", 500, 1_000, n_words=5_000),
-    "clinic.csv": Log("irregular times", 300, 8, irregular=True),
+    "clinic.csv": Log("irregular times", 150, 8, irregular=True),
     "visits.csv": Log("irregular times", 10_000, 50, irregular=True),
 }
 ITERATIONS = 10
@@ -109,7 +110,8 @@ table$day <- as.numeric(as.POSIXct(table$when, tz = "UTC")) / 86400
 table$state <- as.integer(factor(table$status, c("idle", "busy", "overloaded")))
 table <- table[order(table$unit, table$day), ]
 rates <- 1 - diag(3)
-fit <- msm({model}, subject = unit, data = table, control = list(fnscale = 5000, reltol = 1e-10))
+control <- list(fnscale = 5000, reltol = 1e-10, maxit = 1000)
+fit <- msm({model}, subject = unit, data = table, control = control)
 cat(format(-fit$minus2loglik / 2, digits = 12))
 """
 MSM_MODELS = {
@@ -154,8 +156,6 @@ def transitions(counts):
 
 
 def save_models(path, log, words):
-    import pandas as pd
-
     family = "CategoricalHMM" if log.n_words else "GaussianHMM"
     model, peer = getattr(hmm, family)(3), getattr(peers, family)(3, implementation="scaling")
     for each in (model, peer):

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport INT32_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -30,7 +30,7 @@ cdef inline uint64_t mix(uint64_t state, uint64_t word) noexcept nogil:
 
 cdef inline Text text_at(const uint8_t *start, int64_t size, int64_t room) noexcept nogil:
     cdef Text text = Text(0, 0, start, size)
-    cdef int64_t short_by = max(8 - size, 0)
+    cdef int64_t short_by = (8 - size) & ((size - 8) >> 63)  # at least 0, without a branch
     cdef uint64_t mask = word_at(MASKS + short_by), last = 0
     if room >= 8:
         text.head = word_at(start) & mask
@@ -43,16 +43,22 @@ cdef inline Text text_at(const uint8_t *start, int64_t size, int64_t room) noexc
 
 cdef inline uint64_t hash_of(const Text *text) noexcept nogil:
     cdef uint64_t state = mix(text.size * MIXER, text.head)
-    cdef int64_t at
-    for at in range(8, text.size - 8, 8):
+    cdef int64_t at = 8
+    while at < text.size - 8:
         state = mix(state, word_at(text.start + at))
+        at += 8
     return mix(state, text.tail) * MIXER >> 32
 
 
 cdef inline bint are_equal(const Text *a, const Text *b) noexcept nogil:
-    if (a.head ^ b.head) | (a.tail ^ b.tail) | <uint64_t>(a.size ^ b.size):
+    cdef uint64_t differ = (a.head ^ b.head) | (a.tail ^ b.tail)
+    cdef int64_t at = 8
+    if a.size != b.size:
         return False
-    return a.size <= 16 or memcmp(a.start + 8, b.start + 8, a.size - 16) == 0
+    while at < a.size - 8:
+        differ |= word_at(a.start + at) ^ word_at(b.start + at)
+        at += 8
+    return not differ
 
 
 cdef class TextNumbering:
@@ -113,13 +119,17 @@ cdef class TextNumbering:
     ) except -1:
         cdef int64_t row, start, end
         cdef uint64_t slot
-        cdef int32_t found
+        cdef int32_t found = 0
         cdef Text text
         for row in range(codes.shape[0]):
             start, end = offsets[row], offsets[row + 1]
             if not 0 <= start <= end <= size:
                 raise ValueError("the offsets must ascend within the content")
             text = text_at(base + start, end - start, size - start)
+            # Times are long, and in a log many rows in a run have the same.
+            if text.size > 16 and found and are_equal(&text, self.known + found - 1):
+                codes[row] = found - 1
+                continue
             slot = hash_of(&text) & (self.n_slots - 1)
             found = self.slots[slot]
             while found and not are_equal(&text, self.known + found - 1):

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from cmarkov.cli.tables.output import counted
 from cmarkov.cli.tables.sequences import Sequences
 from cmarkov.cli.tables.strays import SUMMARY_ADVICE, sum_among
 from cmarkov.cli.tables.table import Table
-from cmarkov.training import Vocabulary
+
+if TYPE_CHECKING:
+    from cmarkov.training import Vocabulary
 
 #: The options that a fitted model keeps in ``table_options_``.
 REMEMBERED = ("id", "time", "ties", "spelling")
@@ -68,8 +70,10 @@ def numeric(sequences: Sequences, names: Sequence[str], are_counts: bool) -> Obs
 
 def new_symbols(
     sequences: Sequences, name: str, options: argparse.Namespace
-) -> tuple[Observations, Vocabulary]:
+) -> tuple[Observations, "Vocabulary"]:
     """The symbols of a column in sorted order, after the unknown one if rare ones are pooled."""
+    from cmarkov.training import Vocabulary
+
     table = sequences.table
     found = read_labels(table, table.column(name))
     if not found.labels:
@@ -81,14 +85,14 @@ def new_symbols(
 
 
 def known_symbols(
-    sequences: Sequences, name: str, vocabulary: Vocabulary, refuse_unknown: bool
+    sequences: Sequences, name: str, vocabulary: "Vocabulary", refuse_unknown: bool
 ) -> Observations:
     found = read_labels(sequences.table, sequences.table.column(name))
     return _encoded(sequences, name, found, vocabulary, refuse_unknown)
 
 
 def _encoded(
-    sequences: Sequences, name: str, found: Labels, vocabulary: Vocabulary, refuse_unknown: bool
+    sequences: Sequences, name: str, found: Labels, vocabulary: "Vocabulary", refuse_unknown: bool
 ) -> Observations:
     table = sequences.table
     find = label_finder(vocabulary, table.options.spelling == "merge")

@@ -15,7 +15,6 @@ from cmarkov.chain.times import read_times as check_times
 from cmarkov.cli.tables.labels import read_labels
 from cmarkov.cli.tables.table import Table
 from cmarkov.cli.tables.times import read_times
-from cmarkov.inference.errors import ImpossibleSequenceError
 
 _ROW = re.compile(r"^(?:id \d+, )?row (\d+)(?: \(sequence \d+\))?")
 
@@ -81,6 +80,8 @@ class Sequences:
     @contextmanager
     def placing_errors(self) -> Iterator[None]:
         """The library counts the sorted rows from 0. Users need the line of their file."""
+        from cmarkov.inference.errors import ImpossibleSequenceError
+
         try:
             yield
         except ImpossibleSequenceError as error:
