@@ -28,20 +28,24 @@ TESTS = {
     "UD GSDSimp": "zh_gsdsimp-ud-test.conllu",
     "UD GSD (traditional)": "zh_gsd-ud-test.conllu",
 }
+JIEBAS_DICTIONARY = Path(jieba.__file__).with_name("dict.txt")
 PEERS = {"jieba": jieba.lcut, "rjieba": rjieba.cut}
 FIRST_CUT = """
 import time
-{before}
+from cmarkov import Segmenter
 start = time.perf_counter()
-{timed}("我们今天学习数学")
+Segmenter().cut("我们今天学习数学")
 print(time.perf_counter() - start)
 """
-
 RJIEBA_COMMAND = """
 import sys, rjieba
-with open(sys.argv[1], encoding="utf-8") as lines, open(sys.argv[2], "w", encoding="utf-8") as out:
-    out.writelines(" ".join(rjieba.cut(line[:-1])) + "\\n" for line in lines)
+with open(sys.argv[1], encoding="utf-8") as lines:
+    sys.stdout.writelines({row} for n, line in enumerate(map(str.rstrip, lines), 1))
 """
+RJIEBA_ROWS = {
+    "": r'" ".join(rjieba.cut(line)) + "\n"',
+    "--offsets": r""""".join([f"{n}\t{a}\t{b}\t{w}\n" for w, a, b in rjieba.tokenize(line)])""",
+}
 
 
 @cache
@@ -102,13 +106,22 @@ def with_dictionary():
 
 def with_jiebas_dictionary():
     segmenter = Segmenter()
-    segmenter.load_dictionary(Path(jieba.__file__).with_name("dict.txt"))
+    segmenter.load_dictionary(JIEBAS_DICTIONARY)
     return segmenter
+
+
+def queries(length):
+    text = "".join(lines("PKU"))
+    return [text[start : start + length] for start in range(0, 100_000, 7)]
 
 
 def time_cuts():
     pku = lines("PKU")
     clauses = [clause for line in pku for clause in line.split("，")]
+    english = (
+        (Path(__file__).parents[1] / "docs" / "architecture.md").read_text("utf-8").split("\n\n")
+    )
+    emoji = [f"{query}{chr(0x1F600 + n % 70)}𠮷" * 5 for n, query in enumerate(queries(3)[:2000])]
     rows = {
         "`cut` by line, PKU test, bundled": (Segmenter, pku),
         "`cut` by line, PKU test, trained on PKU": (trained, pku),
@@ -118,54 +131,99 @@ def time_cuts():
         "`cut` by line, UD GSD, bundled": (Segmenter, lines("UD GSD (traditional)")),
         "`cut` by clause, PKU test, bundled": (Segmenter, clauses),
         "`cut` of the PKU test as one text, bundled": (Segmenter, ["".join(pku)]),
+        "`cut` of queries of 1 character": (Segmenter, queries(1)),
+        "`cut` of queries of 2 characters": (Segmenter, queries(2)),
+        "`cut` of queries of 5 characters": (Segmenter, queries(5)),
+        "`cut` of English paragraphs": (Segmenter, english),
+        "`cut` of text with emoji and astral characters": (Segmenter, emoji),
     }
     for name, (make, texts) in rows.items():
         if harness.selected(name):
             ours = per_character(make().cut, texts)
             peers = {peer: per_character(cut, texts) for peer, cut in PEERS.items()}
             harness.print_row(name, ours, peers, {"rjieba": 2}, "ns a character")
-    if harness.selected(name := "`tokenize` by line, PKU test, bundled"):
-        ours, theirs = (per_character(it.tokenize, pku) for it in (Segmenter(), rjieba))
-        harness.print_row(name, ours, {"rjieba": theirs}, unit="ns a character")
+    for kind, texts in ("by line, PKU test, bundled", pku), ("of English paragraphs", english):
+        if harness.selected(name := f"`tokenize` {kind}"):
+            ours, theirs = (per_character(it.tokenize, texts) for it in (Segmenter(), rjieba))
+            harness.print_row(name, ours, {"rjieba": theirs}, unit="ns a character")
+
+
+def fill_rjieba():
+    """It reads no dictionary files."""
+    segmenter = rjieba.Jieba.empty()
+    with open(JIEBAS_DICTIONARY, encoding="utf-8") as file:
+        for word, frequency, tag in map(str.split, file):
+            segmenter.add_word(word, int(frequency), tag)
+
+
+def time_dictionary():
+    if harness.selected(name := "`load_dictionary`, 349,000 words"):
+        ours, theirs = map(harness.best_time, (with_jiebas_dictionary, fill_rjieba))
+        harness.print_row(name, ours, {"rjieba `add_word` loop": theirs}, unit="s")
+    if harness.selected(name := "`add_word`, one call"):
+        words = queries(3)
+
+        def microseconds(segmenter):
+            seconds = harness.best_time(
+                lambda: [segmenter.add_word(word, 5, "n") for word in words]
+            )
+            return seconds / len(words) * 1e6
+
+        ours = microseconds(Segmenter())
+        peers = {"jieba": microseconds(jieba.Tokenizer()), "rjieba": microseconds(rjieba.Jieba())}
+        harness.print_row(name, ours, peers, unit="µs")
+
+
+def process_seconds(*arguments):
+    command = [sys.executable, *arguments]
+    return harness.best_time(
+        lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True), 0.6
+    )
 
 
 def time_command():
-    if not harness.selected(name := "`cmarkov segment` on 28 MB, start included"):
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "text.txt")
-        path.write_text("".join("".join(words) + "\n" for words in read_and_split()) * 5, "utf-8")
+    @cache
+    def corpus():
+        return "".join("".join(words) + "\n" for words in read_and_split())
 
-        def seconds(*arguments):
-            command = [sys.executable, *arguments]
-            with open(os.devnull, "wb") as nowhere:
-                return harness.best_time(
-                    lambda: subprocess.run(command, stdout=nowhere, check=True)
-                )
-
-        ours = seconds("-m", "cmarkov", "segment", path)
-        theirs = seconds("-c", RJIEBA_COMMAND, path, os.devnull)
-    harness.print_row(name, ours, {"rjieba script": theirs}, unit="s")
-
-
-def first_cut(before, timed):
-    command = [sys.executable, "-c", FIRST_CUT.format(before=before, timed=timed)]
-    runs = [subprocess.run(command, capture_output=True, check=True) for _ in range(3)]
-    return min(float(run.stdout) for run in runs) * 1e3
+    rows = [
+        ("", "28 MB", lambda: corpus() * 5),
+        ("", "one line of 5 MB", lambda: corpus().replace("\n", "") + "\n"),
+        ("", "20 lines", lambda: "\n".join(lines("PKU")[:20]) + "\n"),
+        ("--offsets", "5 MB", corpus),
+    ]
+    for option, size, text in rows:
+        command = ["cmarkov", "segment", *option.split()]
+        if harness.selected(name := f"`{' '.join(command)}` on {size}, start included"):
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "text.txt")
+                path.write_text(text(), "utf-8")
+                ours = process_seconds("-m", *command, path)
+                theirs = process_seconds("-c", RJIEBA_COMMAND.format(row=RJIEBA_ROWS[option]), path)
+            harness.print_row(name, ours, {"rjieba script": theirs}, unit="s")
 
 
-def time_start_and_training():
-    imports = "from cmarkov import Segmenter"
+def time_start():
     if harness.selected(name := "Start: first result after import (limit 50 ms)"):
-        harness.print_row(name, first_cut(imports, "Segmenter().cut"), {}, unit="ms")
-    # rjieba loads its dictionary as it is imported.
-    if harness.selected(name := "Start: import and first result"):
-        ours = first_cut("", f"{imports}; Segmenter().cut")
-        peers = {
-            peer: first_cut("", f"import {peer}; {peer}.{cut.__name__}")
-            for peer, cut in PEERS.items()
-        }
-        harness.print_row(name, ours, peers, unit="ms")
+        runs = [subprocess.check_output([sys.executable, "-c", FIRST_CUT]) for _ in range(3)]
+        harness.print_row(name, min(map(float, runs)) * 1e3, {}, unit="ms")
+    if harness.selected(name := "Start: a whole process that cuts once"):
+        ours, *theirs = (
+            process_seconds("-c", f"{start}('我们今天学习数学')") * 1e3
+            for start in (
+                "from cmarkov import Segmenter; Segmenter().cut",
+                "import jieba; jieba.setLogLevel(40); jieba.lcut",
+                "import rjieba; rjieba.cut",
+            )
+        )
+        harness.print_row(name, ours, dict(zip(PEERS, theirs, strict=True)), unit="ms")
+
+
+def time_evaluation_and_training():
+    if harness.selected(name := "`evaluate` on the PKU test"):
+        segmenter = Segmenter()
+        ours = harness.best_time(lambda: segmenter.evaluate(gold("PKU")))
+        harness.print_row(name, ours * 1e3, {}, unit="ms")
     for model, epochs in ("count-based model (limit 10×)", 0), ("default model", None):
         if harness.selected(name := f"Train the {model}"):
             sentences, reading = read_and_split(), harness.best_time(read_and_split)
@@ -180,5 +238,7 @@ if __name__ == "__main__":
         print_accuracy()
     harness.print_header("Segmentation: speed")
     time_cuts()
+    time_dictionary()
     time_command()
-    time_start_and_training()
+    time_start()
+    time_evaluation_and_training()

@@ -23,7 +23,8 @@ int cm_seg_set_entries(const cm_seg_model *model, const cm_seg_entry *entries, p
             cm_seg_scan(&entries[n].word, &lattice->watch, lattice->units + lattice->count,
                         lattice->starts + lattice->count);
     }
-    cm_seg_weigh_units(model, lattice);
+    cm_seg_name_lattice(model, lattice);
+    cm_seg_weigh_lattice(model, lattice);
     cm_seg_lattice word = *lattice;
     int status = CM_OK;
     for (ptrdiff_t n = 0; n < count && status == CM_OK; n++) {

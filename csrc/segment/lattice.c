@@ -126,14 +126,21 @@ static uint64_t weigh_block(const cm_seg_model *shared, const uint16_t *symbols,
 void cm_seg_fill_lattice(const cm_seg_model *model, const cm_seg_text *text,
                          cm_seg_lattice *lattice) {
     lattice->count = cm_seg_scan(text, &lattice->watch, lattice->units, lattice->starts);
-    if (!lattice->watch.stopped) cm_seg_weigh_units(model, lattice);
+    if (lattice->watch.stopped) return;
+    cm_seg_name_lattice(model, lattice);
+    cm_seg_weigh_lattice(model, lattice);
 }
 
-void cm_seg_weigh_units(const cm_seg_model *model, cm_seg_lattice *lattice) {
+void cm_seg_name_lattice(const cm_seg_model *model, cm_seg_lattice *lattice) {
     ptrdiff_t count = lattice->count;
     uint16_t *symbols = lattice->symbols;
     cm_seg_name_units(model->symbol_of, lattice->units, count, symbols, lattice->forced);
     symbols[-2] = symbols[-1] = symbols[count] = CM_SEG_BOUNDARY;
+}
+
+void cm_seg_weigh_lattice(const cm_seg_model *model, cm_seg_lattice *lattice) {
+    ptrdiff_t count = lattice->count;
+    const uint16_t *symbols = lattice->symbols;
     uint64_t header = 0;
     for (ptrdiff_t i = 0; i < count && !cm_seg_must_stop(&lattice->watch, i); i += BLOCK) {
         int size = count - i < BLOCK ? (int)(count - i) : BLOCK;

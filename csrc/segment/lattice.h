@@ -71,12 +71,14 @@ int cm_seg_has_context_weights(const cm_seg_model *model, ptrdiff_t symbols);
 int cm_seg_open_lattice(ptrdiff_t length, int with_words, cm_seg_lattice *lattice);
 void cm_seg_close_lattice(cm_seg_lattice *lattice);
 
-/* Scans the text and weighs every state and edge. */
+/* Once cm_seg_scan has put the units in place, these find their symbols and forced ends, and then
+ * weigh every state and edge. */
+void cm_seg_name_lattice(const cm_seg_model *model, cm_seg_lattice *lattice);
+void cm_seg_weigh_lattice(const cm_seg_model *model, cm_seg_lattice *lattice);
+
+/* All three steps. */
 void cm_seg_fill_lattice(const cm_seg_model *model, const cm_seg_text *text,
                          cm_seg_lattice *lattice);
-
-/* The second half of that, for units that are in place. */
-void cm_seg_weigh_units(const cm_seg_model *model, cm_seg_lattice *lattice);
 
 /* The logarithm of the summed weight of all paths, in nats. */
 double cm_seg_forward(cm_seg_lattice *lattice);

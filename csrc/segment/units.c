@@ -52,8 +52,8 @@ static uint32_t point_at(const cm_seg_text *text, ptrdiff_t i) {
     return i < text->length ? text->points[i] : ' ';
 }
 
-static int is_among(uint32_t code, const char *ascii) {
-    return code && code < 128 && strchr(ascii, (int)code);
+static int is_among(uint32_t code, const char *signs) {
+    return code > ' ' && code < 128 && strchr(signs, (int)code);
 }
 
 static int is_alphanumeric(int kind) { return kind == CM_SEG_LETTER || kind == CM_SEG_DIGIT; }
@@ -68,6 +68,10 @@ static ptrdiff_t url_end(const cm_seg_text *text, ptrdiff_t i) {
     ptrdiff_t end = i, open_brackets = 0;
     for (;; i++) {
         uint32_t point = point_at(text, i);
+        if ((point | 32) - 'a' < 26 || point - '0' < 10) {
+            end = i + 1;
+            continue;
+        }
         if (point <= ' ' || point >= 127 || is_among(point, "\"<>\\^`{|}")) return end;
         if (point == '(' || point == '[') open_brackets++;
         if ((point == ')' || point == ']') && --open_brackets < 0) return end;
@@ -86,12 +90,13 @@ static int leads_to_host(const cm_seg_text *text, ptrdiff_t i) {
 /* The end of a run of letters and digits, with the hyphens, dots and the like inside it. */
 static ptrdiff_t word_end(const cm_seg_text *text, ptrdiff_t i) {
     for (;; i++) {
-        int kind = kind_at(text, i);
-        if (is_alphanumeric(kind) || kind == CM_SEG_MARK) continue;
+        /* Digits, letters and marks are neighbours among the kinds. */
+        if ((unsigned)(kind_at(text, i) - CM_SEG_DIGIT) <= CM_SEG_MARK - CM_SEG_DIGIT) continue;
         uint32_t code = code_at(text, i);
+        if (code == ' ' || !is_alphanumeric(kind_at(text, i + 1))) return i;
         int connects = is_among(code, "-_.'@&") || code == APOSTROPHE || code == SOFT_HYPHEN ||
                        (code == '+' && leads_to_host(text, i));
-        if (!connects || !is_alphanumeric(kind_at(text, i + 1))) return i;
+        if (!connects) return i;
     }
 }
 
@@ -133,7 +138,9 @@ static int opens_path(const cm_seg_text *text, ptrdiff_t start, ptrdiff_t end) {
 static ptrdiff_t scan_word(scanner *scan, ptrdiff_t start, ptrdiff_t first_letter) {
     const cm_seg_text *text = scan->text;
     ptrdiff_t end = word_end(text, first_letter);
-    if (spells(text, end, "://") || spells(text, start, "www.") || opens_path(text, start, end)) {
+    int is_plain = point_at(text, end) == ' ' && point_at(text, start + 3) != '.'; /* most are */
+    if (!is_plain &&
+        (spells(text, end, "://") || spells(text, start, "www.") || opens_path(text, start, end))) {
         emit(scan, start, describe(CM_SEG_SIGN, CM_SEG_URL));
         return url_end(text, end);
     }

@@ -289,20 +289,6 @@ int64_t cm_seg_viterbi(const cm_seg_dictionary *dictionary, const cm_seg_text *t
     return weight;
 }
 
-ptrdiff_t cm_seg_word_ends(const cm_seg_lattice *lattice, ptrdiff_t *ends) {
-    ptrdiff_t words = 0, units = lattice->count - 1;
-    int first = 1;
-    for (ptrdiff_t i = 0; i < units; i++) {
-        int kind = cm_seg_kind(lattice->units[i]);
-        /* Only a word's last unit leaves its offset, so `first` makes it the word's only one. */
-        int separates = first & ((kind >= CM_SEG_PUNCTUATION) | (kind == CM_SEG_NAME_DOT));
-        ends[words] = lattice->starts[i + 1] ^ -(ptrdiff_t)separates;
-        first = lattice->path[i] & 1;
-        words += first;
-    }
-    return words;
-}
-
 int64_t cm_seg_shortfall(cm_seg_lattice *lattice) {
     ptrdiff_t length = lattice->count - 1;
     if (length < 2) return 0;

@@ -9,10 +9,6 @@
 int64_t cm_seg_viterbi(const cm_seg_dictionary *dictionary, const cm_seg_text *text,
                        cm_seg_lattice *lattice);
 
-/* Writes the offset at which each word of the path ends, complemented (~end) for punctuation and
- * space. Needs room for one offset a character. Returns the number of words. */
-ptrdiff_t cm_seg_word_ends(const cm_seg_lattice *lattice, ptrdiff_t *ends);
-
 /* For the lattice of one word: how far the whole word falls short of the best path, or 0. */
 int64_t cm_seg_shortfall(cm_seg_lattice *lattice);
 

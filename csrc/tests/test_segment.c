@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "segment/decode.h"
 #include "segment/entries.h"
 #include "segment/join.h"
 #include "segment/merge.h"
@@ -176,14 +177,13 @@ static void check_noise(const cm_seg_model *model) {
     if (cm_seg_open_lattice(length, dictionary->used > 0, &lattice) != CM_OK) exit(2);
     cm_seg_fill_lattice(model, &text, &lattice);
     expect(isfinite(cm_seg_forward(&lattice)), "the total is not finite");
-    cm_seg_viterbi(dictionary, &text, &lattice);
     cm_seg_dictionary *lexicon = allocate(1, sizeof *lexicon);
     expect(cm_seg_add_mergeable(&text, lexicon) == CM_OK, "the lexicon was refused");
-    if (draw(2)) cm_seg_merge_singles(lexicon, dictionary, &text, &lattice);
+    ptrdiff_t *ends = allocate(length, sizeof *ends), start = 0;
+    ptrdiff_t words =
+        cm_seg_decode(model, dictionary, draw(2) ? lexicon : NULL, &text, &lattice, ends);
     cm_seg_free_dictionary(lexicon);
     free(lexicon);
-    ptrdiff_t *ends = allocate(length, sizeof *ends), start = 0;
-    ptrdiff_t words = cm_seg_word_ends(&lattice, ends);
     for (ptrdiff_t i = 0; i < words; i++) {
         ptrdiff_t end = ends[i] < 0 ? ~ends[i] : ends[i];
         expect(end > start, "a word is empty");
@@ -197,9 +197,12 @@ static void check_noise(const cm_seg_model *model) {
         while (read < written && joined[read] == ' ') read++;
         if (points[i] != ' ') expect(read < written && joined[read++] == points[i], "text is lost");
     }
+    uint32_t *rows = allocate(length + words * CM_SEG_ROW_ROOM, sizeof *rows);
+    written = cm_seg_tabulate(&text, ends, words, INT64_MAX / 2, INT64_MAX / 2, 1, rows);
+    expect(!written || rows[written - 1] == '\n', "a row has no end");
     cm_seg_close_lattice(&lattice);
     cm_seg_free_dictionary(dictionary);
-    free(dictionary), free(points), free(ends), free(joined);
+    free(dictionary), free(points), free(ends), free(joined), free(rows);
 }
 
 int main(void) {

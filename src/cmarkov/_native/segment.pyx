@@ -372,13 +372,7 @@ cdef class Decoder:
         self, const c.cm_seg_dictionary *words, const c.cm_seg_text *source,
         c.cm_seg_lattice *lattice, ptrdiff_t *ends,
     ) noexcept nogil:
-        cdef const c.cm_seg_dictionary *mergeable = self.mergeable
-        c.cm_seg_fill_lattice(&self.tables.model, source, lattice)
-        if not lattice.watch.stopped:
-            c.cm_seg_viterbi(words, source, lattice)
-        if not lattice.watch.stopped and mergeable != NULL:
-            c.cm_seg_merge_singles(mergeable, words, source, lattice)
-        return 0 if lattice.watch.stopped else c.cm_seg_word_ends(lattice, ends)
+        return c.cm_seg_decode(&self.tables.model, words, self.mergeable, source, lattice, ends)
 
     cdef Workspace short_workspace(self):
         cdef Workspace work
@@ -410,7 +404,24 @@ cdef class Decoder:
         work.check()
         return work
 
-    def cut(self, text, bint punctuation, bint offsets, /):
+    # A built-in method of one argument is called in half the time of any other kind.
+    @cython.binding(False)
+    def words(self, text, /):
+        return self.cut(text, True, False)
+
+    @cython.binding(False)
+    def bare_words(self, text, /):
+        return self.cut(text, False, False)
+
+    @cython.binding(False)
+    def tokens(self, text, /):
+        return self.cut(text, True, True)
+
+    @cython.binding(False)
+    def bare_tokens(self, text, /):
+        return self.cut(text, False, True)
+
+    cdef list cut(self, text, bint punctuation, bint offsets):
         """The words of a text, or with `offsets` each (word, start, end)."""
         cdef c.cm_seg_text source
         cdef Py_ssize_t count
@@ -434,6 +445,18 @@ cdef class Decoder:
         with nogil:
             length = c.cm_seg_join(&source, work.ends, count, between, gap, punctuation, output)
         return make_text(output, length)
+
+    def tabulate(self, text, int64_t line, int64_t offset, bint punctuation):
+        """A row for each word of the text, which starts at this place. See csrc/segment/join.h."""
+        cdef c.cm_seg_text source
+        cdef Py_ssize_t count, length
+        cdef Workspace work = self.run(text, &source, &count)
+        size = <object>count * c.CM_SEG_ROW_ROOM + source.length
+        cdef Memory memory = allocate(size, sizeof(uint32_t))
+        cdef uint32_t *rows = <uint32_t *>memory.address
+        with nogil:
+            length = c.cm_seg_tabulate(&source, work.ends, count, line, offset, punctuation, rows)
+        return make_text(rows, length)
 
     def cut_many(self, tuple texts, bint punctuation, Host host not None):
         """The words of each text. All are decoded in one stretch without the GIL."""

@@ -4,7 +4,7 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
-cdef extern from "segment/viterbi.h" nogil:
+cdef extern from "segment/decode.h" nogil:
     enum:
         CM_SEG_CODES
         CM_SEG_KIND_SHIFT
@@ -80,8 +80,10 @@ cdef extern from "segment/viterbi.h" nogil:
     int cm_seg_copy_dictionary(const cm_seg_dictionary *, cm_seg_dictionary *)
     void cm_seg_free_dictionary(cm_seg_dictionary *)
 
-    int64_t cm_seg_viterbi(const cm_seg_dictionary *, const cm_seg_text *, cm_seg_lattice *)
-    ptrdiff_t cm_seg_word_ends(const cm_seg_lattice *, ptrdiff_t *)
+    ptrdiff_t cm_seg_decode(
+        const cm_seg_model *, const cm_seg_dictionary *, const cm_seg_dictionary *,
+        const cm_seg_text *, cm_seg_lattice *, ptrdiff_t *,
+    )
 
 
 cdef extern from "segment/entries.h" nogil:
@@ -104,6 +106,12 @@ cdef extern from "segment/memory.h" nogil:
 
 
 cdef extern from "segment/join.h" nogil:
+    enum:
+        CM_SEG_ROW_ROOM
+
+    ptrdiff_t cm_seg_tabulate(
+        const cm_seg_text *, const ptrdiff_t *, ptrdiff_t, int64_t, int64_t, int, uint32_t *
+    )
     ptrdiff_t cm_seg_join(
         const cm_seg_text *, const ptrdiff_t *, ptrdiff_t, const uint32_t *, ptrdiff_t, int,
         uint32_t *,
@@ -112,9 +120,6 @@ cdef extern from "segment/join.h" nogil:
 
 cdef extern from "segment/merge.h" nogil:
     int cm_seg_add_mergeable(const cm_seg_text *, cm_seg_dictionary *)
-    void cm_seg_merge_singles(
-        const cm_seg_dictionary *, const cm_seg_dictionary *, const cm_seg_text *, cm_seg_lattice *
-    )
 
 
 cdef extern from "segment/perceptron.h" nogil:

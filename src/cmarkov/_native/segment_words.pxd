@@ -4,7 +4,7 @@ from libc.stdint cimport uint32_t
 from cmarkov._native cimport segment_c as c
 
 
-# A text's code points and what cm_seg_word_ends made of them.
+# A text's code points and what cm_seg_decode made of them.
 cdef struct decoded:
     const uint32_t *points
     const ptrdiff_t *ends

@@ -1,1 +1,3 @@
-"""Has functions for other compiled modules only."""
+from collections.abc import Iterable, Iterator
+
+def batches(texts: Iterable[str]) -> Iterator[tuple[str, ...]]: ...

@@ -1,5 +1,6 @@
-"""Makes Python's strings, lists and tuples of the words that csrc/segment found."""
+"""Python's side of csrc/segment: batches of texts going in, and lists of words coming out."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_XDECREF, PyObject
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint32_t, uint64_t
@@ -9,11 +10,13 @@ from cmarkov._native cimport segment_c as c
 
 cdef extern from "Python.h":
     PyObject *PyUnicode_Substring(object, Py_ssize_t, Py_ssize_t) except NULL
+    bint PyUnicode_Check(object)
+    Py_ssize_t PyUnicode_GetLength(object) except -1
     list PyList_New(Py_ssize_t)
     int PyList_SetItem(object, Py_ssize_t, PyObject *) except -1
-    PyObject *PyTuple_New(Py_ssize_t) except NULL
-    int PyTuple_SetItem(PyObject *, Py_ssize_t, PyObject *) except -1
-    PyObject *Py_NewRef(object)
+    PyObject *PyTuple_Pack(Py_ssize_t, ...)
+    PyObject *PyLong_FromSsize_t(Py_ssize_t) except NULL
+    void PyObject_GC_UnTrack(void *)
     void Py_INCREF(PyObject *)
 
 cdef extern from *:
@@ -25,6 +28,28 @@ cdef extern from *:
     #endif
     """
     const Py_ssize_t SHARED_LENGTH
+
+cdef enum:
+    BATCH_CHARACTERS = 1 << 15
+
+
+def batches(texts):
+    """The texts, in tuples of enough characters to be worth handing to a thread."""
+    if isinstance(texts, str):
+        raise TypeError("expected several texts, not one str")
+    cdef list batch = []
+    cdef Py_ssize_t index, size = 0
+    for index, text in enumerate(texts):
+        if not PyUnicode_Check(text):
+            raise TypeError(f"text {index} must be a str, not {type(text).__name__}")
+        batch.append(text)
+        size += PyUnicode_GetLength(text) + 1
+        if size >= BATCH_CHARACTERS:
+            yield tuple(batch)
+            batch, size = [], 0
+            PyErr_CheckSignals()
+    yield tuple(batch)
+
 
 # Nine words in ten have one or two characters, and few of those are new. So the last string made
 # with each hash is kept, which saves time and the caller's memory. The GIL guards them.
@@ -85,24 +110,41 @@ cdef list slice_words(text, decoded found, bint punctuation):
     return words
 
 
+# Most texts are shorter than this, and their offsets are made once.
+cdef enum:
+    SHARED_OFFSETS = 1 << 11
+
+cdef PyObject *shared_offsets[SHARED_OFFSETS]
+for offset in range(SHARED_OFFSETS):
+    shared_offsets[offset] = PyLong_FromSsize_t(offset)
+
+
 cdef list slice_tokens(text, decoded found, bint punctuation):
     cdef const ptrdiff_t *ends = found.ends
     cdef list tokens = PyList_New(count_kept(ends, found.count, punctuation))
     cdef Py_ssize_t i, end, start = 0, kept = 0
     cdef PyObject *token
-    boxed_start = 0
+    cdef PyObject *word
+    cdef PyObject *boxed_start = shared_offsets[0]
+    cdef PyObject *boxed_end
+    cdef object owned = None, _owned_before
     for i in range(found.count):
         if must_stop(found.watch, i + 1):
             return None
         end = ~ends[i] if ends[i] < 0 else ends[i]
-        boxed_end = <object>end
+        if end < SHARED_OFFSETS:
+            boxed_end = shared_offsets[end]
+        else:
+            _owned_before, owned = owned, end
+            boxed_end = <PyObject *>owned
         if punctuation or ends[i] >= 0:
-            token = PyTuple_New(3)
-            PyList_SetItem(tokens, kept, token)  # each SetItem takes over a reference
-            PyTuple_SetItem(token, 0, slice_word(text, found.points, start, end))
-            PyTuple_SetItem(token, 1, Py_NewRef(boxed_start))
-            PyTuple_SetItem(token, 2, Py_NewRef(boxed_end))
+            word = slice_word(text, found.points, start, end)
+            token = PyTuple_Pack(3, word, boxed_start, boxed_end)
+            Py_XDECREF(word)
+            if token == NULL:
+                raise MemoryError
+            PyObject_GC_UnTrack(token)  # it can be in no cycle, so the collector need not visit
+            PyList_SetItem(tokens, kept, token)  # which takes over the reference
             kept += 1
-        start = end
-        boxed_start = boxed_end
+        start, boxed_start = end, boxed_end
     return tokens

@@ -48,9 +48,11 @@ def words_of(sentence: Iterable[str], index: int) -> list[str]:
             "file with cmarkov.segment.read_corpus"
         )
     words = list(sentence)
-    for word in words:
-        if not isinstance(word, str):
-            raise ValueError(f"sentence {index} holds {word!r:.40}, which is not a string")
+    try:
+        "".join(words)  # far quicker than asking each word
+    except TypeError:
+        word = next(word for word in words if not isinstance(word, str))
+        raise ValueError(f"sentence {index} holds {word!r:.40}, which is not a string") from None
     return words
 
 

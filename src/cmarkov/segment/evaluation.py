@@ -2,8 +2,10 @@
 
 import math
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, compress, repeat
+from operator import contains
 from typing import IO, NamedTuple
 
 from cmarkov._atomic import atomic_write
@@ -13,6 +15,7 @@ from cmarkov.segment.dictionary import is_proper_noun
 
 CATEGORIES = ("unknown word", "proper noun", "digits and letters", "ambiguity")
 UNKNOWN_WORD, PROPER_NOUN, DIGITS_AND_LETTERS, AMBIGUITY = CATEGORIES
+_ALPHANUMERIC = {Kind.DIGIT, Kind.LETTER}
 
 
 class Mistake(NamedTuple):
@@ -94,7 +97,7 @@ class Evaluation:
         for sentence in gold:
             words, tags = _words_and_tags(sentence, self.sentences)
             text = "".join(words)
-            predicted = [word for word in cut(text) if word]
+            predicted = list(filter(None, cut(text)))
             if "".join(predicted) != text:
                 raise ValueError(f"the words cut from sentence {self.sentences} do not spell it")
             yield from self._compare_sentence(words, tags, predicted)
@@ -107,32 +110,42 @@ class Evaluation:
         self.sentences += 1
         self.gold_words += len(words)
         self.predicted_words += len(predicted)
-        self.oov_words += sum(word not in self._vocabulary for word in words)
-        words_before = {end: n for n, end in enumerate(accumulate(map(len, predicted)), 1)}
-        start = first = first_predicted = 0
-        for after, end in enumerate(accumulate(map(len, words)), 1):
-            if (after_predicted := words_before.get(end)) is None:
+        unknown = self._count_unknown(words)
+        self.oov_words += unknown
+        self.correct_words += len(words)  # until the mistakes are taken off
+        self.correct_oov_words += unknown
+        gold_ends, ends = (list(accumulate(map(len, cut), initial=0)) for cut in (words, predicted))
+        agreed = set(gold_ends).intersection(ends)
+        end = 0
+        for disputed in sorted(set(gold_ends).symmetric_difference(ends)):
+            if disputed < end:
                 continue
-            if after - first == after_predicted - first_predicted == 1:
-                self.correct_words += 1
-                self.correct_oov_words += words[first] not in self._vocabulary
-            else:
-                missed = tuple(words[first:after])
-                category = self._classify(missed, tags[first:after])
-                given = tuple(predicted[first_predicted:after_predicted])
-                mistake = Mistake(category, self.sentences - 1, start, missed, given)
-                self.error_counts[category] += 1
-                if self.error_counts[category] <= self._max_examples:
-                    self.errors.append(mistake)
-                yield mistake
-            start, first, first_predicted = end, after, after_predicted
+            after = bisect_left(gold_ends, disputed)
+            first = after - 1
+            while gold_ends[after] not in agreed:
+                after += 1
+            start, end = gold_ends[first], gold_ends[after]
+            missed = tuple(words[first:after])
+            given = tuple(predicted[bisect_left(ends, start) : bisect_left(ends, end)])
+            unknown = self._count_unknown(missed)
+            self.correct_words -= len(missed)
+            self.correct_oov_words -= unknown
+            category = self._classify(missed, tags[first:after], unknown)
+            mistake = Mistake(category, self.sentences - 1, start, missed, given)
+            self.error_counts[category] += 1
+            if self.error_counts[category] <= self._max_examples:
+                self.errors.append(mistake)
+            yield mistake
 
-    def _classify(self, words: Sequence[str], tags: Sequence[str]) -> str:
-        if not {Kind.DIGIT, Kind.LETTER}.isdisjoint(map(characters().kind, "".join(words))):
+    def _count_unknown(self, words: Sequence[str]) -> int:
+        return len(words) - sum(map(contains, repeat(self._vocabulary), words))
+
+    def _classify(self, words: Sequence[str], tags: Sequence[str], unknown: int) -> str:
+        if not _ALPHANUMERIC.isdisjoint(map(characters().kind, "".join(words))):
             return DIGITS_AND_LETTERS
-        if any(map(is_proper_noun, tags)) or any(word in self._names for word in words):
+        if any(map(is_proper_noun, tags)) or any(map(contains, repeat(self._names), words)):
             return PROPER_NOUN
-        return AMBIGUITY if all(word in self._vocabulary for word in words) else UNKNOWN_WORD
+        return UNKNOWN_WORD if unknown else AMBIGUITY
 
     def scores(self) -> dict[str, float]:
         """The six headline figures by name."""
@@ -179,6 +192,8 @@ def _ratio(part: int, whole: int) -> float:
 
 
 def _words_and_tags(sentence: Sequence[str], index: int) -> tuple[list[str], list[str]]:
-    words = ["".join(word.split()) for word in words_of(sentence, index)]
+    words = words_of(sentence, index)
+    if (text := "".join(words)).split(maxsplit=1) != [text]:
+        words = ["".join(word.split()) for word in words]
     tags = getattr(sentence, "tags", None) or []
-    return list(filter(None, words)), [tag for tag, word in zip(tags, words, strict=False) if word]
+    return list(filter(None, words)), list(compress(tags, words))

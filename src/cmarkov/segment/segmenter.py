@@ -5,13 +5,15 @@ import operator
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 from cmarkov._archive import read_model
 from cmarkov._native.host import Host
 from cmarkov._native.segment import CLASS_CODES, REMOVED, Decoder, name_units, scan
+from cmarkov._native.segment_words import batches
 from cmarkov._threads import map_chunks
 from cmarkov.segment.characters import BOUNDARY, CLASS_NAMES, DATA_FOLDER, characters
 from cmarkov.segment.dictionary import (
@@ -33,10 +35,10 @@ if TYPE_CHECKING:
     from cmarkov.segment.evaluation import Evaluation
 
 Token = tuple[str, int, int]
+_Cut = Callable[[str], list[Any]]
 
 BUNDLED_FILE = os.path.join(DATA_FOLDER, "bundled.cmarkov")
 MAX_CACHED_LENGTH = 1000
-_BATCH_CHARACTERS = 1 << 15
 
 
 class Segmenter:
@@ -109,27 +111,27 @@ class Segmenter:
 
         ``punctuation=False`` leaves out punctuation and white space.
         """
-        return self._cut(text, punctuation, False)
+        return (self._words if punctuation else self._bare_words)(text)
 
     def tokenize(self, text: str, *, punctuation: bool = True) -> list[Token]:
         """Each word as ``(word, start, end)``, where ``text[start:end] == word``."""
-        return self._cut(text, punctuation, True)
+        return (self._tokens if punctuation else self._bare_tokens)(text)
 
     def cut_many(
         self, texts: Iterable[str], *, punctuation: bool = True, n_jobs: int | None = None
     ) -> list[list[str]]:
         """`cut` for each text, on several threads if there is enough work."""
-        batches = list(_batches(texts))
+        chunks = list(batches(texts))
         if self._cache_size:
-            return [self._cut(text, punctuation, False) for batch in batches for text in batch]
+            return [self.cut(text, punctuation=punctuation) for batch in chunks for text in batch]
         host = Host()
         results = map_chunks(
             lambda batch: self._decoder.cut_many(batch, punctuation, host),
-            batches,
+            chunks,
             n_jobs,
             host.cancel,
         )
-        return [words for result in results for words in result]
+        return list(chain.from_iterable(results))
 
     def score(self, text: str) -> float:
         """The log probability of the text over all its segmentations, per character.
@@ -182,7 +184,8 @@ class Segmenter:
                     added.append(block)
                     self._decoder.set_words(block[0], block[1])
             finally:
-                self._refresh()
+                if self._cache_size:
+                    self._refresh()
 
     def evaluate(
         self,
@@ -257,17 +260,22 @@ class Segmenter:
             self._refresh()
 
     def _refresh(self) -> None:
-        """Rebuild the way from text to words. Calls under way fill only the discarded cache."""
-        cut: Callable[[str, bool, bool], list[Any]] = self._decoder.cut
-        if self._cache_size:
-            cut = partial(_cut_from_cache, cut, lru_cache(self._cache_size)(cut))
-        self._cut = cut
+        """Rebuild the ways from text to words. Calls under way fill only the discarded cache."""
+        remembered = lru_cache(self._cache_size)(operator.call) if self._cache_size else None
+
+        def through_cache(cut: _Cut) -> _Cut:
+            return cut if remembered is None else partial(_cut_from_cache, remembered, cut)
+
+        self._words = through_cache(self._decoder.words)
+        self._bare_words = through_cache(self._decoder.bare_words)
+        self._tokens = through_cache(self._decoder.tokens)
+        self._bare_tokens = through_cache(self._decoder.bare_tokens)
 
     def encode(self, texts: Iterable[str]) -> tuple["IntArray", "IntArray"]:
         """``X, lengths`` for `to_hmm`'s model. Each stretch between white space is a sequence."""
         import numpy as np
 
-        text = "\n".join(text for batch in _batches(texts) for text in batch)
+        text = "\n".join(text for batch in batches(texts) for text in batch)
         symbols, _ = name_units(self._model.symbol_of, scan(characters().table, text)[REMOVED])
         lengths = np.diff(np.flatnonzero(symbols == BOUNDARY), prepend=-1) - 1
         inside = symbols[symbols != BOUNDARY]
@@ -342,25 +350,7 @@ def _bundled_model() -> Model:
     return segmenter._model
 
 
-def _batches(texts: Iterable[str]) -> Iterator[tuple[str, ...]]:
-    if isinstance(texts, str):
-        raise TypeError("expected several texts, not one str")
-    batch: list[str] = []
-    size = 0
-    for index, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise TypeError(f"text {index} must be a str, not {type(text).__name__}")
-        batch.append(text)
-        size += len(text) + 1
-        if size >= _BATCH_CHARACTERS:
-            yield tuple(batch)
-            batch, size = [], 0
-    yield tuple(batch)
-
-
-def _cut_from_cache(
-    cut: Callable[..., list[Any]], cached: Callable[..., list[Any]], text: str, *options: bool
-) -> list[Any]:
+def _cut_from_cache(remembered: Callable[..., list[Any]], cut: _Cut, text: str) -> list[Any]:
     if isinstance(text, str) and len(text) <= MAX_CACHED_LENGTH:
-        return cached(text, *options).copy()  # the caller may change the list
-    return cut(text, *options)
+        return remembered(cut, text).copy()  # the caller may change the list
+    return cut(text)

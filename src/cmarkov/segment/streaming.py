@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from cmarkov._threads import map_chunks
-from cmarkov.segment.characters import Kind, characters
-from cmarkov.segment.segmenter import Segmenter, Token
+from cmarkov.segment.segmenter import Segmenter
 from cmarkov.segment.textfile import Source, read_blocks
 
 PIECE = 1 << 18
@@ -30,15 +29,17 @@ def offset_rows(
     segmenter: Segmenter, source: Source, encoding: str, punctuation: bool
 ) -> Iterator[str]:
     """A row for each word: its line, start, end and text, with tabs between."""
-    number, offset = 1, 0
+    tabulate = segmenter._decoder.tabulate
+    line, offset = 1, 0
     for piece in read_pieces(segmenter, source, encoding):
-        for index, line in enumerate(piece.split("\n")):
-            if index:
-                number, offset = number + 1, 0
-            line = line if offset else line.lstrip("\ufeff")
-            tokens, label = _visible_tokens(segmenter, line, punctuation), f"{number}\t"
-            yield "".join([f"{label}{offset + a}\t{offset + b}\t{word}\n" for word, a, b in tokens])
-            offset += len(line)
+        placed = []
+        for chunk in _chunks(piece):
+            placed.append((chunk, line, offset))
+            line += chunk.count("\n")
+            offset = (
+                0 if chunk[-1] == "\n" else offset + len(chunk.lstrip("" if offset else "\ufeff"))
+            )
+        yield from map_chunks(lambda job: tabulate(*job, punctuation), placed, None)
 
 
 def read_pieces(segmenter: Segmenter, source: Source, encoding: str) -> Iterator[str]:
@@ -68,24 +69,16 @@ def _chunks(text: str) -> Iterator[str]:
         start = end
 
 
-def _visible_tokens(segmenter: Segmenter, line: str, punctuation: bool) -> list[Token]:
-    tokens = segmenter.tokenize(line, punctuation=punctuation)
-    if not punctuation or (line.isprintable() and " " not in line):
-        return tokens
-    return [token for token in tokens if token[0].isalnum() or not _is_blank(token[0])]
-
-
-def _is_blank(word: str) -> bool:
-    return all(characters().kind(character) == Kind.SPACE for character in word)
-
-
 def _settled_length(segmenter: Segmenter, text: str) -> int:
     """A late word end: after white space if there is some, which changes no word, or else after
     a full stop or comma, which the model hardly sees across."""
-    tokens = segmenter.tokenize(text)
-    late = [token for token in tokens[-4 * _UNSETTLED :] if token[2] <= len(text) - _UNSETTLED]
-    for is_pause in str.isspace, "。！？".__contains__, "，；".__contains__, bool:
-        for word, _, end in reversed(late):
-            if is_pause(word):
-                return end
+    pauses = str.isspace, "。！？".__contains__, "，；".__contains__
+    # A pause is seen from nearby, but any other end might lie inside one enormous word.
+    for start, kinds in (max(0, len(text) - 8 * _UNSETTLED), pauses), (0, [bool]):
+        tokens = segmenter.tokenize(text[start:])
+        first, last = _UNSETTLED if start else 0, len(text) - start - _UNSETTLED
+        for is_wanted in kinds:
+            for word, _, end in reversed(tokens):
+                if first <= end <= last and is_wanted(word):
+                    return start + end
     return 0
