@@ -21,6 +21,8 @@ CASES = {
     "categorical, 4 states, 10⁶ steps": ("categorical", 4, 8, 10**6, None),
     "categorical, 4 states, 50,000 sequences of 20": ("categorical", 4, 8, 10**6, 20),
     "categorical, 45 states, 20,000 symbols, 10⁶ steps": ("categorical", 45, 20_000, 10**6, 25),
+    "categorical, 500 states, 40 steps": ("categorical", 500, 9, 40, None),
+    "Gaussian diag, 4 states, 200 features, 300 steps": ("diag", 4, 200, 300, None),
     "sparse, 2,000 states, 10⁵ steps": ("sparse", 2000, 50, 10**5, 1000),
     "Gaussian, 3 states, 1 feature, 10⁶ steps": ("diag", 3, 1, 10**6, None),
     "Gaussian diag, 8 states, 8 features, 10⁵ steps": ("diag", 8, 8, 10**5, None),

@@ -154,7 +154,8 @@ def forecasting(name, n_rows, steps, n_states=4, n_features=2):
 
 def sampling(name, n_states, n_paths, length, n_sequences=1):
     (model, peer), (jax, inference) = models(n_states), dynamax()
-    X, lengths = model.sample(length * n_sequences, 0)[0], np.full(n_sequences, length)
+    X = model.sample(length * n_sequences, 0)[0]
+    lengths = np.full(n_sequences, length) if n_sequences > 1 else None
     chain = [jax.numpy.asarray(each) for each in (peer.startprob_, peer.transmat_)]
     logs = jax.numpy.asarray(peer._compute_log_likelihood(X).reshape(n_sequences, length, -1))
     keys = jax.random.split(jax.random.PRNGKey(0), (n_paths, n_sequences))
@@ -214,6 +215,12 @@ def anomalies(name, fresh):
     print_row(name, ours / len(X) * 1e9, {"hmmlearn": theirs / len(few[0]) * 1e9}, unit="ns a step")
 
 
+def calibrating(name, n_features, length):
+    model = models(4, n_features)[0]
+    X = model.sample(length, 0)[0]
+    print_row(name, best_time(lambda: AnomalyScorer(model).p_values(X)), {}, unit="s")
+
+
 def classifying(name):
     pairs = [models(4, 2, seed) for seed in range(3)]
     X = np.vstack([model.sample(6000, 0)[0] for model, _ in pairs])
@@ -252,6 +259,8 @@ ROWS = {
     "10 best paths, 2,000 sequences of 20, 4 states": (ranking, 4, 20, 2000),
     "anomaly scores of 100,000 sequences, with calibration": (anomalies, True),
     "anomaly scores of 100,000 sequences, once calibrated": (anomalies, False),
+    "first anomaly score, 20,000 rows of 1 feature": (calibrating, 1, 20_000),
+    "first anomaly score, 100 rows of 200 features": (calibrating, 200, 100),
     "classifier, 3 classes, 600 sequences of 30": (classifying,),
 }
 
