@@ -240,18 +240,36 @@ def period(random):
     return name, lambda: MarkovChain(matrix).period, peers, close
 
 
+def by_first_steps(matrix, inside, right, result):
+    """Solves (I - P) x = right between the states of a slice, and writes x into the result."""
+
+    def call(solve, eye=np.eye):
+        block = matrix[inside, inside]
+        result[inside] = solve(eye(block.shape[0]) - block, right)
+        return result
+
+    if sp.issparse(matrix):
+        return {"SciPy": lambda: call(spsolve, lambda n: sp.eye(n, format="csr"))}
+    return by_lu(call)
+
+
 def hitting_time(random):
     name, matrix = draw_matrix(random, (*MIXING, "left-to-right", *SPARSE))
     last = matrix.shape[0] - 1
-    peers = {"deeptime": lambda: mfpt(matrix, last)}
+    peers = by_first_steps(matrix, slice(last), np.ones(last), np.zeros(last + 1))
+    if not sp.issparse(matrix):
+        peers["deeptime"] = lambda: mfpt(matrix, last)
     return name, lambda: MarkovChain(matrix).hitting_time(last), peers, near
 
 
 def hitting_probability(random):
     name, matrix = draw_matrix(random, (*MIXING, "left-to-right", *SPARSE), 3)
     last = matrix.shape[0] - 1
-    peers = {"deeptime": lambda: committor(matrix, [1], [last])}
-    return name, lambda: MarkovChain(matrix).hitting_probability(last, avoid=1), peers, near
+    goal = np.eye(1, last + 1, last)[0]
+    peers = by_first_steps(matrix, slice(1, last), (matrix @ goal)[1:last], goal)
+    if not sp.issparse(matrix):  # deeptime would make it dense
+        peers["deeptime"] = lambda: committor(matrix, [0], [last])
+    return name, lambda: MarkovChain(matrix).hitting_probability(last, avoid=0), peers, near
 
 
 def absorption(random):
