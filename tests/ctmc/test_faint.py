@@ -93,6 +93,13 @@ def test_every_number_of_births_is_poisson(isa, time):
     assert_allclose(gradient, (births < 20) - time / 21 * (births <= 20), rtol=1e-5, atol=1e-11)
 
 
+def test_a_long_wait_keeps_a_path_of_very_slow_jumps(isa):
+    rates = np.diag([1e-200, 1e-200, 0, 1], k=1)
+    found = log_matrix(rates, 1e4)
+    assert found[0, 2] == pytest.approx(2 * np.log(1e-196) - np.log(2), rel=1e-13)
+    assert found[3, 3] == pytest.approx(-1e4, rel=1e-13)
+
+
 def test_what_is_impossible_stays_so_and_changes_no_stream():
     X, times, known = [0, 0, 100, 0], [0, 900, 901, 2000], [None, None, 1, 0]
     assert MODEL.score(X, times, None, known) == -np.inf

@@ -6,15 +6,15 @@
 #ifndef CM_CTMC_LOGARITHMS_H
 #define CM_CTMC_LOGARITHMS_H
 
-#include "rates.h"
-#include "simd/arrays.h"
-#include "square.h"
-#include "status.h"
+#include "matrices.h"
 
 enum { LOG_DEGREE = 22, LOG_MATRICES = 6 };
+#define LEAST_ACCURATE 1e-280
 #define LOG_TOO_SMALL_TO_ADD (-45.0)
 
-static int64_t logarithm_workspace(int64_t n) { return LOG_MATRICES * n * widest_row(n) + 8; }
+static int64_t logarithm_workspace(int64_t n) {
+    return LOG_MATRICES * n * widest_row(n) + 8 + matrices_workspace(n, 1);
+}
 
 /* The product of a and b times e^shift, added to `out`. */
 static void add_log_product(ptrdiff_t n, const double *a, const double *b, double shift,
@@ -28,6 +28,7 @@ static void add_log_product(ptrdiff_t n, const double *a, const double *b, doubl
             vec kept = v_sub(v_load(out + j), v_set(shift)), top = v_max(kept, v_set(-DBL_MAX));
             for (ptrdiff_t k = first; k < end; k++)
                 top = v_max(top, v_add(v_set(row[k]), v_load(b + k * stride + j)));
+            if (!m_bits(v_lt(v_set(-DBL_MAX), top))) continue;
             vec sum = v_exp(v_sub(kept, top));
             for (ptrdiff_t k = first; k < end; k++) {
                 vec term = v_sub(v_add(v_set(row[k]), v_load(b + k * stride + j)), top);
@@ -55,6 +56,28 @@ static void normalize_log_rows(ptrdiff_t n, double *matrix) {
     }
 }
 
+/* Whether every jump from an entry of p that is accurate leads to another. */
+static int is_accurate(ptrdiff_t n, const double *generator, const double *p) {
+    for (const double *row = p; row < p + n * n; row += n)
+        for (ptrdiff_t j = 0; j < n; j++)
+            for (ptrdiff_t k = 0; row[j] < LEAST_ACCURATE && k < n; k++)
+                if (row[k] >= LEAST_ACCURATE && generator[k * n + j] > 0) return 0;
+    return 1;
+}
+
+/* Writes ln P(time / 2^s) from plain doubles and returns s; or 0 if doubles do not hold it. */
+static int start_from_doubles(ptrdiff_t n, const double *generator, double rate, double time,
+                              double *plain, double *workspace, double *logs) {
+    double y;
+    int squarings = halve_time(time, rate, 500, &y); /* every state may then still be stayed in */
+    time = ldexp(time, -squarings);
+    if (squarings) transition_matrices(n, generator, 1, &time, NULL, workspace, plain);
+    if (!squarings || !is_accurate(n, generator, plain)) return 0;
+    pad(n, plain, logs);
+    take_logs(logs, n * pad_to_lanes(n));
+    return squarings;
+}
+
 static int log_transition_matrix(int64_t n, const double *generator, double time,
                                  const double *log_weights, double *workspace, double *out) {
     if (n < 1 || !is_finite_and_non_negative(time)) return CM_BAD_ARGUMENT;
@@ -78,7 +101,11 @@ static int log_transition_matrix(int64_t n, const double *generator, double time
     }
     set_log_diagonal(n, -mean, p);
     fill(slope, size, -INFINITY);
-    for (int k = LOG_DEGREE; k > 0; k--) {
+    int fewer = log_weights
+                    ? 0
+                    : start_from_doubles(n, generator, rate, time, next_p, next_slope + size, p);
+    if (fewer) squarings = fewer;
+    for (int k = fewer ? 0 : LOG_DEGREE; k > 0; k--) {
         if (log_weights) {
             fill(next_slope, size, -INFINITY);
             add_log_product(n, direction, p, -log(k), next_slope);

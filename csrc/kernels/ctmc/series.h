@@ -120,8 +120,8 @@ static int halve_time(double time, double rate, double most, double *mean) {
     int squarings = 0;
     if (y > 0x1p10) {
         int of_rate, of_time; /* taken apart because the product may overflow */
-        y = 0x1p9 * frexp(rate, &of_rate) * frexp(time, &of_time);
-        squarings = of_rate + of_time - 9;
+        y = 0x1p11 * frexp(rate, &of_rate) * frexp(time, &of_time);
+        squarings = of_rate + of_time - 11;
     }
     for (; y > most; y *= 0.5) squarings++;
     *mean = y;
@@ -148,7 +148,7 @@ static double longest_nested(double jumps, growth_bound bound, ptrdiff_t n) {
     double room = 2 * SHARE_LEFT_OUT; /* less than half of each of the next terms is left out */
     for (int k = bound.first + 1; k <= NESTED_TERMS; k++) room *= k;
     double by_growth = pow(room, 1.0 / (NESTED_TERMS - bound.first)) / bound.growth;
-    return fmax(by_growth, MAX_MEAN_JUMPS / (1 + (double)n / jumps));
+    return fmax(by_growth, 1.75 / (1 + (double)n / jumps));
 }
 
 /* Chooses the scheme that takes the fewest products, with the times' mean standing for them all.

@@ -115,6 +115,13 @@ CM_INLINE void times_matrix(ptrdiff_t n, const double *x, const double *matrix, 
     combine(pad_to_lanes(n), (int)n, x, matrix, out);
 }
 
+static void pad(ptrdiff_t n, const double *matrix, double *out) {
+    for (ptrdiff_t i = 0; i < n; i++, out += pad_to_lanes(n)) {
+        v_store(out + pad_to_lanes(n) - W, v_zero());
+        memcpy(out, matrix + i * n, (size_t)n * sizeof(double));
+    }
+}
+
 CM_INLINE void unpad_sized(ptrdiff_t n, const double *matrix, double *out) {
     for (ptrdiff_t i = 0; i < n; i++)
         memcpy(out + i * n, matrix + i * pad_to_lanes(n), (size_t)n * sizeof(double));

@@ -68,9 +68,7 @@ static int build_ladder(const double *rates, double longest, int64_t most_levels
     if (l->levels > most_levels) return CM_BAD_ARGUMENT;
     int status = transition_matrices(n, l->generator, 1, &l->shortest, NULL, l->inner, l->unpadded);
     if (status != CM_OK) return status;
-    fill(l->matrices, size, 0);
-    for (ptrdiff_t i = 0; i < n; i++)
-        memcpy(l->matrices + i * stride, l->unpadded + i * n, (size_t)n * sizeof(double));
+    pad(n, l->unpadded, l->matrices);
     fill(l->transposes, l->levels * size, 0), fill(l->by_matrix, l->levels * size, 0);
     multiplier products = {.n = n, .packed = l->inner};
     for (int level = 0; level < l->levels; level++) {
@@ -103,7 +101,7 @@ CM_NOINLINE void multiply_rows(const ladder *l, ptrdiff_t count, const int32_t *
 /* Pairs from `first`, which begin in the states `sources`. */
 static void evaluate_block(const ladder *l, int64_t first, ptrdiff_t count, const int64_t *sources,
                            const double *rates, double *entries, double *gradient) {
-    static const int64_t first_pattern[BLOCK_PAIRS];
+    static const int64_t first_pattern[BLOCK_PAIRS] = {0};
     const cm_ctmc_panel *p = l->panel;
     const ptrdiff_t n = l->n, stride = l->stride, block = BLOCK_PAIRS * stride;
     const int64_t *targets = p->targets + first;

@@ -50,7 +50,8 @@ def fit_paths(
             history = read_history(events, states, codes, unit)
             pairs = history.before * n + history.after
             history.refuse(np.isin(pairs, wrong), "is not an allowed transition")
-        jumps = np.bincount(np.searchsorted(transitions.keys, seen), jumps, transitions.size)
+        of_seen, jumps = jumps, np.zeros(transitions.size)
+        jumps[np.searchsorted(transitions.keys, seen)] = of_seen
     if covariates:
         history = read_history(events, states, codes, unit)
         if until is not None:
