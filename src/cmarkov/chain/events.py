@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cmarkov._loaded import is_instance
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 from cmarkov.chain.labels import MISSING, encode_labels
 from cmarkov.chain.tables import select_columns
@@ -142,7 +143,7 @@ def _encode(columns: dict[Any, Any], name: Any, allow_missing: bool) -> tuple[li
 
 def column_values(column: Any) -> Array:
     """A column of any library as an array, with zoned times in UTC."""
-    if np.ma.isMaskedArray(column):
+    if is_instance(column, "numpy.ma", "MaskedArray"):
         column = column.tolist()
     if isinstance(column, np.ndarray):
         return column

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmarkov._checks import as_lengths
-from cmarkov._loaded import is_sparse
+from cmarkov._loaded import is_instance, is_sparse
 from cmarkov._native.runs import first_positions as first_positions
 from cmarkov._typing import IntArray
 from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels
@@ -167,7 +167,7 @@ def _as_sequence(item: Any, index: int) -> Any:
         return item
     if not isinstance(item, Iterable) or isinstance(item, set | frozenset | Mapping):
         raise ValueError(f"sequence {index} is {item!r:.60}, which is not a sequence of labels")
-    if np.ma.isMaskedArray(item):
+    if is_instance(item, "numpy.ma", "MaskedArray"):
         return item.tolist()
     if _is_column(item) and (array := np.asarray(item)).dtype.kind in "iu":
         return array

@@ -86,7 +86,7 @@ def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     if (found := _dense_passage(matrix, ~targets)) is not None:
         return found
     times, weights = np.zeros(targets.size), off_diagonal(matrix)
-    if not _all_step_into(weights, targets):
+    if not targets.any() or communicating_classes(weights).closed.size > 1:
         edges = edges_of(weights)
         edges.data[np.repeat(targets, np.diff(edges.indptr))] = 0.0
         edges.eliminate_zeros()
@@ -156,8 +156,25 @@ def _restrict(matrix: Matrix, members: IntArray) -> Matrix:
 
 def _until_exit(weights: Matrix, inside: BoolArray, rewards: FloatArray) -> FloatArray:
     """The reward gathered before leaving ``inside``, which every state there surely does."""
-    members = np.flatnonzero(inside)
-    if not members.size:
-        return rewards
-    exits = (weights @ (~inside).astype(np.float64))[members]
-    return accumulate(_restrict(weights, members), exits, rewards)
+    return accumulate(_join_outside(weights, inside), rewards) if len(rewards) else rewards
+
+
+def _join_outside(weights: Matrix, inside: BoolArray) -> Matrix:
+    """The edges out of the states inside, with all other states as one last."""
+    n = np.count_nonzero(inside)
+    if not is_sparse(weights):
+        joined, rows = np.zeros((n + 1, n + 1)), weights[inside]
+        joined[:n, :n], joined[:n, n] = rows[:, inside], rows[:, ~inside].sum(axis=1)
+        return joined
+    from scipy.sparse import csr_array
+
+    places = np.full(inside.size, n, weights.indices.dtype)
+    places[inside] = np.arange(n)
+    degrees = np.diff(weights.indptr)
+    kept, bounds = inside.repeat(degrees), np.zeros(n + 2, weights.indptr.dtype)
+    bounds[1:-1] = degrees[inside].cumsum()
+    bounds[-1] = bounds[-2]
+    parts = weights.data[kept], places.take(weights.indices[kept]), bounds
+    edges = csr_array(parts, shape=(n + 1, n + 1))
+    edges.sum_duplicates()
+    return edges

@@ -29,18 +29,9 @@ def balance(weights: Matrix) -> FloatArray:
     return shares(mass, totals)
 
 
-def accumulate(weights: Matrix, exits: FloatArray, rewards: FloatArray) -> FloatArray:
-    """Solves (D - weights) x = rewards, where D holds each row's weights plus its exit."""
-    n = exits.size
-    # Exits become edges to one more state, which has none of its own.
-    if is_sparse(weights):
-        from scipy.sparse import csr_array, hstack
-
-        joined: Matrix = csr_array(hstack([weights, csr_array(exits[:, None])], format="csr"))
-        joined.resize((n + 1, n + 1))
-    else:
-        joined = np.zeros((n + 1, n + 1))
-        joined[:n, :n], joined[:n, n] = weights, exits
+def accumulate(joined: Matrix, rewards: FloatArray) -> FloatArray:
+    """The reward gathered from each state before the last, which has no edges. Overwrites."""
+    n = len(rewards)
     joined, totals = _normalise(joined)
     values = np.zeros((n + 1, rewards.shape[1]))
     with np.errstate(all="ignore"):
