@@ -38,15 +38,22 @@ int cm_seg_copy_dictionary(const cm_seg_dictionary *source, cm_seg_dictionary *c
 
 void cm_seg_free_dictionary(cm_seg_dictionary *dictionary) { cm_seg_free(dictionary->branches); }
 
+int cm_seg_reserve(size_t branches, cm_seg_dictionary *dictionary) {
+    if (branches > MAX_CAPACITY) return CM_NO_MEMORY;
+    if (SLOTS_A_BRANCH * branches <= dictionary->capacity) return CM_OK;
+    size_t capacity = FIRST_CAPACITY;
+    while (capacity < SLOTS_A_BRANCH * branches) capacity *= 2;
+    cm_seg_branch *old = dictionary->branches;
+    int status = rehash(capacity, dictionary);
+    if (status == CM_OK) cm_seg_free(old);
+    return status;
+}
+
 int cm_seg_set_word(const cm_seg_text *word, int32_t value, cm_seg_dictionary *dictionary) {
     if (word->length < 1 || word->length > CM_SEG_MAX_WORD) return CM_BAD_ARGUMENT;
     if (word->length == 1) return CM_OK;
-    if (SLOTS_A_BRANCH * (dictionary->used + CM_SEG_MAX_WORD) > dictionary->capacity) {
-        cm_seg_branch *old = dictionary->branches;
-        int status = rehash(old ? 2 * dictionary->capacity : FIRST_CAPACITY, dictionary);
-        if (status != CM_OK) return status;
-        cm_seg_free(old);
-    }
+    int status = cm_seg_reserve(dictionary->used + CM_SEG_MAX_WORD, dictionary);
+    if (status != CM_OK) return status;
     uint64_t key = cm_seg_branch_key(cm_seg_first_node(word, 0), word, 1);
     uint32_t bits, opening = cm_seg_opening(key, &bits);
     dictionary->openings[opening] |= bits;

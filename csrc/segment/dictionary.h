@@ -30,6 +30,9 @@ typedef struct {
 /* Sets the value of a word of 1 to CM_SEG_MAX_WORD characters. One character keeps the value 0. */
 int cm_seg_set_word(const cm_seg_text *word, int32_t value, cm_seg_dictionary *dictionary);
 
+/* Makes room for this many branches in all. Words otherwise make their own, step by step. */
+int cm_seg_reserve(size_t branches, cm_seg_dictionary *dictionary);
+
 /* Hints that a word will be set: the first well before, the second just before. */
 void cm_seg_fetch_opening(const cm_seg_dictionary *dictionary, const cm_seg_text *word);
 void cm_seg_fetch_branches(const cm_seg_dictionary *dictionary, const cm_seg_text *word);

@@ -332,21 +332,28 @@ cdef class Decoder:
         cdef Py_ssize_t i, length, count = 0, used = 0
         require(len(words) == len(frequencies))
         for i in range(len(words)):
-            length = text_length(words[i])
+            word, frequency = words[i], frequencies[i]
+            length = text_length(word)
             require(length <= c.CM_SEG_MAX_WORD)
             if used + length >= SHORT_TEXT:
                 self.set_entries(entries, count, work)
                 count = used = 0
-            PyUnicode_AsUCS4(words[i], <Py_UCS4 *>work.points + used, length, 0)
+            PyUnicode_AsUCS4(word, <Py_UCS4 *>work.points + used, length, 0)
             entries[count] = c.cm_seg_entry(
                 c.cm_seg_text(self.tables.model.characters, work.points + used, length),
-                c.CM_SEG_ALWAYS_WHOLE if frequencies[i] is None else <double>frequencies[i],
+                c.CM_SEG_ALWAYS_WHOLE if frequency is None else <double>frequency,
             )
             count += 1
             used += length + 1
         self.set_entries(entries, count, work)
         with cython.critical_section(self):
             self.spare = work
+
+    def expect_words(self, size_t count):
+        """Spare the dictionary growing step by step. Words have about 1.4 branches each."""
+        with cython.critical_section(self):
+            if not self.trie.readers:
+                c.cm_seg_reserve(count + count // 4, &self.trie.words)  # failing changes nothing
 
     cdef int set_entries(self, c.cm_seg_entry *entries, Py_ssize_t count, Workspace work) except -1:
         cdef const c.cm_seg_model *model = &self.tables.model

@@ -77,6 +77,7 @@ cdef extern from "segment/decode.h" nogil:
     void cm_seg_fill_lattice(const cm_seg_model *, const cm_seg_text *, cm_seg_lattice *)
     double cm_seg_forward(cm_seg_lattice *)
 
+    int cm_seg_reserve(size_t, cm_seg_dictionary *)
     int cm_seg_copy_dictionary(const cm_seg_dictionary *, cm_seg_dictionary *)
     void cm_seg_free_dictionary(cm_seg_dictionary *)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, compress
+from itertools import compress
 from typing import Any, NamedTuple
 
 from cmarkov._loaded import is_instance
@@ -12,6 +12,7 @@ from cmarkov.segment.characters import characters
 from cmarkov.segment.textfile import Source, name_of, read_whole_lines
 
 _BATCH = 1 << 12
+_MOST_WAITING_CALLS = 1 << 10
 _NUMBER = r"[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?"
 _TAG = r"[A-Za-z][A-Za-z0-9_-]*"
 # With no frequency before it, a last field of another shape is more likely part of the phrase.
@@ -44,25 +45,30 @@ Columns = tuple[list[str], list[float | None], list[str | None]]
 class EntryIndex:
     """The latest entry of each folded word. Cutting never asks, so it is built on demand."""
 
-    _MOST_WAITING = 64  # batches, so that repeated ones cannot fill the memory
-
     def __init__(self) -> None:
         self._by_word: dict[str, Entry] = {}
-        self._waiting: list[list[Columns]] = []
+        self._waiting: Columns = [], [], []
+        self._calls = 0  # of `extend`, since the index was up to date
 
-    def open_batch(self) -> list[Columns]:
-        """A list to which the caller appends new entries."""
-        if len(self._waiting) >= self._MOST_WAITING:
+    def extend(self, columns: Columns) -> None:
+        """Take note of new entries."""
+        words, frequencies, tags = self._waiting
+        words += columns[0]
+        frequencies += columns[1]
+        tags += columns[2]
+        self._calls += 1
+
+    def tidy(self) -> None:
+        """Keep entries that are added again and again from filling the memory."""
+        if self._calls > _MOST_WAITING_CALLS:
             self.by_word()
-        self._waiting.append([])
-        return self._waiting[-1]
 
     def by_word(self) -> dict[str, Entry]:
         """The index itself, up to date."""
-        for columns in chain.from_iterable(self._waiting):
-            folded = characters().fold("\n".join(columns[0])).split("\n")
-            self._by_word.update(zip(folded, map(Entry, *columns), strict=False))
-        self._waiting = []
+        if self._calls:
+            folded = characters().fold("\n".join(self._waiting[0])).split("\n")
+            self._by_word.update(zip(folded, map(Entry, *self._waiting), strict=False))
+            self._waiting, self._calls = ([], [], []), 0
         return self._by_word
 
 
@@ -75,11 +81,8 @@ def as_columns(entries: list[Entry]) -> Iterator[Columns]:
 
 def checked_entry(word: object, frequency: Any = None, tag: object = None) -> Entry:
     """An entry that the decoder can hold."""
-    if not isinstance(word, str) or not word.strip():
-        raise ValueError(f"a word must be a string with more than spaces, not {word!r:.40}")
-    word = _trim(word) or word.strip()
-    if len(word) > MAX_WORD or len(word.splitlines()) > 1:
-        raise ValueError(f"{word[:20]!r}... must be one line of at most {MAX_WORD} characters")
+    if not (type(word) is str and word.isalpha() and len(word) <= MAX_WORD):  # most are
+        word = _checked_word(word)
     if not (tag is None or isinstance(tag, str)):
         raise ValueError(f"the tag of {word!r} must be a string, not {tag!r:.40}")
     if frequency is None:
@@ -90,6 +93,15 @@ def checked_entry(word: object, frequency: Any = None, tag: object = None) -> En
             f"the frequency of {word!r} must be a number, 0 or more, not {frequency!r:.40}"
         )
     return Entry(word, float(frequency), tag)
+
+
+def _checked_word(word: object) -> str:
+    if not isinstance(word, str) or not word.strip():
+        raise ValueError(f"a word must be a string with more than spaces, not {word!r:.40}")
+    word = _trim(word) or word.strip()
+    if len(word) > MAX_WORD or len(word.splitlines()) > 1:
+        raise ValueError(f"{word[:20]!r}... must be one line of at most {MAX_WORD} characters")
+    return word
 
 
 def _trim(text: str) -> str:

@@ -165,6 +165,7 @@ class Segmenter:
                 if not all(tags):
                     checked_entry(words[tags.index(None)], None, tag)
                 tags[:] = [own or tag for own in tags]
+        self._decoder.expect_words(sum(len(words) for words, _, _ in blocks))
         self._add(blocks)
 
     def remove_word(self, word: str) -> bool:
@@ -178,10 +179,10 @@ class Segmenter:
 
     def _add(self, blocks: Iterable[Columns]) -> None:
         with self._lock:
-            added = self._entries.open_batch()
+            self._entries.tidy()
             try:
                 for block in blocks:
-                    added.append(block)
+                    self._entries.extend(block)
                     self._decoder.set_words(block[0], block[1])
             finally:
                 if self._cache_size:
