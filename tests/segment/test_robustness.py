@@ -210,7 +210,7 @@ def test_cutting_imports_nothing_heavy(tmp_path):
         heavy = {{"numpy", "inspect", "dataclasses"}} & (set(sys.modules) - before)
         assert not heavy, heavy
     """
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code], stdout=subprocess.DEVNULL, check=True)
 
 
 def test_memory_is_linear_in_the_text(seg):
