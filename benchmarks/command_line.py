@@ -110,8 +110,8 @@ table$day <- as.numeric(as.POSIXct(table$when, tz = "UTC")) / 86400
 table$state <- as.integer(factor(table$status, c("idle", "busy", "overloaded")))
 table <- table[order(table$unit, table$day), ]
 rates <- 1 - diag(3)
-control <- list(fnscale = 5000, reltol = 1e-10, maxit = 1000)
-fit <- msm({model}, subject = unit, data = table, control = control)
+control <- list(fnscale = 5000, reltol = 1e-9, maxit = 1000)
+fit <- msm({model}, subject = unit, data = table, method = "BFGS", control = control)
 cat(format(-fit$minus2loglik / 2, digits = 12))
 """
 MSM_MODELS = {
