@@ -162,8 +162,6 @@ cdef class TextNumbering:
     def texts(self):
         """The offsets and the content of the distinct texts."""
         offsets = np.concatenate([[0], *self.sizes]).cumsum()
-        if offsets.max() > INT32_MAX:
-            raise ValueError("the distinct values of a column may have at most 2 GB")
         return offsets, b"".join([content[: len(content) - 1] for content in self.contents])
 
 

@@ -74,6 +74,8 @@ def _buffer(cells: Cells, at: int, dtype: Any) -> Array:
 
 def from_bytes(offsets: Array, content: Any) -> Cells:
     """Text, of which cell ``i`` is ``content[offsets[i]:offsets[i + 1]]``."""
+    if offsets[-1] >= 2**31:
+        raise ValueError("the distinct values of a column may have at most 2 GB")
     bounds = pa.py_buffer(offsets.astype(np.int32, copy=False))
     return pa.Array.from_buffers(
         pa.string(), len(offsets) - 1, [None, bounds, pa.py_buffer(content)]
