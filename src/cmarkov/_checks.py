@@ -1,12 +1,12 @@
 """Turns users' array-likes into arrays that the kernels can read, or says what is wrong."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from cmarkov._loaded import is_instance, is_null, is_sparse
-from cmarkov._native.hmm import DATA_TYPES, all_distributions
+from cmarkov._native.hmm import DATA_TYPES, all_distributions, running_totals
 from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray, Seed
 
 SUM_TOLERANCE = 1.001e-5  # that of np.allclose(total, 1)
@@ -19,7 +19,7 @@ def as_doubles(values: ArrayLike, name: str) -> FloatArray:
     return np.require(_as_numbers(values, name), np.float64, ["C", "A"])
 
 
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 
 
 def _as_numbers(values: Any, name: str) -> Array:
@@ -74,26 +74,24 @@ def as_table(X: ArrayLike, name: str = "X") -> Array:
 
 def as_integers(values: ArrayLike, name: str) -> IntArray:
     """A 1-D int64 array from whole numbers of any dtype."""
-    array = _as_numbers(values, name)
+    plain = type(values) is np.ndarray and values.dtype == _INT64
+    array = cast("Array", values) if plain else _as_numbers(values, name)
     if array.ndim != 1:
         raise ValueError(f"{name} must have 1 dimension, not shape {array.shape}")
     if array.dtype.kind != "i":
         whole = (np.abs(array) < 2.0**63) & (array == np.floor(array))
         require(whole, array, name, "must be a whole number")
-    return np.require(array, np.int64, ["C", "A"])
+    in_place = array.dtype == _INT64 and array.flags.carray
+    return array if in_place else np.require(array, np.int64, ["C", "A"])
 
 
 def as_bounds(lengths: ArrayLike, n_rows: int) -> IntArray:
     """The row at which each sequence starts, and then ``n_rows``."""
     sizes = as_integers(lengths, "lengths")
-    # Seen as unsigned, a negative length is huge; and no sum of lengths this small can overflow.
-    if sizes.size and sizes.view(np.uint64).max() > n_rows:
-        require(sizes >= 0, sizes, "lengths", "must not be negative")
-    else:
-        bounds = np.zeros(len(sizes) + 1, np.int64)
-        np.add.accumulate(sizes, out=bounds[1:])
-        if bounds[-1] == n_rows:
-            return bounds
+    bounds = running_totals(sizes, n_rows)
+    if bounds is not None:
+        return bounds
+    require(sizes >= 0, sizes, "lengths", "must not be negative")
     raise ValueError(f"lengths sum to {sum(sizes.tolist())}, but there are {n_rows} rows")
 
 

@@ -14,6 +14,7 @@ def test_same_bits_as_with_lengths(kind, n_rows):
     model, X = kinds.fitted(kind)
     X, lengths = kinds.with_gaps(X)[:n_rows], [n_rows]
     assert model.score(X) == model.score(X, lengths)
+    assert_array_equal(model.filter_proba(X), model.filter_proba(X, lengths), strict=True)
     for method in (model.decode, model.score_samples):
         short, usual = method(X), method(X, lengths)
         assert type(short[0]) is float

@@ -356,6 +356,24 @@ cdef class Problem:
         return sums
 
 
+def running_totals(lengths, int64_t n_rows):
+    """0 and the cumulative sums of int64 lengths; None unless they divide exactly n_rows rows."""
+    cdef extent given
+    require(describe_packed(lengths, int64, &given) and given.ndim == 1)
+    bounds = empty(given.shape[0] + 1, int64)
+    cdef int64_t *out = <int64_t *>address(bounds)
+    cdef int64_t length, total = 0
+    cdef Py_ssize_t i
+    out[0] = 0
+    for i in range(given.shape[0]):
+        length = (<const int64_t *>given.values)[i]
+        if not 0 <= length <= n_rows - total:
+            return None
+        total += length
+        out[i + 1] = total
+    return bounds if total == n_rows else None
+
+
 def all_distributions(values, double tolerance):
     """Whether every row (last axis) of a C-contiguous float64 array is a distribution."""
     cdef Py_buffer view

@@ -11,8 +11,8 @@ from libc.string cimport memcpy, memset
 from cmarkov._native.gaussian cimport find_asymmetric
 from cmarkov._native.hmm cimport address, describe_data, solve
 from cmarkov._native.hmm_api cimport (
-    CM_DIAGONAL, CM_FULL, CM_GIVEN, CM_MULTINOMIAL, CM_POISSON, CM_SCORE, CM_SMOOTH, CM_TABLE,
-    CM_VITERBI, cm_density, cm_family, cm_kernels, cm_problem, cm_results, cm_task,
+    CM_DIAGONAL, CM_FILTER, CM_FULL, CM_GIVEN, CM_MULTINOMIAL, CM_POISSON, CM_SCORE, CM_SMOOTH,
+    CM_TABLE, CM_VITERBI, cm_density, cm_family, cm_kernels, cm_problem, cm_results, cm_task,
 )
 from cmarkov._native.small cimport Doubles, doubles, in_place, is_above, whiten
 from cmarkov.capi cimport _kernel_tables
@@ -130,7 +130,7 @@ cdef class Reader:
         return new_tuple(self.model_class, (start, moves, density, None, True))
 
     def infer(self, estimator, int task, X):
-        """One short sequence's log probability, and its states or posteriors if the task has any.
+        """One short sequence's log probability, and its states or rows if the task has any.
 
         Returns None if anything is unusual, so that the engine does the work or names the fault.
         """
@@ -156,7 +156,7 @@ cdef class Reader:
         if task == CM_VITERBI:
             found = empty(p.data.rows, int64)
             results.states = <int64_t *>address(found)
-        elif task == CM_SMOOTH:
+        elif task == CM_SMOOTH or task == CM_FILTER:
             found = empty((p.data.rows, p.chain.n_states))
             results.rows = <double *>address(found)
         elif task != CM_SCORE:

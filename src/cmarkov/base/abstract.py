@@ -18,7 +18,7 @@ from cmarkov.base.monitor import ConvergenceMonitor
 from cmarkov.emissions import Emissions, sampling
 from cmarkov.emissions.parameters import non_negative
 from cmarkov.inference import densities, engine
-from cmarkov.inference.problem import SCORE, SMOOTH, VITERBI
+from cmarkov.inference.problem import FILTER, SCORE, SMOOTH, VITERBI
 
 if TYPE_CHECKING:
     from cmarkov.base.forecast import Forecast
@@ -239,6 +239,9 @@ class _AbstractHMM(Fitting):
 
         ``endprob_`` plays no part, since a sequence is not known to end at any row.
         """
+        if lengths is None and (short := self._reader.infer(self, FILTER, X)):
+            filtered: FloatArray = short[1]
+            return filtered
         model, data, lengths = self._problem(X, lengths)
         model = model._replace(endprob=None)
         return engine.filter(model, data, lengths, running=False, n_jobs=self.n_jobs).probabilities
