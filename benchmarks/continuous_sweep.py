@@ -41,7 +41,7 @@ def draw_shape(random: np.random.Generator) -> tuple[str, CTMC, np.ndarray]:
     return f"{n:,} states, {kind}, {count:,} times, Λt = {jumps:g}", chain, times
 
 
-def main(seed: str = "0", n_shapes: str = "30", words: str = "") -> None:
+def main(seed: str = "0", n_shapes: str = "24", words: str = "") -> None:
     random, cells = np.random.default_rng(int(seed)), defaultdict(list)
     for _ in range(int(n_shapes)):
         name, chain, times = draw_shape(random)
