@@ -168,7 +168,7 @@ def _as_sequence(item: Any, index: int) -> Any:
     if not isinstance(item, Iterable) or isinstance(item, set | frozenset | Mapping):
         raise ValueError(f"sequence {index} is {item!r:.60}, which is not a sequence of labels")
     if is_instance(item, "numpy.ma", "MaskedArray"):
-        return item.tolist()
+        return np.asanyarray(item).tolist()
     if _is_column(item) and (array := np.asarray(item)).dtype.kind in "iu":
         return array
     return plain_labels(item)
