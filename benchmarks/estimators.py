@@ -32,9 +32,33 @@ FAMILIES = {
     "variational categorical": ("VariationalCategoricalHMM", {}, 16),
     "variational Gaussian": ("VariationalGaussianHMM", {"covariance_type": "full"}, 4),
 }
-WIDE = "Gaussian diag, 200 features"
-NARROW = list(FAMILIES)
-FAMILIES[WIDE] = ("GaussianHMM", {"covariance_type": "diag"}, 200)
+USUAL = list(FAMILIES)
+
+
+def variant(family, width, **arguments):
+    """The name of a family with another number of features or symbols."""
+    name, usual, _ = FAMILIES[family]
+    unit = "symbols" if "categorical" in family else "features"
+    label = ", ".join([family, f"{width} {unit}".removesuffix("s" * (width == 1)), *arguments.values()])
+    FAMILIES[label] = name, usual | arguments, width
+    return label
+
+
+# Family, states and rows, where fixed costs or the parameters' size outweigh the data.
+CORNERS = [
+    (variant("categorical", 5), 2, 30),
+    (variant("categorical", 1000), 6, 50),
+    (variant("categorical", 26), 300, 20),
+    (variant("Gaussian diag", 1), 2, 100),
+    (variant("Gaussian diag", 200), 4, 364),
+    (variant("Gaussian diag", 39, covariance_type="spherical"), 5, 500),
+    (variant("Gaussian full", 7, covariance_type="tied"), 9, 700),
+    (variant("GMM full", 2), 2, 200),
+    (variant("Poisson", 1), 2, 100),
+    (variant("multinomial", 200), 2, 300),
+    (variant("variational categorical", 200), 50, 500),
+    (variant("variational Gaussian", 1, covariance_type="diag"), 2, 100),
+]
 
 
 def ours(family, n_states, **options):
@@ -63,10 +87,11 @@ def data(family, n_states, n_rows):
     states = rng.integers(n_states, size=n_rows // 10 + 1).repeat(10)[:n_rows]
     tables = rng.dirichlet(np.ones(width), n_states)
     if "categorical" in family:
-        return rng.multinomial(1, tables[states]).argmax(axis=1)[:, None]
-    if family == "multinomial":
+        symbols = rng.multinomial(1, tables[states]).argmax(axis=1)
+        return np.append(symbols[:-1], width - 1)[:, None]
+    if "multinomial" in family:
         return rng.multinomial(20, tables[states])
-    if family == "Poisson":
+    if "Poisson" in family:
         return rng.poisson(30 * tables[states])
     return rng.normal(0, 2, (n_states, width))[states] + rng.normal(size=(n_rows, width))
 
@@ -87,7 +112,7 @@ def both_modes(run, unit):
     return times
 
 
-def em(name, family, n_states, n_rows):
+def em(name, family, n_states, n_rows, target=8):
     X = data(family, n_states, n_rows)
     start, results = fitted(family, n_states, X), {}
 
@@ -105,10 +130,10 @@ def em(name, family, n_states, n_rows):
     # hmmlearn's mixture M-step takes variances about the previous means, so the two drift apart.
     compared = 1 if "GMM" in family else ITERATIONS
     np.testing.assert_allclose(*(list(each)[:compared] for each in results.values()), rtol=1e-8)
-    print_row(name, mine, peers, {"hmmlearn": 8})
+    print_row(name, mine, peers, {"hmmlearn": target})
 
 
-def whole_fit(name, family, n_states, n_rows):
+def whole_fit(name, family, n_states, n_rows, target=10):
     X, scores = data(family, n_states, n_rows), {}
 
     def run(make, mode):
@@ -120,7 +145,7 @@ def whole_fit(name, family, n_states, n_rows):
     # The starts differ, so the fits cannot be equal; ours must not be clearly the worse.
     score, their_score = (model.score(X) for model in scores.values())
     assert score > their_score - 0.05 * abs(their_score), (score, their_score)
-    print_row(name, mine, peers, {"hmmlearn": 10}, "ms")
+    print_row(name, mine, peers, {"hmmlearn": target}, "ms")
 
 
 def exponential_model(base_class):
@@ -170,7 +195,7 @@ def sample(name, family, n_states, n_rows):
         best_time(functools.partial(each.sample, n_rows, 0), 0.1) * 1e9 / n_rows
         for each in (model, peer)
     )
-    print_row(name, mine, {"hmmlearn": other}, {"hmmlearn": 30})
+    print_row(name, mine, {"hmmlearn": other}, {"hmmlearn": 30 if n_rows > 100 else 4})
 
 
 def one_predict(name, family, n_states, n_rows):
@@ -201,13 +226,18 @@ def imports():
 
 def main():
     logging.disable(logging.WARNING)
-    others = NARROW[3:]
-    plain = [family for family in NARROW if "variational" not in family]
+    others = USUAL[3:]
+    plain = [family for family in USUAL if "variational" not in family]
     rows = [
         *(("EM step", em, family, 4, 20_000) for family in others),
         *(("EM step", em, family, 12, 3_000) for family in others),
-        *(("whole fit", whole_fit, family, 4, 20_000) for family in NARROW),
-        *(("whole fit", whole_fit, family, 3, 1_000) for family in FAMILIES),
+        *(("whole fit", whole_fit, family, 4, 20_000) for family in USUAL),
+        *(("whole fit", whole_fit, family, 3, 1_000) for family in USUAL),
+        ("whole fit", whole_fit, variant("Gaussian diag", 200), 3, 1_000),
+        *(("EM step, corner", functools.partial(em, target=4), *corner) for corner in CORNERS),
+        *(("whole fit, corner", functools.partial(whole_fit, target=4), *c) for c in CORNERS),
+        *(("sample, corner", sample, f, n, 5) for f, n, _ in CORNERS if "variational" not in f),
+        *(("one predict, corner", one_predict, f, n, 5) for f, n, _ in CORNERS),
         *(("sample", sample, family, 4, 2_000) for family in plain),
         *(("one predict", one_predict, family, 4, 20) for family in plain),
     ]

@@ -50,8 +50,10 @@ def chain_by_hand(states, lengths, n):
 
 @row("fit_labeled, 4 states, 20 symbols, 1M rows", 4, 20)
 @row("fit_labeled, 45 states, 20,000 symbols, 1M rows", 45, 20_000)
-def labelled_symbols(n, width):
-    states, lengths = labelled(n, 1_000_000)
+@row("fit_labeled, 300 states, 50 symbols, 20k rows", 300, 50, 20_000)
+@row("fit_labeled, 3 states, 7 symbols, 200 rows", 3, 7, 200)
+def labelled_symbols(n, width, n_rows=1_000_000):
+    states, lengths = labelled(n, n_rows)
     X = (rng.zipf(1.2, len(states)) + states) % width
 
     def by_hand():
@@ -68,19 +70,22 @@ def labelled_symbols(n, width):
 
 @row("fit_labeled, Gaussian diag, 8 states, 8 features, 500k rows", "diag")
 @row("fit_labeled, Gaussian full, 8 states, 8 features, 500k rows", "full")
-def labelled_gaussian(kind):
-    states, lengths = labelled(8, 500_000)
-    X = rng.normal(size=(len(states), 8)) + states[:, None]
+@row("fit_labeled, Gaussian diag, 8 states, 200 features, 3k rows", "diag", 200, 3000)
+@row("fit_labeled, Gaussian full, 8 states, 39 features, 20k rows", "full", 39, 20_000)
+@row("fit_labeled, Gaussian diag, 8 states, 1 feature, 400 rows", "diag", 1, 400)
+def labelled_gaussian(kind, width=8, n_rows=500_000):
+    states, lengths = labelled(8, n_rows)
+    X = rng.normal(size=(len(states), width)) + states[:, None]
 
     def by_hand():
         groups = [X[states == state] for state in range(8)]
-        spread = [np.cov(g.T, bias=True) if kind == "full" else np.diag(g.var(0)) for g in groups]
+        spread = [np.cov(g.T, bias=True) if kind == "full" else g.var(0) for g in groups]
         return chain_by_hand(states, lengths, 8), [g.mean(axis=0) for g in groups], spread
 
     def ours():
         return hmm.GaussianHMM(8, kind, covars_prior=0).fit_labeled(X, states, lengths)
 
-    assert_allclose(ours().covars_, by_hand()[2], atol=1e-9)
+    assert_allclose(ours()._covars_, by_hand()[2], atol=1e-9)
     return len(X), ours, {"NumPy": by_hand}
 
 
@@ -131,6 +136,7 @@ def partly_labelled():
 @row("partial_fit, 8 states, 30 symbols, 1,000 sequences of 20", "CategoricalHMM", 1000)
 @row("partial_fit, Gaussian, 8 states, 32 sequences of 20", "GaussianHMM", 32)
 @row("partial_fit, Gaussian, 8 states, 1,000 sequences of 20", "GaussianHMM", 1000)
+@row("partial_fit, 8 states, 30 symbols, one sequence of 20", "CategoricalHMM", 1)
 def batches(kind, n_sequences):
     states, lengths = labelled(8, 20 * n_sequences)
     X = rng.normal(size=(len(states), 4)) + states[:, None]
@@ -201,8 +207,9 @@ def encoding():
 
 @row("Thresholds.encode, 4 bins, 1M values", 4)
 @row("Thresholds.encode, 64 bins, 1M values", 64)
-def thresholds(n_bins):
-    X = rng.normal(size=1_000_000)
+@row("Thresholds.encode, 7 bins, 100 values", 7, 100)
+def thresholds(n_bins, size=1_000_000):
+    X = rng.normal(size=size)
     bins = Thresholds.from_quantiles(X, n_bins)
     assert_array_equal(bins.encode(X), np.digitize(X, bins.edges[0]))
     return len(X), lambda: bins.encode(X), {"np.digitize": lambda: np.digitize(X, bins.edges[0])}
@@ -216,15 +223,17 @@ def quantiles():
     return len(X), lambda: Thresholds.from_quantiles(X, 16), {"scikit-learn": lambda: theirs.fit(X)}
 
 
-def clusters(n_clusters, width):
+def clusters(n_clusters, width, n_rows=200_000):
     centers = 4 * rng.normal(size=(n_clusters, width))
-    return centers[rng.integers(n_clusters, size=200_000)] + rng.normal(size=(200_000, width))
+    return centers[rng.integers(n_clusters, size=n_rows)] + rng.normal(size=(n_rows, width))
 
 
 @row("VectorQuantizer.encode, 16 centers, 3 features, 200k rows", 16, 3)
 @row("VectorQuantizer.encode, 256 centers, 12 features, 200k rows", 256, 12)
-def nearest(n_symbols, width):
-    X = clusters(n_symbols, width)
+@row("VectorQuantizer.encode, 50 centers, 200 features, 5k rows", 50, 200, 5000)
+@row("VectorQuantizer.encode, 5 centers, 2 features, 30 rows", 5, 2, 30)
+def nearest(n_symbols, width, n_rows=200_000):
+    X = clusters(n_symbols, width, n_rows)
     theirs = KMeans(n_symbols, n_init=1, max_iter=2, random_state=0).fit(X[:2000])
     ours = VectorQuantizer(theirs.cluster_centers_)
     assert_array_equal(ours.encode(X), theirs.predict(X))
@@ -232,12 +241,13 @@ def nearest(n_symbols, width):
     return len(X), lambda: ours.encode(X), peers
 
 
-@row("VectorQuantizer.from_data, 16 centers, 3 features, 200k rows")
-def codebook():
-    X, theirs = clusters(16, 3), KMeans(16, n_init=1, random_state=0)
+@row("VectorQuantizer.from_data, 16 centers, 3 features, 200k rows", 16, 3, 200_000)
+@row("VectorQuantizer.from_data, 50 centers, 39 features, 3k rows", 50, 39, 3000)
+def codebook(n_symbols, width, n_rows):
+    X, theirs = clusters(n_symbols, width, n_rows), KMeans(n_symbols, n_init=1, random_state=0)
 
     def ours():
-        return VectorQuantizer.from_data(X, 16, standardize=False)
+        return VectorQuantizer.from_data(X, n_symbols, standardize=False)
 
     assert (vq(X, ours().centers)[1] ** 2).sum() < 1.02 * theirs.fit(X).inertia_
     return len(X), ours, {"scikit-learn": lambda: theirs.fit(X)}
