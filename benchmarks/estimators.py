@@ -143,8 +143,10 @@ def whole_fit(name, family, n_states, n_rows, target=10):
     mine = best_time(lambda: run(ours, "log"), 0.1) * 1e3
     peers = both_modes(run, 1e-3)
     # The starts differ, so the fits cannot be equal; ours must not be clearly the worse.
-    score, their_score = (model.score(X) for model in scores.values())
-    assert score > their_score - 0.05 * abs(their_score), (score, their_score)
+    # With more states than rows, hmmlearn leaves a model that it cannot score.
+    if n_states < n_rows:
+        score, their_score = (model.score(X) for model in scores.values())
+        assert score > their_score - 0.05 * abs(their_score), (score, their_score)
     print_row(name, mine, peers, {"hmmlearn": target}, "ms")
 
 

@@ -3,12 +3,24 @@
 #define CM_ESTIMATES_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct {
     double variance;
     double within; /* the pooled variance of the groups left by cutting at the widest gaps */
     double finest; /* the least extent of a run of distinct values; infinite if there is none */
 } cm_column;
+
+enum { CM_PRODUCT_ROWS = 8 };
+
+/* Sums over the rows of each state. Without second, they are about the given centers. With it, each
+ * state's first row becomes its center, so that an offset in the data costs no digits. */
+typedef struct {
+    ptrdiff_t n_states, width;
+    ptrdiff_t padded; /* 0 for squares; for matrices, width rounded up to a multiple of 8 */
+    double *occupancy, *centers, *first;
+    double *second; /* width for each state, or the lower triangle of width rows of padded */
+} cm_state_sums;
 
 typedef struct cm_estimates_kernels {
     /* Whether low <= x <= high for every value; false if one is NaN. */
@@ -32,6 +44,10 @@ typedef struct cm_estimates_kernels {
     void (*digammas)(const double *x, ptrdiff_t n, double *out);
     /* The sum of lgamma(p) - lgamma(q) + (q - p) digamma(q), for positive p and q. */
     double (*gamma_divergence)(const double *q, const double *p, ptrdiff_t n);
+    /* Adds the finite rows whose state is in range, and returns how many of those in range are not
+     * finite. weights may be NULL. work: n_states * (CM_PRODUCT_ROWS * (padded + 1) + 1) zeros. */
+    ptrdiff_t (*sum_rows)(const double *rows, const int64_t *states, const double *weights,
+                          ptrdiff_t n_rows, const cm_state_sums *sums, double *work);
 } cm_estimates_kernels;
 
 #endif

@@ -97,7 +97,10 @@ def as_bounds(lengths: ArrayLike, n_rows: int) -> IntArray:
 
 def as_lengths(lengths: ArrayLike | None, n_rows: int) -> IntArray:
     """Checked sequence lengths; None is one sequence."""
-    return np.array([n_rows]) if lengths is None else np.diff(as_bounds(lengths, n_rows))
+    if lengths is None:
+        return np.array([n_rows])
+    bounds = as_bounds(lengths, n_rows)
+    return bounds[1:] - bounds[:-1]
 
 
 def require(valid: BoolArray, values: Array, name: str, rule: str, first_row: int = 0) -> None:

@@ -1,5 +1,6 @@
 """scikit-learn, pickle, joblib, saved files, and life with and without hmmlearn."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -119,3 +120,13 @@ def test_lengths_as_one_number_or_a_column():
     for given, plain in [(120, None), (np.array([[50], [70]]), [50, 70])]:
         model = kinds.make("poisson").fit(X, given)
         assert model.score(X, given) == kinds.make("poisson").fit(X, plain).score(X, plain)
+
+
+@pytest.mark.parametrize("kind", ["gaussian-diag", "mixture-diag"])
+def test_arguments_written_as_text_still_mean_the_defaults(kind):
+    model, X = kinds.make(kind, n_iter=3), 1e-4 * kinds.data(kind)
+    arguments = model.get_params()
+    assert {type(value) for value in arguments.values()} <= {type(None), bool, int, float, str}
+    twin = type(model)(**json.loads(json.dumps(arguments)))
+    assert repr(twin) == repr(model) and twin.min_covar == 1e-3
+    kinds.assert_same_parameters(twin.fit(X), model.fit(X))

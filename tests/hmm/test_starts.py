@@ -8,6 +8,7 @@ from scipy import sparse
 
 from cmarkov import hmm, vhmm
 from cmarkov.emissions import DataScale
+from cmarkov.emissions.clustering import kmeans
 
 SEEDS = range(4)
 
@@ -147,3 +148,14 @@ def test_variational_fits_with_gaps_agree_with_maximum_likelihood(covariance):
     ]
     for name in ("means_", "covars_"):
         assert_allclose(*(getattr(m, name)[m.means_[:, 0].argsort()] for m in fits), atol=0.02)
+
+
+@pytest.mark.parametrize(("n_rows", "width"), [(5, 1), (333, 3), (600, 9), (700, 140)])
+def test_k_means_ends_at_the_means_of_the_nearest_rows(isa, n_rows, width):
+    rng = np.random.default_rng(width)
+    scale = 10.0 ** rng.integers(-3, 4, width)
+    rows = (rng.normal(size=(n_rows, width)) + 2 * rng.integers(4, size=(n_rows, 1)) + 1e4) * scale
+    centers, labels = kmeans(rows, 4, np.random.RandomState(0), scale)
+    assert_allclose(centers, [rows[labels == k].mean(axis=0) for k in range(4)], rtol=1e-12)
+    nearest = (((rows[:, None] - centers) / scale) ** 2).sum(axis=2).argmin(axis=1)
+    assert (nearest == labels).mean() > 0.99

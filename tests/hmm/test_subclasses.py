@@ -1,6 +1,7 @@
 """Subclasses that use hmmlearn's hooks get what they would get from hmmlearn."""
 
 import copy
+import pickle
 
 import hmm_kinds as kinds
 import hmmlearn.base
@@ -176,7 +177,7 @@ def test_compiled_iterations_equal_checked_ones(kind, with_priors, params):
     priors |= {"covars_prior": 0.3} if "gaussian" in kind else {"weights_prior": 3}
     if with_priors:
         start.set_params(**{name: priors[name] for name in priors.keys() & start.get_params()})
-    compiled, checked = copy.deepcopy(start), copy.deepcopy(start)
+    compiled, checked = pickle.loads(pickle.dumps(start)), copy.deepcopy(start)
     checked._estep_begin = lambda: None
     given = fitted_state(compiled)
     compiled.fit(X, lengths), checked.fit(X, lengths)

@@ -334,3 +334,14 @@ def test_custom_emissions():
     model = Waits(2).fit_labeled([1.0, 3.0, 10.0, 20.0], [0, 0, 1, 1])
     assert_allclose(model.scales_, [2, 15])
     assert_allclose(model.transmat_, [[0.5, 0.5], [0.25, 0.75]])
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 19])
+def test_weighted_covariances_of_any_width(isa, width):
+    rng = np.random.default_rng(width)
+    X, states, weights = rng.normal(1e6, 1, (300, width)), rng.integers(3, size=300), [0.5, 2, 1]
+    model = hmm.GaussianHMM(3, "full", covars_prior=0, min_covar=0)
+    model.fit_labeled(X, states, [100] * 3, sample_weight=weights)
+    for state, found in enumerate(model.covars_):
+        shares = np.repeat(weights, 100)[states == state]
+        assert_allclose(found, np.cov(X[states == state].T, aweights=shares, bias=True), atol=1e-9)

@@ -18,4 +18,5 @@ def sum_rows(
     centers: FloatArray,
     first: FloatArray,
     second: FloatArray,
+    padded: int,
 ) -> int: ...

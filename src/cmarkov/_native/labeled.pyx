@@ -3,7 +3,11 @@
 from libc.math cimport isnan
 from libc.stdint cimport int64_t
 
+from cmarkov._native.estimates_api cimport CM_PRODUCT_ROWS, cm_estimates_kernels, cm_state_sums
+from cmarkov._native.small cimport kernels
 from cmarkov._native.status cimport require
+
+import numpy as np
 
 ctypedef fused symbol_t:
     int64_t
@@ -74,54 +78,31 @@ def count_symbols(const int64_t[::1] states, const symbol_t[:, ::1] rows,
 
 def sum_rows(const int64_t[::1] states, const double[:, ::1] rows, const double[::1] weights,
              double[::1] occupancy, double[:, ::1] centers, double[:, ::1] first,
-             double[:, ::1] second):
+             double[:, ::1] second, Py_ssize_t padded):
     """Add up the finite rows of each state, and return how many rows are not finite.
 
-    ``second`` is empty, and the sums are about the given centers. Or it has a square for each
-    feature, or a flat matrix of which the lower triangle is filled, and each state's first row
-    becomes its center, so that an offset in the data costs no digits.
+    The sums are those of `cm_state_sums` in csrc/estimates.h; ``second`` may be empty.
     """
-    cdef Py_ssize_t width = rows.shape[1], n_states = occupancy.shape[0], row, i, j, skipped = 0
+    cdef Py_ssize_t width = rows.shape[1], n_rows = rows.shape[0], n_states = occupancy.shape[0]
+    cdef Py_ssize_t skipped
     cdef bint weighted = weights.shape[0] > 0, squares = second.shape[0] > 0
-    cdef bint matrices = squares and second.shape[1] != width
-    cdef double weight = 1, spoiled, deviation
-    cdef const double *values
-    cdef double *center
-    cdef double *sums
-    cdef double *products = NULL
-    cdef int64_t state
-    require(rows.shape[0] == states.shape[0] and width > 0)
+    require(rows.shape[0] == states.shape[0] > 0 and width > 0 and n_states > 0)
     require(not weighted or weights.shape[0] == states.shape[0])
     require(centers.shape[0] == first.shape[0] == n_states)
     require(centers.shape[1] == first.shape[1] == width)
+    require(padded == 0 or (squares and padded >= width and padded % 8 == 0))
     require(not squares or second.shape[0] == n_states)
-    require(not matrices or second.shape[1] == width * width)
+    require(not squares or second.shape[1] == width * max(padded, 1))
+    cdef cm_state_sums sums = cm_state_sums(
+        n_states, width, padded, &occupancy[0], &centers[0, 0], &first[0, 0], NULL
+    )
+    if squares:
+        sums.second = &second[0, 0]
+    cdef double[::1] work = np.zeros(n_states * (CM_PRODUCT_ROWS * (padded + 1) + 1))
+    cdef const double *row_weights = NULL
+    if weighted:
+        row_weights = &weights[0]
+    cdef const cm_estimates_kernels *table = kernels()
     with nogil:
-        for row in range(states.shape[0]):
-            state = states[row]
-            if <size_t>state >= <size_t>n_states:
-                continue
-            values, center, sums = &rows[row, 0], &centers[state, 0], &first[state, 0]
-            spoiled = 0
-            for i in range(width):
-                spoiled += values[i] * 0
-            if spoiled != 0:
-                skipped += 1
-                continue
-            if weighted:
-                weight = weights[row]
-            if squares:
-                products = &second[state, 0]
-                if occupancy[state] == 0:
-                    for i in range(width):
-                        center[i] = values[i]
-            occupancy[state] += weight
-            for i in range(width):
-                deviation = weight * (values[i] - center[i])
-                sums[i] += deviation
-                if matrices:
-                    for j in range(i + 1):
-                        products[i * width + j] += deviation * (values[j] - center[j])
-                elif squares:
-                    products[i] += deviation * (values[i] - center[i])
+        skipped = table.sum_rows(&rows[0, 0], &states[0], row_weights, n_rows, &sums, &work[0])
     return skipped

@@ -1,10 +1,11 @@
 # cython: binding=False
 """Which symbols occur near which. Those outside the table that is passed are left out."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport log1p, pow, sqrt
 from libc.stdint cimport int64_t, uint64_t
 
-from cmarkov._native.small cimport Doubles, doubles
+from cmarkov._native.small cimport Doubles, doubles, total
 from cmarkov._native.status cimport require
 
 import numpy as np
@@ -98,32 +99,36 @@ cdef double dot(const double *a, const double *b, Py_ssize_t n) noexcept:
     return even + odd
 
 
-def orthonormal(rows):
-    """Gram-Schmidt, without the rows that add only rounding. Of zeros, one row is left."""
-    result = np.array(rows, np.float64, order="C")
-    cdef Doubles out = doubles(result)
-    require(out.view.ndim == 2 and out.size)
-    cdef Py_ssize_t width = out.width, n = out.size // width, rank = 0, i, j, d
+cdef Py_ssize_t orthonormalize(double *rows, Py_ssize_t n, Py_ssize_t width) noexcept:
+    """Gram-Schmidt in place. Returns how many rows are left: those that add more than rounding."""
+    cdef Py_ssize_t rank = 0, i, j, d
     cdef double *row
-    cdef double *unit = out.values
     cdef double least = 0, share
     for i in range(n):
-        least = max(least, 1e-20 * dot(out.values + i * width, out.values + i * width, width))
+        least = max(least, 1e-20 * dot(rows + i * width, rows + i * width, width))
     for i in range(n):
-        row = out.values + i * width
+        row = rows + i * width
         for j in range(rank):
-            share = dot(row, out.values + j * width, width)
+            share = dot(row, rows + j * width, width)
             for d in range(width):
-                row[d] -= share * out.values[j * width + d]
+                row[d] -= share * rows[j * width + d]
         share = dot(row, row, width)
         if share > least:
             share = 1 / sqrt(share)
             for d in range(width):
-                unit[d] = row[d] * share
-            unit, rank = unit + width, rank + 1
+                rows[rank * width + d] = row[d] * share
+            rank += 1
         if rank == width:
             break
-    return result[:max(rank, 1)]
+    return rank
+
+
+def orthonormal(rows):
+    """An orthonormal basis of the rows; of zeros, one row of them."""
+    result = np.array(rows, np.float64, order="C")
+    cdef Doubles out = doubles(result)
+    require(out.view.ndim == 2 and out.size)
+    return result[:max(orthonormalize(out.values, out.size // out.width, out.width), 1)]
 
 
 def even_scores(scores, sizes):
@@ -193,29 +198,64 @@ cdef class Windows:
                     counts[labels[row] * n_symbols + self.symbols[i]] += 1
         return result
 
-    def sums(self, const double[:, ::1] scores):
-        """For each window, the sum of its symbols' rows of scores."""
-        result = zeros((self.count, scores.shape[1]))
-        cdef double *sums = doubles(result).values
-        cdef Py_ssize_t row, i, d, n = scores.shape[1]
-        for row in range(self.count):
-            for i in range(row * self.step, row * self.step + self.width):
-                if <uint64_t>self.symbols[i] < <uint64_t>scores.shape[0]:
-                    for d in range(n):
-                        sums[row * n + d] += scores[self.symbols[i], d]
+    cdef double sum_of(self, Py_ssize_t row, const double *scores, uint64_t n_symbols) noexcept:
+        cdef const int64_t *window = &self.symbols[row * self.step]
+        cdef Py_ssize_t i
+        cdef double result = 0
+        for i in range(self.width):
+            if <uint64_t>window[i] < n_symbols:
+                result += scores[window[i]]
         return result
 
-    def symbol_sums(self, const double[:, ::1] scores, Py_ssize_t n_symbols):
-        """For each symbol, the sum of the rows of scores of the windows that it occurs in."""
-        require(scores.shape[0] == self.count)
-        result = zeros((n_symbols, scores.shape[1]))
-        cdef double *sums = doubles(result).values
-        cdef Py_ssize_t row, i, d, n = scores.shape[1]
+    cdef void spread(self, Py_ssize_t row, double amount, double *out, uint64_t n_symbols) noexcept:
+        cdef const int64_t *window = &self.symbols[row * self.step]
+        cdef Py_ssize_t i
+        for i in range(self.width):
+            if <uint64_t>window[i] < n_symbols:
+                out[window[i]] += amount
+
+    def coordinates(self, guesses, shares, Py_ssize_t n_steps):
+        """Where the windows lie along the contrasts of symbols in which they differ most.
+
+        Those come by power iteration from rows of guesses, without each symbol's agreement with
+        itself. A contrast is held as the symbols' scores times the roots of their shares.
+        """
+        cdef Doubles held = doubles(np.array(guesses, np.float64, order="C"))
+        cdef Doubles share = doubles(shares, held.width), work = doubles(zeros(4 * held.width))
+        require(held.size and self.count)
+        cdef Py_ssize_t n = held.width, rank = held.size // n, c, row, s
+        cdef double *own = work.values
+        cdef double *size = own + n
+        cdef double *inverse = size + n
+        cdef double *scores = inverse + n
+        cdef double *contrast
+        cdef double mean
+        for s in range(n):
+            size[s] = sqrt(share.values[s])
+            inverse[s] = 1 / size[s]
         for row in range(self.count):
-            for i in range(row * self.step, row * self.step + self.width):
-                if <uint64_t>self.symbols[i] < <uint64_t>n_symbols:
-                    for d in range(n):
-                        sums[self.symbols[i] * n + d] += scores[row, d]
+            self.spread(row, 1, own, n)
+        for _ in range(n_steps):
+            for c in range(rank):
+                contrast = held.values + c * n
+                mean = dot(contrast, size, n)
+                for s in range(n):
+                    scores[s] = contrast[s] * inverse[s] - mean
+                    contrast[s] = -own[s] * scores[s]
+                for row in range(self.count):
+                    self.spread(row, self.sum_of(row, scores, n), contrast, n)
+                mean = total(contrast, n)
+                for s in range(n):
+                    contrast[s] = contrast[s] * inverse[s] - mean * size[s]
+            rank = max(orthonormalize(held.values, rank, n), 1)
+            PyErr_CheckSignals()
+        result = empty((self.count, rank))
+        cdef double *out = doubles(result).values
+        for c in range(rank):
+            for s in range(n):
+                scores[s] = held.values[c * n + s] * inverse[s]
+            for row in range(self.count):
+                out[row * rank + c] = self.sum_of(row, scores, n)
         return result
 
 

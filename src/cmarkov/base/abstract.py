@@ -15,7 +15,7 @@ from cmarkov.base.fitting import DECODER_ALGORITHMS as DECODER_ALGORITHMS
 from cmarkov.base.fitting import Fitting, total
 from cmarkov.base.hooks import is_overridden
 from cmarkov.base.monitor import ConvergenceMonitor
-from cmarkov.emissions import Emissions, sampling
+from cmarkov.emissions import sampling
 from cmarkov.emissions.parameters import non_negative
 from cmarkov.inference import densities, engine
 from cmarkov.inference.problem import FILTER, SCORE, SMOOTH, VITERBI
@@ -374,12 +374,11 @@ class _AbstractHMM(Fitting):
         )
 
     def _problem(
-        self, X: ArrayLike, lengths: ArrayLike | None = None, emissions: Emissions | None = None
+        self, X: ArrayLike, lengths: ArrayLike | None = None
     ) -> tuple[engine.Model, Array, ArrayLike | None]:
         """The checked model, data and lengths to pass to any function of the engine.
 
         If the subclass computes its own densities, the data are those, one column per state.
-        ``emissions`` saves checking them again, for a caller that has them already.
         """
         if type(X) is not np.ndarray:
             self._check_column_names(X)
@@ -390,11 +389,11 @@ class _AbstractHMM(Fitting):
             custom = overrides_any(self, _SCORING_HOOKS[:2])
             self._fitted("startprob_")
             self._check()
-        elif emissions is None and (plain := self._reader.read(self)) is not None:
+        elif (plain := self._reader.read(self)) is not None:
             return plain, self._table(X), lengths
         startprob, transmat, endprob = self._chain()
         table = self._table(X)
-        emissions = None if custom else emissions or self._emissions()
+        emissions = None if custom else self._emissions()
         if emissions is not None:
             return (
                 engine.Model(startprob, transmat, emissions.density(), endprob, True),

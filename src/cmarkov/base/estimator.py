@@ -20,6 +20,23 @@ class Default(float):
         return f"Default({float(self)})"
 
 
+class Scaled:
+    """A constructor argument with a `Default`, which ``get_params`` gives as None.
+
+    None is plain data, and unlike the number it still means the default when it is passed back.
+    """
+
+    def __init__(self, default: Default) -> None:
+        self.default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    # With no __get__, reading goes straight to the instance.
+    def __set__(self, model: object, value: Any) -> None:
+        vars(model)[self.name] = self.default if value is None else value
+
+
 class Inferred:
     """A constructor argument that, while it is None, reads as what the last fit found."""
 
@@ -115,7 +132,8 @@ class Estimator:
         """A constructor argument as it was passed."""
         if isinstance(getattr(type(self), name, None), Inferred):
             return vars(self).get(name)
-        return getattr(self, name)
+        value = getattr(self, name)
+        return None if isinstance(value, Default) else value
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor arguments; if ``deep``, also those of any that is an estimator."""
@@ -147,6 +165,7 @@ class Estimator:
             f"{name}={value!r}"
             for name, value in self.get_params(deep=False).items()
             if repr(value) != repr(defaults.get(name))
+            and not (value is None and isinstance(defaults.get(name), Default))
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
 

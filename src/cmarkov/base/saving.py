@@ -27,7 +27,9 @@ def to_state(model: "_AbstractHMM") -> dict[str, Any]:
     scale = vars(model).get("_data_scale")
     return {
         "arguments": {
-            name: value for name, value in arguments.items() if not isinstance(value, Default)
+            name: value
+            for name, value in arguments.items()
+            if not isinstance(vars(model).get(name), Default)
         },
         "fitted": {
             name: value

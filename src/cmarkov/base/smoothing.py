@@ -29,19 +29,23 @@ def support(probabilities: Any) -> Any:
     return (probabilities > 0).astype(np.float64)
 
 
+def _where_allowed(probabilities: Any, amount: float) -> Any:
+    everywhere = type(probabilities) is np.ndarray and all_finite_above(probabilities, 0)
+    return amount if everywhere else amount * support(probabilities)
+
+
 def added(model: Any, stats: Expectations, amount: float) -> Expectations:
     """The statistics with ``amount`` more of everything that the model allows."""
     amount = checked(amount)
-    allowed = support(model._fitted("transmat_"))
+    allowed = _where_allowed(model._fitted("transmat_"), amount)
     if is_sparse(allowed) and not is_sparse(stats["trans"]):
         allowed = allowed.toarray()
     result = Expectations(stats)
-    result["start"] = stats["start"] + amount * support(model._fitted("startprob_"))
-    result["trans"] = stats["trans"] + amount * allowed
+    result["start"] = stats["start"] + _where_allowed(model._fitted("startprob_"), amount)
+    result["trans"] = stats["trans"] + allowed
     emissions, moments = model._emissions(), stats.get("moments")
     if isinstance(emissions, ProbabilityTable) and moments is not None:
-        table = emissions.probabilities
-        extra = amount if table.min() > 0 else amount * support(table)
+        extra = _where_allowed(emissions.probabilities, amount)
     elif isinstance(emissions, Poisson) and moments is not None:
         least = amount * support(emissions.rates) / moments.occupancy.sum()
         extra = np.maximum(least * moments.weights - moments.first, 0.0)

@@ -101,22 +101,14 @@ def _clustered(
 
 def _contrasts(windows: Windows, shares: FloatArray, count: int, random: Random) -> FloatArray:
     """The windows' coordinates along the contrasts of symbols in which they differ most."""
-    n_symbols, size = len(shares), np.sqrt(shares)
-    if n_symbols <= _FEW_SYMBOLS:
-        counts = windows.tally(np.arange(windows.count), windows.count, n_symbols)
-        points = (counts - windows.width * shares) / size
-        if count >= n_symbols - 1:
-            return points
-        return np.asarray(points @ np.linalg.eigh(points.T @ points)[1][:, -count:])
-    size = size[:, None]
-    scores = random.standard_normal((n_symbols, count)) / size
-    own = windows.symbol_sums(np.ones((windows.count, 1)), n_symbols)
-    for _ in range(12):  # power iteration, without each symbol's agreement with itself
-        scores -= shares @ scores
-        others = windows.symbol_sums(windows.sums(scores), n_symbols) - own * scores
-        others -= shares[:, None] * others.sum(axis=0)
-        scores = np.divide(orthonormal((others / size).T).T, size, order="C")
-    return windows.sums(scores)
+    n_symbols = len(shares)
+    if n_symbols > _FEW_SYMBOLS:
+        return windows.coordinates(random.standard_normal((n_symbols, count)).T, shares, 12)
+    counts = windows.tally(np.arange(windows.count), windows.count, n_symbols)
+    points = (counts - windows.width * shares) / np.sqrt(shares)
+    if count >= n_symbols - 1:
+        return points
+    return np.asarray(points @ np.linalg.eigh(points.T @ points)[1][:, -count:])
 
 
 class _Neighbours:

@@ -1,10 +1,12 @@
 """Hidden Markov models with one Gaussian per state."""
 
+from typing import Any
+
 import numpy as np
 
 from cmarkov._native.small import all_finite_above
 from cmarkov._typing import Array, ArrayLike, FloatArray, Random, Seed
-from cmarkov.base.estimator import Default
+from cmarkov.base.estimator import Default, Scaled
 from cmarkov.emissions import Gaussian, GaussianPrior, covariances
 from cmarkov.emissions.clustering import completed, matching, subsample
 from cmarkov.emissions.gaussian import COVARS_PRIOR, default_scatter, starting_covars
@@ -37,6 +39,7 @@ class GaussianHMM(OneGaussianModel, RegularizedModel):
     """
 
     _STARTED = ("transmat_", "means_", "covars_")
+    covars_prior: Any = Scaled(DEFAULT_COVARS_PRIOR)
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray
 from cmarkov._utils import _validate_covars
 from cmarkov.base import BaseHMM, _AbstractHMM
 from cmarkov.base.abstract import plain_reader
-from cmarkov.base.estimator import Default, constructor_defaults, not_fitted
+from cmarkov.base.estimator import Default, Scaled, constructor_defaults, not_fitted
 from cmarkov.emissions import DataScale, Gaussian, GaussianPrior, Moments, covariances
 from cmarkov.emissions.clustering import subsample
 from cmarkov.emissions.covariances import Floor
@@ -107,7 +107,7 @@ class OneGaussianModel(MeasuringModel):
 class RegularizedModel(MeasuringModel, BaseHMM):
     """An EM model with a floor under its covariances and a prior on its means."""
 
-    min_covar: float
+    min_covar: Any = Scaled(DEFAULT_MIN_COVAR)
     means_prior: ArrayLike
     means_weight: ArrayLike
 

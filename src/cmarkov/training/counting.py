@@ -84,18 +84,19 @@ def count_emissions(data: Labeled, emissions: Emissions) -> tuple[Moments, bool]
         counts = count_table(data, n_states, width)
         return Moments(counts.sum(axis=1), None, counts), True
     occupancy, (centers, first) = np.zeros(n_states), np.zeros((2, n_states, width))
-    second = _UNUSED
+    second, padded = _UNUSED, 0
     if isinstance(emissions, Gaussian):
-        second = np.zeros((n_states, emissions.spread[0].size))
+        padded = -(-width // 8) * 8 if emissions.spread.ndim == 3 else 0
+        second = np.zeros((n_states, width * max(padded, 1)))
     else:
         check_counts(data.table, "counts")
-    sums = occupancy, centers, first, second
+    sums = occupancy, centers, first, second, padded
     skipped = sum(labeled.sum_rows(*block, *sums) for block in _blocks(data, np.float64))
     if not isinstance(emissions, Gaussian):
         return Moments(occupancy, None, first), not skipped
-    if emissions.spread.ndim == 3:
-        lower = second.reshape(n_states, width, width)
-        second = lower + np.tril(lower, -1).transpose(0, 2, 1)
+    if padded:
+        lower = second.reshape(n_states, width, padded)[:, :, :width]
+        second = np.where(np.tri(width, dtype=bool), lower, lower.transpose(0, 2, 1))
     return Moments(occupancy, None, first, second, centers), not skipped
 
 

@@ -35,11 +35,11 @@ class _Discretizer:
         symbols, step = np.zeros(len(table), np.int64), max(64, _BLOCK_VALUES // self.n_features)
 
         def work(first: int) -> BoolArray | None:
-            rows = np.require(table[first : first + step], np.float64, "A")
+            rows = table[first : first + step].astype(np.float64, copy=not table.flags.aligned)
             return self._fill(rows, symbols[first : first + step], first)
 
         firsts = range(0, len(table), step)
-        gaps = list(map_chunks(work, firsts, n_jobs if len(firsts) > 8 else 1))
+        gaps = list(map_chunks(work, firsts, n_jobs) if len(firsts) > 8 else map(work, firsts))
         if all(missing is None for missing in gaps):
             return symbols
         result = symbols.astype(np.float64)

@@ -14,12 +14,14 @@ from cmarkov.base import VariationalBaseHMM, smoothing, training, transitions
 from cmarkov.base.estimator import check_integer
 from cmarkov.base.expectations import Expectations
 from cmarkov.base.fitting import total
+from cmarkov.base.hooks import is_overridden
 from cmarkov.chain.labels import encode_labels, preview
-from cmarkov.emissions import Categorical, Moments, Multinomial
+from cmarkov.emissions import Categorical, Moments, Multinomial, covariances
 from cmarkov.emissions.categorical import ProbabilityTable, count_symbols
 from cmarkov.emissions.moments import NO_EVIDENCE
 from cmarkov.emissions.parameters import check_shape, check_table_size, is_number, non_negative
 from cmarkov.hmm.categorical import CategoricalHMM, SymbolModel
+from cmarkov.hmm.gaussian import GaussianHMM
 from cmarkov.inference import engine
 from cmarkov.training import attributes, counting, seeding
 from cmarkov.training.counting import Labeled
@@ -206,6 +208,14 @@ def _start_with_equal_symbols(model: Any, n_symbols: int) -> None:
         model.emissionprob_ = equal
 
 
+def _start_with_unit_normals(model: GaussianHMM, n_features: int) -> None:
+    n_states, kind = model.n_components, model.covariance_type
+    covariances.check_size(kind, n_states, n_features)
+    unit = np.eye(n_features) if covariances.has_matrices(kind) else 1.0
+    model.means_ = np.zeros((n_states, n_features))
+    model._covars_ = np.full(covariances.compact_shape(kind, (n_states,), n_features), unit)
+
+
 class _Fit:
     """One fit with one amount of smoothing."""
 
@@ -223,6 +233,7 @@ class _Fit:
         self.chain_counts, self.fully_labelled = counting.count_chain(
             data, model.n_components, sparse
         )
+        self.custom_start = is_overridden(model._init) or not self.fresh >= _CHAIN.keys()
         self.custom = attributes.has_custom_steps(model)
 
     def run(self, progress: bool) -> None:
@@ -251,9 +262,10 @@ class _Fit:
             for letter in self.fresh & _CHAIN.keys():
                 anything = (model.n_components,) * (1 + (letter == "t"))
                 allowed = self.allowed.get(_CHAIN[letter])
-                attributes.set_rows(
-                    model, _CHAIN[letter], np.ones(anything) if allowed is None else allowed
-                )
+                if allowed is None:
+                    setattr(model, _CHAIN[letter], np.full(anything, 1 / model.n_components))
+                else:
+                    attributes.set_rows(model, _CHAIN[letter], allowed)
             letters -= _CHAIN.keys()
         vars(model).pop("smoothing_", None)
         with attributes.overriding(model, init_params="".join(letters)):
@@ -262,7 +274,8 @@ class _Fit:
         vars(model).pop("allowed_", None)
         if self.allowed and not self.amount:
             model.allowed_ = self.allowed
-        counting.check_allowed(self.data, self.chain_counts, model)
+        if self.allowed or getattr(model, "endprob_", None) is not None or self.custom_start:
+            counting.check_allowed(self.data, self.chain_counts, model)
 
     def _counts(self, model: Any) -> tuple[Expectations, bool]:
         """The statistics of the labelled rows, and whether no such row was left out."""
@@ -283,6 +296,9 @@ class _Fit:
         if isinstance(model, SymbolModel) and "e" in self.fresh:
             _start_with_equal_symbols(model, _alphabet_size(model, self.data.table))
             letters.discard("e")
+        elif isinstance(model, GaussianHMM) and self._replaces("mc"):
+            _start_with_unit_normals(model, self.data.table.shape[1])
+            letters -= {"m", "c"}
         with attributes.overriding(model, random_state=0, _restart=4, init_params=letters):
             self._initialize(model, self.data.table)
         counts, complete = self._counts(model)
@@ -294,6 +310,11 @@ class _Fit:
         if complete:
             self._finish(counts)
         return complete
+
+    def _replaces(self, letters: str) -> bool:
+        """Whether these parameters start afresh, and the counts will leave nothing of the start."""
+        rows = self.chain_counts["start"] + attributes.row_sums(self.chain_counts["trans"].T)
+        return set(letters) <= self.fresh & set(self.model.params) and rows.min() > 1e-3
 
     def _solve_table(self) -> None:
         """`_solve` for a plain table of symbols, which may be large and is normalised in place."""
