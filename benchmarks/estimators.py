@@ -39,7 +39,9 @@ def variant(family, width, **arguments):
     """The name of a family with another number of features or symbols."""
     name, usual, _ = FAMILIES[family]
     unit = "symbols" if "categorical" in family else "features"
-    label = ", ".join([family, f"{width} {unit}".removesuffix("s" * (width == 1)), *arguments.values()])
+    label = ", ".join(
+        [family, f"{width} {unit}".removesuffix("s" * (width == 1)), *arguments.values()]
+    )
     FAMILIES[label] = name, usual | arguments, width
     return label
 

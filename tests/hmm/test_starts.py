@@ -159,3 +159,9 @@ def test_k_means_ends_at_the_means_of_the_nearest_rows(isa, n_rows, width):
     assert_allclose(centers, [rows[labels == k].mean(axis=0) for k in range(4)], rtol=1e-12)
     nearest = (((rows[:, None] - centers) / scale) ** 2).sum(axis=2).argmin(axis=1)
     assert (nearest == labels).mean() > 0.99
+
+
+@pytest.mark.parametrize("kind", ["categorical", "variational_categorical"])
+def test_a_known_alphabet_of_which_no_symbol_was_seen(kind):
+    X = np.full((9, 1), np.nan)
+    assert make(kind, 3, n_features=40, n_init=5).fit(X).score(X) == pytest.approx(0, abs=1e-12)

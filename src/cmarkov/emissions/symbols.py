@@ -116,6 +116,7 @@ class _Neighbours:
 
     def __init__(self, symbols: IntArray, counts: FloatArray) -> None:
         seen = counts.nonzero()[0]
+        seen = seen if len(seen) else np.arange(len(counts))
         # Few rows fill too little of a large table of pairs to tell anything.
         most = min(_COMMON_SYMBOLS, max(_FEW_SYMBOLS, int(3 * math.sqrt(len(symbols)))))
         if len(seen) > most:

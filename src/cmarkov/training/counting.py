@@ -90,8 +90,8 @@ def count_emissions(data: Labeled, emissions: Emissions) -> tuple[Moments, bool]
         second = np.zeros((n_states, width * max(padded, 1)))
     else:
         check_counts(data.table, "counts")
-    sums = occupancy, centers, first, second, padded
-    skipped = sum(labeled.sum_rows(*block, *sums) for block in _blocks(data, np.float64))
+    sums = occupancy, centers, first, second
+    skipped = sum(labeled.sum_rows(*block, *sums, padded) for block in _blocks(data, np.float64))
     if not isinstance(emissions, Gaussian):
         return Moments(occupancy, None, first), not skipped
     if padded:
