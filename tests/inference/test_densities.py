@@ -109,6 +109,28 @@ def test_gaussian(isa, seed, n_states, width, n_rows, missing, full, n_mix, rece
         close(found.second, (counted * deviations**2).sum(0))
 
 
+@pytest.mark.parametrize("noise", [1e-3, 1e-7, 1e-10, 1e-13])
+@pytest.mark.parametrize("width", [4, 11])
+def test_missing_features_that_all_but_determine_each_other(isa, width, noise):
+    """The covariance is nearly of rank 3, but the part that each row observes is ordinary."""
+    rng = np.random.default_rng(width)
+    factor = np.vstack([np.eye(3) + 0.2, rng.normal(size=(width - 3, 3))])
+    order, mean = rng.permutation(width), rng.normal(size=width)
+    covariance = (factor @ factor.T + noise * np.eye(width))[np.ix_(order, order)]
+    X = with_gaps(rng, rng.normal(size=(70, width)), 0.4)
+    X[:, order >= 3] = np.nan
+    X = X[~np.isnan(X).all(1)]
+    rows = [conditional(x, mean, covariance) for x in X]
+    logs, filled, spread = map(np.array, zip(*rows, strict=True))
+    density, deviations = densities.gaussian([mean], [covariance]), filled - mean
+    found = engine.statistics(density, X, np.full((len(X), 1), 1 / len(X)))
+    tolerance = {"rtol": 0, "atol": max(1e-10, 1e-14 / noise**0.5)}
+    assert_allclose(engine.log_densities(density, X)[:, 0], logs, **tolerance)
+    assert_allclose(found.first[0], deviations.mean(0), **tolerance)
+    second = deviations.T @ deviations / len(X) + spread.mean(0)
+    assert_allclose(found.second[0], second, **tolerance)
+
+
 @given(**sizes, size=st.sampled_from([2, 250, 5000]))
 def test_poisson(isa, seed, n_states, width, n_rows, missing, size):
     rng = np.random.default_rng(seed)

@@ -105,7 +105,7 @@ typedef struct {
     int absent[TILE], any_absent;
 
     /* For missing features of Gaussians. */
-    double *shares, *precisions, *solver, *solved;
+    double *shares, *precisions, *solver, *solved, *columns;
     int32_t *missing;
     int gap_rows[TILE], n_gap_rows, is_ready_for_gaps;
 

@@ -116,6 +116,7 @@ static void lay_out_tile(const job *job, arena *a, worker *w) {
     w->precisions = take_doubles(a, job->n_components * width * pitch);
     w->solver = take_doubles(a, width * larger((width + 1) * W / 2, pitch));
     w->solved = take_doubles(a, 2 * width * W);
+    w->columns = take_doubles(a, width * pitch);
     w->missing = take(a, TILE * width, sizeof(int32_t));
 }
 

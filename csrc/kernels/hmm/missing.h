@@ -8,6 +8,9 @@
 
 #define HALF_LOG_TWO_PI 0.918938533204672741780
 
+/* A pivot below this share of its diagonal entry has lost too many digits. */
+#define SMALLEST_PIVOT 0x1p-16
+
 /* Partly missing rows of the tile, and the most features that one of them lacks. */
 typedef struct {
     const int *rows;
@@ -76,12 +79,12 @@ CM_INLINE double *system_entry(const worker *w, ptrdiff_t i, ptrdiff_t j) {
 }
 
 /* Factors the systems in place as L D L', with 1 / D on the diagonal. Returns their log
- * determinants. */
-static vec factor_systems(worker *w, ptrdiff_t size, double *negated) {
+ * determinants, and clears the bits of the lanes that are not `accurate`. */
+static vec factor_systems(worker *w, ptrdiff_t size, double *negated, int *accurate) {
     vec logs = v_zero();
     for (ptrdiff_t i = 0; i < size; i++) {
         double *row = system_entry(w, i, 0);
-        vec pivot = v_load(row + i * W), least = v_mul(pivot, v_set(DBL_EPSILON));
+        vec pivot = v_load(row + i * W), least = v_mul(pivot, v_set(SMALLEST_PIVOT));
         for (ptrdiff_t j = 0; j < i; j++) {
             const double *earlier = system_entry(w, j, 0);
             vec value = v_load(row + j * W);
@@ -91,8 +94,7 @@ static vec factor_systems(worker *w, ptrdiff_t size, double *negated) {
             v_store(row + j * W, v_mul(value, v_load(earlier + j * W)));
             pivot = v_fma(v_load(negated + j * W), v_load(row + j * W), pivot);
         }
-        /* Rounding can leave no pivot in a matrix that is all but singular. */
-        pivot = v_select(v_lt(least, pivot), pivot, least);
+        *accurate &= m_bits(v_lt(least, pivot));
         v_store(row + i * W, v_div(v_set(1.0), pivot));
         logs = v_add(logs, v_log_any(pivot));
     }
@@ -115,9 +117,57 @@ static void solve_systems(const worker *w, ptrdiff_t first, ptrdiff_t size, doub
     }
 }
 
+CM_INLINE double dot_product(const double *a, const double *b, ptrdiff_t padded) {
+    vec total = v_zero();
+    for (ptrdiff_t i = 0; i < padded; i += W) total = v_fma(v_load(a + i), v_load(b + i), total);
+    return v_sum(total);
+}
+
+/* Takes from a column its parts along the first `count`, which are orthogonal. Writes their sizes
+ * to every W-th place of `parts`. */
+static void project_out(const worker *w, int lane, ptrdiff_t count, double *column, double *parts) {
+    ptrdiff_t pitch = pad_to_lanes(w->job->problem.density.width);
+    for (ptrdiff_t j = 0; j < count; j++) {
+        const double *earlier = w->columns + j * pitch;
+        parts[j * W] = dot_product(column, earlier, pitch) * system_entry(w, j, j)[lane];
+        vec negated = v_set(-parts[j * W]);
+        for (ptrdiff_t d = 0; d < pitch; d += W)
+            v_store(column + d, v_fma(negated, v_load(earlier + d), v_load(column + d)));
+    }
+}
+
+/* Where the missing features all but determine each other, P_mm has rounded away the little that
+ * they do not. So this factors and solves one lane again, by Gram-Schmidt on their columns of the
+ * whitening matrix. Returns log det P_mm. */
+CM_NOINLINE double impute_by_columns(worker *w, ptrdiff_t c, gaps group, int lane) {
+    ptrdiff_t width = w->job->problem.density.width, pitch = pad_to_lanes(width);
+    ptrdiff_t t = group.rows[lane], count = w->absent[t];
+    const double *whitening = w->job->problem.density.whitening + c * width * width;
+    double *column = w->columns, *values = w->solved + lane, log_determinant = 0;
+    fill(column, (count + 1) * pitch, 0);
+    for (ptrdiff_t i = 0; i < count; i++, column += pitch) {
+        ptrdiff_t feature = w->missing[t * width + i];
+        for (ptrdiff_t d = feature; d < width; d++) column[d] = whitening[d * width + feature];
+        project_out(w, lane, i, column, system_entry(w, i, 0) + lane);
+        double pivot = fmax(dot_product(column, column, pitch), DBL_MIN);
+        system_entry(w, i, i)[lane] = 1 / pivot;
+        log_determinant += log(pivot);
+    }
+    for (ptrdiff_t i = count; i < group.size; i++)
+        for (ptrdiff_t j = 0; j <= i; j++) system_entry(w, i, j)[lane] = i == j;
+    for (ptrdiff_t d = 0; d < width; d++)
+        for (ptrdiff_t k = 0; k <= d; k++)
+            column[d] -= whitening[d * width + k] * w->weighted[t * pitch + k];
+    project_out(w, lane, count, column, values);
+    for (ptrdiff_t i = count - 1; i >= 0; i--)
+        for (ptrdiff_t k = i + 1; k < count; k++)
+            values[i * W] -= system_entry(w, k, i)[lane] * values[k * W];
+    return log_determinant;
+}
+
 /* Replaces the rows' missing deviations from component c's mean by their conditional means, after
- * turn_deviations. Leaves the factors of P_mm in w->solver, and returns log det P_mm. */
-static vec impute_rows(worker *w, ptrdiff_t c, gaps group) {
+ * turn_deviations. Leaves the factors of P_mm in w->solver, and writes log det P_mm. */
+static void impute_rows(worker *w, ptrdiff_t c, gaps group, double log_determinants[W]) {
     ptrdiff_t width = w->job->problem.density.width, pitch = pad_to_lanes(width);
     const double *precision = w->precisions + c * width * pitch;
     double *values = w->solved;
@@ -137,14 +187,15 @@ static vec impute_rows(worker *w, ptrdiff_t c, gaps group) {
         }
         v_store(values + i * W, v_sub(v_zero(), sum_each(pulls)));
     }
-    vec logs = factor_systems(w, group.size, values + width * W);
+    int accurate = ALL_LANES;
+    v_store(log_determinants, factor_systems(w, group.size, values + width * W, &accurate));
     solve_systems(w, 0, group.size, values);
     for (int lane = 0; lane < group.lanes; lane++) {
         ptrdiff_t t = group.rows[lane];
+        if (!(accurate >> lane & 1)) log_determinants[lane] = impute_by_columns(w, c, group, lane);
         for (ptrdiff_t i = 0; i < w->absent[t]; i++)
             w->deviations[w->missing[t * width + i] * PITCH + t] = values[i * W + lane];
     }
-    return logs;
 }
 
 /* Imputes every partly missing row, and adds to its log density what marginalising does. */
@@ -153,7 +204,7 @@ static void marginalise_gaps(worker *w, ptrdiff_t c, ptrdiff_t span, double *log
     for (ptrdiff_t first = 0; first < w->n_gap_rows; first += W) {
         gaps group = gaps_from(w, first);
         double log_determinants[W];
-        v_store(log_determinants, impute_rows(w, c, group));
+        impute_rows(w, c, group, log_determinants);
         for (int lane = 0; lane < group.lanes; lane++)
             logs[group.rows[lane]] +=
                 w->absent[group.rows[lane]] * HALF_LOG_TWO_PI - log_determinants[lane] / 2;
@@ -169,7 +220,7 @@ static void expect_gaps(worker *w, ptrdiff_t c, ptrdiff_t span, const double *we
     if (w->n_gap_rows) turn_deviations(w, span);
     for (ptrdiff_t first = 0; first < w->n_gap_rows; first += W) {
         gaps group = gaps_from(w, first);
-        impute_rows(w, c, group);
+        impute_rows(w, c, group, (double[W]){0});
         for (ptrdiff_t j = 0; j < group.size; j++) {
             for (ptrdiff_t i = j; i < group.size; i++) v_store(values + i * W, v_set(i == j));
             solve_systems(w, j, group.size, values);
