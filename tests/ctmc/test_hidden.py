@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -340,6 +341,17 @@ def test_the_interval_of_a_probability_of_one_mirrors_that_of_zero():
     assert np.isnan(errors).all()
     assert_allclose(upper, [1, 3.841459 / 2 / 30, 3.841459 / 2 / 30], rtol=1e-3)
     assert_allclose(lower, [1 - upper[1:].sum(), 0, 0])
+
+
+@pytest.mark.parametrize("name", ["TimedStream", "TimedStream-beliefs"])
+def test_a_stream_saved_in_either_layout_goes_on(name):
+    stream = cmarkov.load(Path(__file__).parents[1] / "fixtures" / f"{name}.cmarkov")
+    assert stream.time == 3.5
+    assert stream.probabilities == pytest.approx([0.099938631074045, 0.900061368925955, 0], 1e-12)
+    assert stream.update(1.5, 5.0) == pytest.approx(
+        [0.569531874266577, 0.430468125733423, 0], 1e-12
+    )
+    assert stream.log_likelihood == pytest.approx(-6.637181797905308, 1e-13)
 
 
 def test_a_saved_stream_goes_on_with_dates_and_named_readings(tmp_path):

@@ -241,6 +241,20 @@ def test_the_saved_stream_goes_on():
     close(stream.smoothed(), model.predict_proba(X)[-3:], 1e-12)
 
 
+@pytest.mark.parametrize("layout", ["logarithms", "beliefs"])
+def test_a_saved_stream_keeps_its_faintest_states(isa, layout):
+    """No state is ever left. After 0 and a gap they stand at 1, e^-924, e^-705 and exactly 0."""
+    stream = cmarkov.load(Path(__file__).parents[1] / f"fixtures/Stream-faint-{layout}.cmarkov")
+    assert (stream.n_steps, stream.lag) == (2, 2)
+    close(stream.filtered, [1, 0, np.exp(-(37.55**2) / 2), 0], 1e-12)
+    X = np.array([0, 60, 61])
+    stream.update_many(X[1:])
+    joint = -((X[:, None] - [0, 43, 37.55]) ** 2 + np.log(2 * np.pi)).sum(0) / 2 - np.log(3)
+    total = np.logaddexp.reduce(joint)
+    close(stream.log_prob, total, 1e-13)
+    close(stream.smoothed(), [[*np.exp(joint - total), 0]] * 3, 1e-11)
+
+
 def test_updates_from_several_threads_take_turns():
     """Every update is the same symbol, so their order does not matter but a lost one would."""
     model = make_model("categorical")

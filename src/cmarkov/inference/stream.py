@@ -14,7 +14,8 @@ from cmarkov.inference.problem import STREAM, Model, Task
 
 #: The most numbers that are kept for smoothing: (lag + 1) × states.
 MAX_WINDOW = 2**27
-_LARGEST_LOGARITHM = -700.0  # in a belief, as in csrc/kernels/hmm/stream.h
+# As in kernels/hmm/stream.h: beliefs hold logarithms below the first, and may up to the second.
+_EXP_CUTOFF, _LARGEST_LOGARITHM = -708.0, -700.0
 
 
 def logs_of(beliefs: FloatArray) -> FloatArray:
@@ -26,7 +27,7 @@ def logs_of(beliefs: FloatArray) -> FloatArray:
 def beliefs_of(logs: FloatArray) -> FloatArray:
     """The reverse of `logs_of`."""
     with np.errstate(over="ignore"):
-        return np.exp(logs, out=logs.copy(), where=logs > _LARGEST_LOGARITHM)
+        return np.exp(logs, out=logs.copy(), where=logs >= _EXP_CUTOFF)
 
 
 def _own_copy(field: Any) -> Any:
