@@ -1,9 +1,7 @@
 """Builds the extensions. Each file in csrc/targets is compiled once per instruction set."""
 
-import inspect
 import os
 import platform
-import re
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -109,37 +107,20 @@ def extensions() -> list[Extension]:
     return found
 
 
-def spare_importing_inspect(modules: list[Extension]) -> list[Extension]:
-    """Under the limited API, Cython imports `inspect` to read a few flags, which would be a seventh
-    of the time to the segmenter's first result. So its modules get the flags now."""
-    for module in modules:
-        if LIMITED_API and re.search(r"\.(_cyutility|host|segment\w*)$", module.name):
-            source = Path(module.sources[0])
-            code = source.read_text("utf-8")
-            names = re.findall(r"static int (CO_\w+);", code)
-            flags = "".join(f"{name} = {getattr(inspect, name)}, " for name in names)
-            if (call := "__Pyx_init_co_variables() == 0") in code:
-                skipped = f"({flags}1 || !__Pyx_init_co_variables())"
-                source.write_text(code.replace(call, skipped), "utf-8")
-    return modules
-
-
 os.makedirs("build/cython", exist_ok=True)
 setup(
-    ext_modules=spare_importing_inspect(
-        cythonize(
-            extensions(),
-            build_dir="build/cython",
-            include_path=["src"],
-            shared_utility_qualified_name=SHARED_UTILITY,
-            compiler_directives={
-                "language_level": 3,
-                "boundscheck": False,
-                "wraparound": False,
-                "cdivision": True,
-                "freethreading_compatible": True,
-            },
-        )
+    ext_modules=cythonize(
+        extensions(),
+        build_dir="build/cython",
+        include_path=["src"],
+        shared_utility_qualified_name=SHARED_UTILITY,
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "cdivision": True,
+            "freethreading_compatible": True,
+        },
     ),
     cmdclass={"build_ext": BuildKernels},
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if LIMITED_API else {},

@@ -207,7 +207,7 @@ def test_cutting_imports_nothing_heavy(tmp_path):
         words, model = {str(tmp_path / "words")!r}, {BUNDLED_FILE!r}
         assert main(["segment", words, "-d", words, "--merge-singles"]) == 0
         assert main(["segment", words, "-m", model, "--offsets"]) == 0
-        heavy = {{"numpy", "inspect", "dataclasses"}} & (set(sys.modules) - before)
+        heavy = {{"numpy", "dataclasses"}} & (set(sys.modules) - before)
         assert not heavy, heavy
     """
     subprocess.run([sys.executable, "-c", code], stdout=subprocess.DEVNULL, check=True)
