@@ -277,7 +277,8 @@ class Segmenter:
         import numpy as np
 
         text = "\n".join(text for batch in batches(texts) for text in batch)
-        symbols, _ = name_units(self._model.symbol_of, scan(characters().table, text)[REMOVED])
+        units, _ = scan(characters().table, text)
+        symbols, _ = name_units(self._model.symbol_of, units)
         lengths = np.diff(np.flatnonzero(symbols == BOUNDARY), prepend=-1) - 1
         inside = symbols[symbols != BOUNDARY]
         return inside.astype(np.int64)[:, None], lengths[lengths > 0].astype(np.int64)
