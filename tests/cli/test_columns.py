@@ -67,6 +67,7 @@ def test_rows_and_lines_do_not_depend_on_the_blocks(tmp_path, rows, end, size, b
         (b"1,2,3", "this row has more cells"),
         (b"N,x", "the header is repeated"),
         (b"\xe9,2", "the text is not utf-8"),
+        (b"\0\0\0a,2", "a NUL character"),
         (b"1," + b"2" * 400, "a row may have at most"),
     ],
 )
@@ -76,6 +77,29 @@ def test_a_fault_in_a_later_block(tmp_path, monkeypatch, fault, message):
     (tmp_path / "t").write_bytes(b"n,x\n" + b'"a\nb",2\n' * 50 + fault + b'\n"c",2' * 50)
     with pytest.raises(ValueError, match=f"line 102: {message}"):
         read(tmp_path / "t", ["x"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_characters_and_line_ends_that_straddle_blocks(tmp_path, monkeypatch, encoding, end):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 37)
+    labels = ["上𠮷é" * (1 + n % 5) for n in range(60)]
+    content = end.join(["x", *labels, ""]).encode(encoding)
+    (tmp_path / "t").write_bytes(content)
+    table = read(tmp_path / "t", ["x"], encoding=encoding)
+    assert read_labels(table, 0).values().tolist() == labels and not table.options.notes
+    (tmp_path / "t").write_bytes(content + b"\xff")
+    with pytest.raises(ValueError, match=f"line 62: the text is not {encoding}"):
+        read(tmp_path / "t", ["x"], encoding=encoding)
+
+
+def test_kernels_need_no_private_module(monkeypatch):
+    from pyarrow import compute
+
+    monkeypatch.delattr("pyarrow._compute.TrimOptions")
+    assert arrow._Kernels().TrimOptions is compute.TrimOptions
+    monkeypatch.setitem(sys.modules, "pyarrow._compute", None)
+    assert arrow._Kernels().call_function is compute.call_function
 
 
 def test_texts_are_numbered_as_a_dictionary_would():
@@ -129,6 +153,10 @@ TYPED = {
     ),
     "time": (pa.array([datetime.time(10)] * 2 + [None]), ["10:00:00"] * 2),
     "duration": (pa.array([DAY - DAY, datetime.timedelta(hours=1), None]), ["0:00:00", "1:00:00"]),
+    "nanoseconds": (
+        pa.array([1, 86_400_001_500_000, None], pa.duration("ns")),
+        ["0:00:00.000000001", "1 day, 0:00:00.001500"],
+    ),
     "list": (pa.array([[1, 2], [], None]), ["[1, 2]", "[]"]),
     "null": (pa.nulls(3), ["", ""]),
 }
@@ -149,6 +177,15 @@ def test_parquet_types_as_labels_and_in_the_output(run, name):
     run("decode m t.parquet -o out.parquet")
     stored = parquet.read_table("out.parquet")["s"]
     assert stored.to_pylist() == parquet.read_table("t.parquet")["s"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [pa.array([2**62], pa.duration("s")), pa.array([[2**62]], pa.list_(pa.timestamp("us")))],
+)
+def test_times_that_cannot_be_spelled(run, cells):
+    parquet.write_table(pa.table({"s": cells}), "t.parquet")
+    assert "out of range" in run.error("chain t.parquet --state s")
 
 
 def test_parquet_numbers_and_times(tmp_path):

@@ -1,7 +1,9 @@
 """Files as people save them give the clean file's values, or a message with the place."""
 
 import argparse
+import bz2
 import gzip
+import lzma
 import os
 import sys
 
@@ -36,6 +38,9 @@ SAVED = {
     "metadata": "Exported,2024-03-01\nSite,x\n" + CLEAN,
     "excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank rows": CLEAN.replace("\n7", "\n\n,,\n  \n7") + ",,\n\n",
+    "rows of other spaces": CLEAN.replace("\n7", "\n\xa0,\xa0,\n\u3000\n\u3000,,\n7"),
+    "end-of-file mark": CLEAN + "\x1a",
+    "a separator after some rows": CLEAN.replace("5\n", "5,\n"),
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "row names": '"",' + CLEAN.replace("\n", "\n1,", 3),
     "line break in a cell": CLEAN.replace("\n", ',"a\n""b"""\n').replace('"a\n""b"""', "note", 1),
@@ -265,6 +270,7 @@ def test_doubtful_labels(column, cells, message):
     ("content", "message"),
     [
         ("", "is empty"),
+        ("\n" * 150 + "n,x\n1,2\n", "no header among its first 100 rows"),
         ("n,x\n", "a header but no rows"),
         ("n,y\n1,2\n", "no column 'x'; it has 'n', 'y'"),
         ("Report\nn;y\n1;2\n", "no column 'x'; it has 'n', 'y'"),
@@ -273,6 +279,7 @@ def test_doubtful_labels(column, cells, message):
         ("x,x\n1,2\n", "columns 1 and 2 are both called 'x'"),
         ("n,x\n1,2\n\n,\n3\n", "line 5: this row has fewer cells"),
         ("n,x\n1,2\n2,1,234.5\n", "line 3: this row has more cells"),
+        ("x,note\n900,\n1,234.5,\n", "line 3: this row has more cells"),
         ("n,x\n1,2\n2,1,2,3,4\n", "line 3: this row has more cells"),
         ('n,x\n1,2\n"2,3\n4,5\n', "line 3: a quotation mark is not closed"),
         ('n,x\n1,2\n3,"4', "line 3: a quotation mark is not closed"),
@@ -291,6 +298,9 @@ def test_doubtful_labels(column, cells, message):
         ("n,x\n1,2\n".encode("utf-16"), "--encoding"),
         (b"PK\x03\x04....", "save the table as CSV"),
         (gzip.compress(b"n,x\n1,2\n")[:-6], "damaged gzip"),
+        (gzip.compress(b"n,x\n1,2\n") + b"junk", "damaged gzip"),
+        (bz2.compress(b"n,x\n1,2\n"), "unpack it first"),
+        (lzma.compress(b"n,x\n1,2\n"), "unpack it first"),
         (b"PAR1\x15 and no more", "cannot be read as Parquet"),
     ],
 )
@@ -327,6 +337,19 @@ def test_threads_keep_the_order_of_the_rows(run, write):
 def test_rows_that_look_like_comments_or_quotes_are_data(run, write):
     write("tag,x\n#a,1\n'b,2\nc',3\n5\" pipe,4\ntotal,5\ntotal,6\n")
     assert run.json("fit t.csv -n 1 -c x")["n_rows"] == 6
+
+
+def test_stray_quotation_marks_do_not_join_rows_silently(run, write):
+    for content in ('n,x\na,1\n",2\n",3\n', 'n\tx\na\t1\n"b\t2\nc"\t3\n5" d\t4\n'):
+        run("fit -n 1", write(content), "-c", "x")
+        assert "a quotation mark on line 3 joins the next line" in run.notes
+    run("fit -n 1", write('n,x\na,1\n"two\nlines",2\nc,3\n'), "-c", "x")
+    assert not run.notes
+
+
+def test_a_huge_cell_in_the_last_row(run, write):
+    write(f"n,x\na,1\n{'z' * 2_050_000},3\n")
+    assert run.json("fit t.csv -n 1 -c x")["means"] == [[pytest.approx(2)]]
 
 
 def test_one_column(run, write):

@@ -36,6 +36,9 @@ def test_footers(run, write, footer):
         (f"{HEADER}Total,,7\n{ROWS}", 2),
         (f"{HEADER},,18\n{ROWS}", 2),
         ("year,x\n2001,3\n2002,1\n2003,4\n2004,1\n2005,5\n,2.8\n", 7),
+        ("name,x\na,3\nb,1\nc,4\nd,1\ne,5\n,5\n", 7),
+        ("month,x\n" + "2024-01,3\n2024-02,4\n" * 3 + ",4\n", 8),
+        ("kind,x\na,3\nb,1\na,4\nb,1\na,5\n,2.8\n", 7),
         ("g,x\na,1\na,2\nSubtotal,3\nb,4\nb,5\nSubtotal,9\n", 4),
     ],
 )
@@ -53,6 +56,8 @@ def test_totals_elsewhere(run, write, content, line):
         "x\n1\n2\n3\n",
         "y,x\n2,3\n7,1\n1,4\n8,1\n2,5\n,2.8\n",
         "site,x\na,3\n,1\nb,4\nc,1\nd,5\ne,9\nf,2\n,6\n",
+        "kind,x\na,3\nb,1\na,4\nb,1\na,5\n,2\n,6\n",
+        "kind,day,x\n" + "".join(f"{'a' * (n < 7)},{n},{n % 4}\n" for n in range(9)),
         "x\n1\n-1\n1\n-1\n1\n1\n",
     ],
 )

@@ -166,25 +166,25 @@ cdef class TextNumbering:
 
 
 def survey(const uint8_t[::1] text):
-    """The number of line feeds, and whether any byte is a carriage return, a quote or not ASCII."""
+    """The number of line feeds, and whether any byte is a carriage return, a quote or NUL."""
     cdef int64_t start, n_feeds = 0, size = text.shape[0]
     cdef uint8_t last[128]
-    cdef uint8_t feeds, returns = 0, quotes = 0, bits = 0
+    cdef uint8_t feeds, returns = 0, quotes = 0, nuls = 0
     cdef const uint8_t *run
     cdef int at
     # Runs of a fixed length, summed in bytes, are what compilers vectorise.
     for start in range(0, size, 128):
         run, feeds = &text[start], 0
         if size - start < 128:
-            memset(last, 0, 128)
+            memset(last, 32, 128)
             run = <const uint8_t *>memcpy(last, run, size - start)
         for at in range(128):
             feeds += run[at] == 10
             returns |= run[at] == 13
             quotes |= run[at] == 34
-            bits |= run[at]
+            nuls |= run[at] == 0
         n_feeds += feeds
-    return n_feeds, returns != 0, quotes != 0, bits >= 128
+    return n_feeds, returns != 0, quotes != 0, nuls != 0
 
 
 def count_rows(const int32_t[::1] owners, const int64_t[::1] times, int64_t[::1] lengths):

@@ -69,6 +69,10 @@ def run_process() -> int:
     """`main`, in a process that ends with it."""
     # Searching the imported modules for garbage would take a sixth of a short command.
     gc.set_threshold(200_000)
+    # Without this, print() would send the notes for a closed standard error to standard output.
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
     try:
         return main()
     finally:

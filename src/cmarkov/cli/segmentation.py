@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
-from cmarkov.cli.streams import Subparsers, open_output, progress
+from cmarkov.cli.streams import Subparsers, blaming, open_output, progress
 
 if TYPE_CHECKING:
     from cmarkov.segment import Segmenter, Sentence
@@ -209,7 +209,8 @@ def _train(arguments: argparse.Namespace) -> None:
             segmenter = Segmenter.train(
                 _sentences(arguments), arguments.order, on_epoch=lambda: advance(1), **options
             )
-    save(segmenter, arguments.output)
+    with blaming(arguments.output):
+        save(segmenter, arguments.output)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """Where commands write, and how they show progress."""
 
 import argparse
+import errno
 import io
 import sys
 from collections.abc import Callable, Iterator
@@ -14,6 +15,19 @@ if TYPE_CHECKING:
 else:
     Subparsers = Any
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """Names the file in the error for a full disk, which the system does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and error.filename is None:
+            error.filename = path
+        raise
+
 
 @contextmanager
 def open_output(path: str | None) -> Iterator[IO[str]]:
@@ -24,9 +38,11 @@ def open_output(path: str | None) -> Iterator[IO[str]]:
     if path is None or path == "-":
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
-        yield sys.stdout
+        with blaming("standard output"):
+            yield sys.stdout
+            sys.stdout.flush()
     else:
-        with atomic_write(path, "w", encoding="utf-8", newline="") as file:
+        with blaming(path), atomic_write(path, "w", encoding="utf-8", newline="") as file:
             yield file
 
 

@@ -1,11 +1,12 @@
 """Reads text, and names the place where a file cannot be decoded."""
 
-import codecs
 import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO, TypeAlias
+
+from cmarkov._decoding import new_decoder, text_before
 
 Source: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
@@ -27,11 +28,7 @@ def read_blocks(source: Source, encoding: str, size: int = 1 << 16) -> Iterator[
     is_file = hasattr(source, "read") and not isinstance(source, io.TextIOBase)
     if not (is_file or isinstance(source, str | os.PathLike)):
         raise TypeError(f"give a path or a file open in binary mode, not {type(source).__name__}")
-    try:
-        "".encode(encoding)  # unlike a look-up, this refuses codecs such as zlib
-    except LookupError:
-        raise ValueError(f"there is no text encoding called {encoding!r}") from None
-    decoder = codecs.getincrementaldecoder(encoding)()
+    decoder = new_decoder(encoding)
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     with ExitStack() as stack:
         if isinstance(source, str | os.PathLike):
@@ -43,9 +40,7 @@ def read_blocks(source: Source, encoding: str, size: int = 1 << 16) -> Iterator[
             try:
                 block = newlines.decode(decoder.decode(content, ended), ended)
             except UnicodeError as error:
-                if isinstance(error, UnicodeDecodeError):
-                    before = error.object[: error.start].decode(encoding, "ignore")
-                    line += newlines.decode(before, True).count("\n")
+                line += newlines.decode(text_before(error, encoding), True).count("\n")
                 message = f"{name_of(source)}, line {line}: the text is not {encoding}; {_ADVICE}"
                 raise ValueError(message) from None
             line += block.count("\n")

@@ -5,6 +5,8 @@ takes longer than most commands do. So columns are built from, and read through,
 """
 
 from collections.abc import Callable, Sequence
+from datetime import timedelta
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,14 +17,25 @@ try:
     import pyarrow
 except ImportError as error:
     raise ImportError("reading tables needs PyArrow: pip install pyarrow") from error
-try:
-    # pyarrow.compute has the same names, but spends a fifth of a short command on docstrings.
-    import pyarrow._compute as _compute
-except ImportError:
-    import pyarrow.compute as _compute
+
+
+class _Kernels:
+    """The names of ``pyarrow.compute``, which spends a fifth of a short command on docstrings.
+
+    They come from the private module behind it, for as long as that has them.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            found = getattr(import_module("pyarrow._compute"), name)
+        except (ImportError, AttributeError):
+            found = getattr(import_module("pyarrow.compute"), name)
+        setattr(self, name, found)
+        return found
+
 
 pa: Any = pyarrow
-kernels: Any = _compute
+kernels = _Kernels()
 Cells: TypeAlias = Any  #: a PyArrow array
 
 _PROBED, _LOOKED_UP = 64, 1 << 15
@@ -126,7 +139,7 @@ def replace(cells: Cells, old: str, new: str, is_pattern: bool = False) -> Cells
     return call(kernel, cells, options=kernels.ReplaceSubstringOptions(old, new))
 
 
-def trim(cells: Cells, characters: str = " \t\n\xa0") -> Cells:
+def trim(cells: Cells, characters: str = " \t\n\xa0\u3000") -> Cells:
     return call("utf8_trim", cells, options=kernels.TrimOptions(characters))
 
 
@@ -171,11 +184,11 @@ def as_text(cells: Cells) -> Cells:
         cells = _floats_as_text(cells)
     elif types.is_timestamp(kind) or types.is_time(kind):
         cells = _times_as_text(cells)
-    elif types.is_duration(kind):
-        seconds = to_numpy(cells, f"m8[{kind.unit}]", np.timedelta64("NaT")).astype("m8[us]")
-        cells = from_texts(["" if span is None else str(span) for span in seconds.tolist()])
     elif not types.is_string(kind):
-        cells = _others_as_text(cells)
+        try:
+            cells = (_durations_as_text if types.is_duration(kind) else _others_as_text)(cells)
+        except OverflowError:
+            raise ValueError(f"a column of type {kind} holds a time that is out of range") from None
     return call("coalesce", cells, "") if cells.null_count else cells
 
 
@@ -199,6 +212,18 @@ def _times_as_text(cells: Cells) -> Cells:
         for characters in "0.":
             texts = call("ascii_rtrim", texts, options=kernels.TrimOptions(characters))
     return join(texts, "+00") if is_zoned else texts
+
+
+def _durations_as_text(cells: Cells) -> Cells:
+    """As Python writes them, but with their nanoseconds."""
+    per_tick = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}[cells.type.unit]
+
+    def spell(ticks: int) -> str:
+        seconds, nanoseconds = divmod(ticks * per_tick, 10**9)
+        fraction = f".{nanoseconds:09}".removesuffix("000") if nanoseconds else ""
+        return f"{timedelta(seconds=seconds)}{fraction}"
+
+    return from_texts(["" if t is None else spell(t) for t in cells.view(pa.int64()).to_pylist()])
 
 
 def _others_as_text(cells: Cells) -> Cells:

@@ -8,20 +8,26 @@ import codecs
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO, NamedTuple
 
 import numpy as np
 
+from cmarkov._decoding import new_decoder, text_before
 from cmarkov._native.cells import survey
 from cmarkov._typing import Array
+from cmarkov.cli.tables.header import Header
 
 MAX_ROW_BYTES = 2_000_000
 NO_SEPARATOR = "\x1f"
 BLOCK_BYTES = 1 << 21
+SPACES = " \t\xa0\u3000"  #: what a blank cell may hold
 _MOST_SPACES = 4
 _NEWLINE, _QUOTE = b'\n"'
+_END_OF_FILE = b"\x1a"  # Windows' copy command adds it
+_TOO_LONG = "a row may have at most 2 MB"
 
 Record = tuple[int, list[str]]  #: the first line of a row, and its cells
 
@@ -36,46 +42,57 @@ class Block(NamedTuple):
 
 def read_lines(file: IO[bytes], name: str, encoding: str) -> Iterator[Block]:
     """Blocks of whole lines. A small file is one block."""
-    pieces = _pieces(file) if is_utf8(encoding) else _recoded(file, name, encoding)
+    decoder, needs_recoding = new_decoder(encoding), not is_utf8(encoding)
     rest, line = b"", 1
-    for piece in chain(pieces, [b""]):
-        if 0 < len(piece) < BLOCK_BYTES:  # the last, whose final line may have no end
-            rest += piece
-            continue
-        if piece:
+    for content in chain(_pieces(file), [b""]):
+        try:
+            decoded = decoder.decode(content, final=not content)
+        except UnicodeError as error:
+            before = rest + text_before(error, encoding).encode()
+            raise ValueError(
+                f"{name}, line {line + _line_ends(before)}: the text is not {encoding}; "
+                "give its encoding, such as cp1252, utf-16 or gbk, with --encoding"
+            ) from None
+        piece = decoded.encode() if needs_recoding else content
+        del decoded
+        if len(content) >= BLOCK_BYTES:
             # A carriage return at the very end may be half of a line end.
             cut = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
             text = rest + piece[:cut] if cut else b""
             rest = piece[cut:] if cut else rest + piece
+        elif content:  # the last, whose final line may have no end
+            rest += piece
+            continue
         else:
+            rest = (rest + piece).removesuffix(_END_OF_FILE)
             text, rest = rest + b"\n" * (rest[-1:] not in b"\n"), b""
-        n_lines, has_returns, has_quotes, has_other_bytes = survey(text)
+        n_lines, has_returns, has_quotes, has_nuls = survey(text)
+        if has_nuls:
+            raise ValueError(
+                f"{name}, line {line + _line_ends(text[: text.index(0)])}: a NUL character is not "
+                "text; delete it, or if the file is UTF-16, give --encoding utf-16"
+            )
         if has_returns:
             text, n_lines = _with_line_feeds(text, n_lines)
-        if has_other_bytes:
-            try:
-                text.decode()
-            except UnicodeDecodeError as error:
-                place = line + text.count(b"\n", 0, error.start)
-                raise _undecodable(name, f", line {place}: the text is not {encoding}") from None
         if text:
             yield Block(text, range(line, line := line + n_lines), has_quotes)
         if len(rest) > MAX_ROW_BYTES:
-            raise ValueError(f"{name}, line {line}: a row may have at most 2 MB")
+            raise ValueError(f"{name}, line {line}: {_TOO_LONG}")
 
 
-def first_lines(block: Block) -> Array:
-    """The line on which each row starts, in a block whose quotation marks pair up."""
-    codes = np.frombuffer(block.text, np.uint8)
+def row_starts(text: bytes) -> Array:
+    """The line, from 0, on which each row starts, in text whose quotation marks pair up."""
+    codes = np.frombuffer(text, np.uint8)
     marks_before = np.flatnonzero(codes == _QUOTE).searchsorted(np.flatnonzero(codes == _NEWLINE))
-    return np.asarray(block.lines[0] + np.flatnonzero(np.append(0, marks_before[:-1]) % 2 == 0))
+    return np.flatnonzero(np.append(0, marks_before[:-1]) % 2 == 0)
 
 
 def is_utf8(encoding: str) -> bool:
-    try:
-        return codecs.lookup(encoding).name == "utf-8"
-    except LookupError:
-        return False
+    return codecs.lookup(encoding).name == "utf-8"
+
+
+def _line_ends(text: bytes) -> int:
+    return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
 
 
 def _with_line_feeds(text: bytes, n_lines: int) -> tuple[bytes, int]:
@@ -102,30 +119,6 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
         yield piece
 
 
-def _recoded(file: IO[bytes], name: str, encoding: str) -> Iterator[bytes]:
-    from cmarkov.segment.textfile import read_blocks
-
-    piece = b""
-    try:
-        for text in read_blocks(file, encoding, BLOCK_BYTES):
-            piece += text.encode()
-            if len(piece) >= BLOCK_BYTES:
-                yield piece
-                piece = b""
-    except ValueError as error:
-        if not (found := re.search(r", line \d+: the text is not [^;]+", str(error))):
-            raise
-        raise _undecodable(name, found[0]) from None
-    if piece:
-        yield piece
-
-
-def _undecodable(name: str, problem: str) -> ValueError:
-    return ValueError(
-        f"{name}{problem}; give its encoding, such as cp1252, utf-16 or gbk, with --encoding"
-    )
-
-
 class Layout(NamedTuple):
     """What the rows of one file look like."""
 
@@ -134,6 +127,19 @@ class Layout(NamedTuple):
     n_names: int
     width: int  #: the cells of a usual row, of which those beyond the names are empty
     widest: int
+
+    @classmethod
+    def of(cls, name: str, header: Header) -> "Layout":
+        n_names, n_cells = len(header.names), len(header.cells)
+        if n_cells == 1:  # with no separator in the header, a comma below it belongs to the value
+            return cls(name, NO_SEPARATOR, 1, 1, 1)
+        rows = [row for row in header.below if len(row) >= n_names and not is_blank(row)]
+        # One more empty cell is harmless, unless it may have been pushed along, as by 1,234.
+        may_end_empty = any(len(row) <= n_cells and not row[n_names - 1] for row in rows)
+        widest = n_cells + (not may_end_empty)
+        widths = Counter(len(row) for row in rows if len(row) <= widest)
+        width = max(widths, key=widths.__getitem__, default=n_names)
+        return cls(name, header.separator, n_names, width, widest)
 
     def whole_rows(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """The blocks, cut again so that no quoted cell with a line break is split."""
@@ -203,11 +209,22 @@ class Layout(NamedTuple):
             for cells in reader:
                 yield line, cells
                 line = first_line + reader.line_num
-        except csv.Error:
-            raise ValueError(
-                f"{self.name}, line {line}: a quotation mark is not closed where its cell ends; "
-                'inside a quoted cell, write it twice ("")'
-            ) from None
+        except csv.Error as error:
+            problem = (
+                f"{_TOO_LONG}; check that its quotation marks are closed"
+                if "limit" in str(error)
+                else "a quotation mark is not closed where its cell ends; inside a quoted cell, "
+                'write it twice ("")'
+            )
+            raise ValueError(f"{self.name}, line {line}: {problem}") from None
+
+    def joined_rows(self, text: bytes, starts: Array) -> Array:
+        """Which rows span lines that would each be a whole row, were it not for quotation marks."""
+        codes = np.frombuffer(text, np.uint8)
+        ends = np.flatnonzero(codes == _NEWLINE)
+        counts = np.diff(np.flatnonzero(codes == ord(self.separator)).searchsorted(ends), prepend=0)
+        is_whole = np.logical_and.reduceat(counts == self.width - 1, starts)
+        return np.flatnonzero(is_whole & (np.diff(starts, append=len(ends)) > 1))
 
     def rewritten(self, records: Iterable[Record]) -> Block:
         """The rows with the usual number of cells, and with quotation marks that pair up."""
@@ -237,4 +254,4 @@ class Layout(NamedTuple):
 
 
 def is_blank(cells: list[str]) -> bool:
-    return not "".join(cells).strip(" \t")
+    return not "".join(cells).strip(SPACES)

@@ -2,13 +2,13 @@
 
 import csv
 import io
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from cmarkov._native.cells import survey
 from cmarkov._threads import map_chunks, thread_count
 from cmarkov._typing import Array, BoolArray
 from cmarkov.cli.tables import arrow
@@ -16,18 +16,19 @@ from cmarkov.cli.tables.arrow import Cells, pa
 from cmarkov.cli.tables.blocks import (
     MAX_ROW_BYTES,
     NO_SEPARATOR,
+    SPACES,
     Block,
     Layout,
     Record,
-    first_lines,
     is_blank,
     is_utf8,
     read_lines,
+    row_starts,
 )
 from cmarkov.cli.tables.columns import ColumnBuilder
 from cmarkov.cli.tables.header import SEPARATORS, Header, find_header
 from cmarkov.cli.tables.numbers import may_group_with_points
-from cmarkov.cli.tables.strays import SUMMARY_ADVICE, summaries, unit_in
+from cmarkov.cli.tables.strays import SUMMARY_ADVICE, nameless_end, summaries, unit_in
 from cmarkov.cli.tables.table import Table
 
 _HEAD_LINES, _LAST_ROWS, _BLOCKS_PER_THREAD = 1000, 200, 4
@@ -37,22 +38,18 @@ class _Parsed(NamedTuple):
     block: Block
     cells: dict[int, Cells]
     lines: range | Array  #: of the rows that are not blank
+    joined: list[int]  #: the first line, if any, at which stray quotation marks may join rows
 
 
 class DelimitedTable(Table):
     def load(self, file: IO[bytes], wanted: Sequence[str], whole: bool) -> None:
-        csv.field_size_limit(MAX_ROW_BYTES)
+        csv.field_size_limit(4 * MAX_ROW_BYTES)  # a row within a few blocks may exceed its limit
         blocks = read_lines(file, self.name, self.options.encoding)
         header, below = self._read_header(next(blocks, Block(b"", range(1, 1))), wanted)
         self.names, self.separator = header.names, header.separator
         self._loaded, used = self._chosen(wanted, whole), list(map(self.column, wanted))
-        # With no separator in the header, a comma below it belongs to the value.
-        separator = header.separator if len(header.cells) > 1 else NO_SEPARATOR
-        n_names, widest = len(self.names), len(header.cells) + (separator != NO_SEPARATOR)
-        widths = Counter(len(row) for row in header.below if n_names <= len(row) <= widest)
-        width = max(widths, key=widths.__getitem__, default=n_names)
-        self._layout = Layout(self.name, separator, n_names, width, widest)
-        self.doubts_point = separator == ";" or may_group_with_points(header.below)
+        self._layout = Layout.of(self.name, header)
+        self.doubts_point = self._layout.separator == ";" or may_group_with_points(header.below)
         blocks = self._layout.whole_rows(chain([below] * bool(below.text), blocks))
         last = self._read_rows(blocks, used)
         if not self.options.all_rows:
@@ -67,12 +64,6 @@ class DelimitedTable(Table):
         head = b"".join(islice(io.BytesIO(first.text), _HEAD_LINES)).decode()
         self.needs_mark = head.startswith("\ufeff") or not is_utf8(self.options.encoding)
         head = head.lstrip("\ufeff")
-        if "\0" in head:
-            line = head.count("\n", 0, head.index("\0")) + 1
-            raise ValueError(
-                f"{self.name}, line {line}: a NUL character is not text; if the file is UTF-16, "
-                "give --encoding utf-16"
-            )
         header = find_header(self.name, head[:MAX_ROW_BYTES], wanted)
         if "".join(head.split("\n", header.first_line - 1)[:-1]).strip(SEPARATORS):
             self.note(f"the header is on line {header.first_line}; the lines above it are skipped")
@@ -84,8 +75,10 @@ class DelimitedTable(Table):
         self._lines: list[range | Array] = []
         builders = {column: ColumnBuilder(column in used) for column in self._loaded}
         last: list[Block] = []
+        joined: list[int] = []
         n_seen = n_inner = 0
-        for block, cells, lines in self._parse_all(blocks):
+        for block, cells, lines, doubted in self._parse_all(blocks):
+            joined += doubted
             if len(lines):
                 for column, builder in builders.items():
                     builder.add(cells[column])
@@ -99,6 +92,11 @@ class DelimitedTable(Table):
         if blank := n_inner - self.n_rows:
             self.note(
                 f"skipped {blank:,} blank row{'s' * (blank > 1)}; write NA for a missing value"
+            )
+        if joined:
+            self.note(
+                f"a quotation mark on line {joined[0]} joins the next line to its row; if they are "
+                "separate rows, delete the mark"
             )
         return last
 
@@ -116,8 +114,11 @@ class DelimitedTable(Table):
         except pa.ArrowInvalid:  # some row has more or fewer cells than the usual one
             block = layout.rewritten(layout.records([block.text], int(block.lines[0])))
             cells = self._cells(block, columns)
-        if len(cells[0]) != len(block.lines):  # some cell holds a line break
-            block = block._replace(lines=first_lines(block))
+        joined = []
+        if block.has_quotes and len(cells[0]) != survey(block.text)[0]:  # a cell has a line break
+            starts = row_starts(block.text)
+            block = block._replace(lines=block.lines[0] + starts)
+            joined = [int(block.lines[row]) for row in layout.joined_rows(block.text, starts)[:1]]
         if len(cells[0]) != len(block.lines):
             raise ValueError(
                 f"{self.name}: it is unclear whether lines {block.lines[0]} to {block.lines[-1]} "
@@ -127,11 +128,11 @@ class DelimitedTable(Table):
             if not (is_empty := _is_blank(cells[column])).all():
                 raise layout.wrong_width(block.lines[is_empty.argmin()], "more")
         if not (doubtful := self._doubtful_rows(cells)).size:
-            return _Parsed(block, cells, block.lines)
+            return _Parsed(block, cells, block.lines, joined)
         is_kept = np.ones(len(block.lines), bool)
         is_kept[self._blank_rows(block, doubtful, cells)] = False
         kept = {column: arrow.select(cells[column], is_kept) for column in self._loaded}
-        return _Parsed(block, kept, np.asarray(block.lines)[is_kept])
+        return _Parsed(block, kept, np.asarray(block.lines)[is_kept], joined)
 
     def _cells(self, block: Block, columns: Iterable[int], nulls: bool = False) -> dict[int, Cells]:
         """Some columns of a block. With ``nulls``, a cell without even quotation marks is null."""
@@ -174,9 +175,9 @@ class DelimitedTable(Table):
                 continue
             first = arrow.first_bytes(arrow.take(cells[column], rows) if column else cells[0])
             # Files joined end to end keep their byte order marks.
-            initials = {case.encode()[0] for case in (name.lower(), name.upper(), "\ufeff") if case}
+            starts = (name.lower(), name.upper(), "\ufeff", *SPACES)
             is_doubtful = first <= ord('"')
-            for initial in initials:
+            for initial in {start.encode()[0] for start in starts if start}:
                 is_doubtful |= first == initial
             rows = rows[is_doubtful] if column else np.flatnonzero(is_doubtful)
             if not rows.size:
@@ -215,8 +216,10 @@ class DelimitedTable(Table):
             )
         tail = self._last_records(last)
         lines = [self._lines[0][0], *(line for line, _ in tail)]
-        rows = [*head[:1], *(row for _, row in tail)]
-        for summary in summaries(head, [row for _, row in tail], used):
+        end = [row for _, row in tail]
+        rows = [*head[:1], *end]
+        self.n_nameless = 0 if 0 in used else len(nameless_end(head, end))
+        for summary in summaries(head, end, used):
             shown = " ".join(" ".join(summary).split())
             raise ValueError(
                 f"{self.name}, line {lines[rows.index(summary)]}: the row {f'{shown:.40}'!r} "
@@ -235,5 +238,5 @@ class DelimitedTable(Table):
 
 
 def _is_blank(cells: Cells) -> BoolArray:
-    offsets, _ = arrow.to_bytes(arrow.trim(cells, " \t"))
+    offsets, _ = arrow.to_bytes(arrow.trim(cells, SPACES))
     return np.asarray(offsets[1:] == offsets[:-1])

@@ -68,7 +68,8 @@ def find_header(file: str, head: str, wanted: Sequence[str]) -> Header:
             if closest is None or rank > closest[0]:
                 closest = rank, header
     if closest is None:
-        raise ValueError(f"{file} is empty")
+        problem = f"has no header among its first {MAX_TITLE_ROWS} rows"
+        raise ValueError(f"{file} {problem if head.strip() else 'is empty'}")
     return closest[1]
 
 

@@ -12,7 +12,7 @@ from cmarkov.cli.tables.labels import Labels, label_finder, read_labels
 from cmarkov.cli.tables.numbers import read_numbers
 from cmarkov.cli.tables.output import counted
 from cmarkov.cli.tables.sequences import Sequences
-from cmarkov.cli.tables.strays import SUMMARY_ADVICE, sum_among
+from cmarkov.cli.tables.strays import SUMMARY_ADVICE, mean_among, sum_among
 from cmarkov.cli.tables.table import Table
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def read_values(table: Table, names: Sequence[str], are_counts: bool) -> dict[in
         values = found[column] = read_numbers(table, column, advice)
         if not table.options.all_rows and (row := sum_among(values)) is not None:
             table.refuse(column, row, f"is the sum of the other rows; {SUMMARY_ADVICE}")
+        if (row := mean_among(values, table.n_nameless)) is not None:
+            table.refuse(column, row, f"is the mean of the other rows; {SUMMARY_ADVICE}")
         if are_counts and (wrong := (values < 0) | (values % 1 > 0) | (values > 2**53)).any():
             table.refuse(column, int(wrong.argmax()), "is not a count: a whole number from 0")
     return found

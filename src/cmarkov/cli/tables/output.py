@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from cmarkov._atomic import atomic_write
-from cmarkov.cli.streams import open_output
+from cmarkov.cli.streams import blaming, open_output
 from cmarkov.cli.tables.figures import as_json
 
 PLOT_FORMATS = ("png", "svg", "pdf")
@@ -34,15 +34,18 @@ class Results:
         self._drafts: dict[str, str] = {}
         self._text: str | None = None
 
-    def draft(self, path: str) -> str:
+    @contextmanager
+    def draft(self, path: str) -> Iterator[str]:
         """Where to write what will become ``path``, or standard output if that is "-"."""
-        return self._drafts.setdefault(path, os.path.join(self._folder, f"{len(self._drafts)}"))
+        with blaming(f"the draft of {path} in {os.path.dirname(self._folder)} (TMPDIR)"):
+            yield self._drafts.setdefault(path, os.path.join(self._folder, f"{len(self._drafts)}"))
 
     def save(self, model: Any) -> None:
         if self._options.output is not None:
             from cmarkov.io import save
 
-            save(model, self.draft(self._options.output))
+            with self.draft(self._options.output) as draft:
+                save(model, draft)
 
     def report(self, text: Callable[[], str], figures: Callable[[], dict[str, Any]]) -> None:
         if self._options.json:
@@ -57,13 +60,15 @@ class Results:
 
         figure, path = Figure(figsize=(width, height), layout="constrained"), self._options.plot
         yield figure
-        figure.savefig(self.draft(path), format=_extension(path), dpi=150)
+        with self.draft(path) as draft:
+            figure.savefig(draft, format=_extension(path), dpi=150)
 
     def publish(self) -> None:
         closed: BrokenPipeError | None = None
         with ExitStack() as stack:
             for path, draft in self._drafts.items():
                 if path != "-":
+                    stack.enter_context(blaming(path))
                     file = stack.enter_context(atomic_write(path))
                     _copy(draft, file)
             try:
@@ -71,7 +76,7 @@ class Results:
                     if "-" in self._drafts:
                         _copy(self._drafts["-"], output.buffer)  # type: ignore[attr-defined]
                     elif self._text is not None:
-                        print(self._text, file=output, flush=True)
+                        print(self._text, file=output)
             except BrokenPipeError as error:  # the files are still wanted
                 closed = error
         if closed is not None:

@@ -1,7 +1,9 @@
 """Reads the table that a command was given."""
 
 import argparse
+import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from cmarkov.cli.tables.delimited import DelimitedTable
 from cmarkov.cli.tables.table import ParquetTable, Table
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_COMPRESSED = re.compile(rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd")  # bzip2, xz, Zstandard
 
 
 def read_table(
@@ -25,20 +28,20 @@ def read_table(
         file: Any = sys.stdin.buffer if path is None else stack.enter_context(open(path, "rb"))
         if not hasattr(file, "peek"):
             file = io.BufferedReader(file)
-        start = file.peek(4)[:4]
-        if start in _WORKBOOKS:
+        start = file.peek(8)[:8]
+        if start.startswith(_WORKBOOKS):
             raise ValueError(f"{name} is a workbook or a zip file; save the table as CSV")
-        if (start == b"PAR1" and b"\x15" in file.peek(5)[4:5]) or name.lower().endswith(".parquet"):
+        if _COMPRESSED.match(start):
+            raise ValueError(f"{name} is compressed, but not by gzip; unpack it first")
+        if start.startswith(b"PAR1\x15") or name.lower().endswith(".parquet"):
             parquet = ParquetTable(name, options)
             parquet.load(file, names, whole)
             return parquet
         if start.startswith(b"\x1f\x8b"):
-            import gzip
-
             file = stack.enter_context(gzip.open(file))
         text = DelimitedTable(name, options)
         try:
             text.load(file, names, whole)
-        except (EOFError, zlib.error) as error:
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"{name} is a damaged gzip file: {error}") from None
         return text

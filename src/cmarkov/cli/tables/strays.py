@@ -17,6 +17,7 @@ _TOTAL = re.compile(
     r"|[合总總小][计計]"
 )
 _STATISTIC = re.compile(r"(sum|suma|soma|average|avg|mean|median|min|max|count|mittelwert)[.:]?")
+_DATE = re.compile(r"\d+[-/. ]\w+[-/. ]\d\d?|\d{4}[-/]\d")
 _SENTENCE = re.compile(r"[^\W\d]: |^\*|([^\W\d]{2,} ){2}[^\W\d]{2}")
 
 Rows = Sequence[list[str]]
@@ -42,12 +43,17 @@ def summaries(head: Rows, tail: Rows, used: Sequence[int]) -> Iterator[list[str]
     """
     for rows, ends in ((head, range(len(head))[:1]), (tail, range(len(tail))[-_FOOTER_ROWS:])):
         yield from (rows[at] for at in ends if _is_summary(rows, at, used))
-    if 0 not in used:
-        yield from _nameless_end(head, tail)
+    if 0 not in used and (footer := nameless_end(head, tail)):
+        columns = zip(*tail[: -len(footer)], strict=False)
+        if any(
+            not cell.strip() and _is_key(above)
+            for cell, above in zip(footer[0], columns, strict=False)
+        ):
+            yield from footer
 
 
-def _nameless_end(head: Rows, tail: Rows) -> Rows:
-    """The last few rows, if they hold only figures and all others start with a name or a date."""
+def nameless_end(head: Rows, tail: Rows) -> Rows:
+    """The last few rows, if they hold only figures and all others start with a name or a key."""
     named = list(takewhile(lambda row: row[0].strip(), tail))
     footer = tail[len(named) :]
     if not 0 < len(footer) <= _FOOTER_ROWS or len(named) < _FEWEST_TERMS:
@@ -57,12 +63,23 @@ def _nameless_end(head: Rows, tail: Rows) -> Rows:
         return []
     if not all(row[0].strip() for row in head[: -len(footer)]):
         return []
-    # A column of figures may simply lack its last ones, unless it counts the rows or the years.
-    names = [row[0].strip() for row in named]
-    if all(map(str.isdecimal, names)):
-        steps = {float(later) - float(name) for name, later in pairwise(names)}
-        return footer if len(steps) == 1 and steps.pop() else []
-    return [] if any(map(LOOKS_NUMERIC.fullmatch, names)) else footer
+    names = [row[0] for row in named]
+    return footer if _is_key(names) or not any(map(LOOKS_NUMERIC.fullmatch, names)) else []
+
+
+def _is_key(column: Sequence[str]) -> bool:
+    """Whether cells are dates, running numbers or different names, which no row of data lacks.
+
+    A reading or a category may simply be missing.
+    """
+    cells = [cell.strip() for cell in column]
+    if all(map(_DATE.match, cells)):
+        return True
+    if all(map(str.isdecimal, cells)):
+        steps = {float(later) - float(cell) for cell, later in pairwise(cells)}
+        return len(steps) == 1 and steps != {0}
+    are_names = all(cells) and not any(map(LOOKS_NUMERIC.fullmatch, cells))
+    return are_names and len(set(cells)) == len(cells)
 
 
 def _is_summary(rows: Rows, at: int, used: Sequence[int]) -> bool:
@@ -108,3 +125,12 @@ def sum_among(values: FloatArray) -> int | None:
             if np.count_nonzero(terms > 0) >= _FEWEST_TERMS and abs(total) > 2 * np.nanmax(terms):
                 return row
     return None
+
+
+def mean_among(values: FloatArray, n_last: int) -> int | None:
+    """One of the last few rows, if it holds the mean of the rows before those."""
+    start = len(values) - n_last
+    if not n_last or len(terms := values[:start][~np.isnan(values[:start])]) < _FEWEST_TERMS:
+        return None
+    is_mean = np.abs(values[start:] - terms.mean()) < 0.01 * terms.std()
+    return start + int(is_mean.argmax()) if is_mean.any() else None

@@ -23,6 +23,7 @@ class Table:
         decimal: the decimal mark, once it is known.
         doubts_point: whether the file hints that a point might separate thousands.
         needs_mark: whether results need a byte order mark, without which Excel garbles UTF-8.
+        n_nameless: how many last rows hold only figures, though all others start with a name.
     """
 
     names: list[str]
@@ -31,6 +32,7 @@ class Table:
     separator = ","
     doubts_point = False
     needs_mark = False
+    n_nameless = 0
 
     def __init__(self, name: str, options: argparse.Namespace) -> None:
         self.name, self.options = name, options

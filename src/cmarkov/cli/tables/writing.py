@@ -50,15 +50,12 @@ def write_table(
     for name, values in columns:
         names.append(_unused(name, names))
         contents.append(pa.chunked_array([_cells(values)]))
-    try:
-        with open(results.draft(path), "wb") as file:
-            if extension == ".parquet":
-                _write_parquet(file, names, contents)
-            else:
-                file.write("\ufeff".encode() * (table.needs_mark and path != "-"))
-                _write_text(file, names, contents, table, _separator(table, extension), n_kept)
-    except OSError as error:
-        raise ValueError(f"cannot write {path}: {error.strerror or error}") from None
+    with results.draft(path) as draft, open(draft, "wb") as file:
+        if extension == ".parquet":
+            _write_parquet(file, names, contents)
+        else:
+            file.write("\ufeff".encode() * (table.needs_mark and path != "-"))
+            _write_text(file, names, contents, table, _separator(table, extension), n_kept)
 
 
 def _cells(values: Array | Sequence[Any]) -> Cells:
