@@ -74,6 +74,28 @@ def test_an_interrupt_anywhere_leaves_the_result_of_a_whole_iteration(kind):
     assert {0, 1} <= reached
 
 
+@pytest.mark.parametrize("kind", ["categorical", "poisson", "gaussian-full", "mixture-diag"])
+@pytest.mark.parametrize("n_iter", [1, 3])
+def test_the_history_includes_the_iteration_during_which_ctrl_c_came(kind, n_iter):
+    X, previous = kinds.data(kind, 40), sys.gettrace()
+    model, reports = make(kind, tol=-np.inf), iter(range(1, n_iter))
+
+    def interrupt(frame, event, argument):
+        if frame.f_code is ConvergenceMonitor.report.__code__ and not next(reports, None):
+            raise KeyboardInterrupt
+
+    sys.settrace(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X)
+    finally:
+        sys.settrace(previous)
+    expected = make(kind, n_iter=n_iter, tol=-np.inf).fit(X)
+    kinds.assert_same_parameters(model, expected)
+    assert (model.monitor_.iter, model.monitor_.history) == (n_iter, expected.monitor_.history)
+    np.testing.assert_array_equal(model.evidence_, expected.evidence_)
+
+
 @pytest.mark.parametrize("n_init", [1, 4])
 def test_ctrl_c_ends_an_endless_fit(n_init):
     sent = threading.Lock()

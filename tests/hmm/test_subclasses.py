@@ -190,6 +190,16 @@ def test_compiled_iterations_equal_checked_ones(kind, with_priors, params):
 
 
 @each_em_kind
+def test_a_callback_put_on_the_monitor_may_keep_each_iterations_arrays(kind):
+    X, model, kept = data(kind), make(kind, n_iter=3, tol=-np.inf), []
+    report = model.monitor_.report
+    model.monitor_.report = lambda value: (kept.append(model.transmat_), report(value))
+    model.fit(X)
+    expected = [make(kind, n_iter=n, tol=-np.inf).fit(X).transmat_ for n in (1, 2, 3)]
+    assert_allclose(kept, expected, rtol=1e-9)
+
+
+@each_em_kind
 def test_parameters_score_alike_in_any_layout(kind):
     X = data(kind, 100, 3)
     model = make(kind, 3, n_iter=2, random_state=0).fit(X)

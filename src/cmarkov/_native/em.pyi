@@ -20,6 +20,7 @@ class Gaussians:
     ) -> None: ...
 
 class Iteration:
+    objectives: list[float]
     def __init__(
         self,
         task: Any,

@@ -151,8 +151,12 @@ cdef class Iteration:
         start, transitions: `Rows`, or None if they are fixed.
         emissions: `Rows`, Poisson rates or `Gaussians`; or None.
         weights: `Rows` of a mixture, or None.
+
+    Attributes:
+        objectives: what each call returned, even if Ctrl-C came before its caller could store it.
     """
 
+    cdef readonly list objectives
     cdef object task, n_jobs, sums
     cdef Rows start, transitions, table, weights
     cdef Gaussians gaussians
@@ -166,6 +170,7 @@ cdef class Iteration:
         for i in range(6):
             self.ends[i] = sizes[i] + (self.ends[i - 1] if i else 0)
         self.task, self.n_jobs, self.start, self.transitions = task, n_jobs, start, transitions
+        self.objectives = []
         require(start is None or start.current.size == sizes[0])
         require(transitions is None or transitions.current.size == sizes[1])
         if weights is not None:
@@ -214,6 +219,7 @@ cdef class Iteration:
         if self.transitions is not None:
             objective += self.transitions.update(sums + self.ends[0])
         self.sums = held
+        self.objectives.append(objective)
         return objective
 
     cdef int update_gaussians(self, const double *weights) except -1:

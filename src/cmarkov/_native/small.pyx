@@ -51,7 +51,10 @@ cdef Doubles in_place(array):
 cdef Doubles doubles(array, Py_ssize_t expected=-1):
     cdef Doubles held = in_place(array)
     if held is None or not held.view.ndim:
-        held = hold(as_contiguous(array, float64))  # which has at least one axis
+        array = as_contiguous(array, float64)  # which has at least one axis
+        held = hold(array)
+        if <size_t>held.values % sizeof(double):
+            held = hold(array.copy())
     if expected >= 0 and held.size != expected:
         raise ValueError(f"expected {expected} values, not shape {np.shape(array)}")
     return held

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native.em import Iteration
 from cmarkov._native.plain import overrides_any
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
-from cmarkov.base import shortcut, smoothing, starts, training, transitions
+from cmarkov.base import shortcut, smoothing, starts, transitions
 from cmarkov.base.abstract import _AbstractHMM
 from cmarkov.emissions import dirichlet
 
@@ -116,7 +117,7 @@ class BaseHMM(_AbstractHMM):
         """The rows on a scale on which equal distances mean about the same."""
         return rows
 
-    def _shortcut(self, X: Array, lengths: IntArray | None) -> training.Steps | None:
+    def _shortcut(self, X: Array, lengths: IntArray | None) -> Iteration | None:
         return shortcut.iteration(self, X, lengths)
 
     def _emission_prior(self) -> Any:

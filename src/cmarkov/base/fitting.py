@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import as_table
+from cmarkov._native.em import Iteration
 from cmarkov._native.plain import overrides_any
 from cmarkov._threads import thread_count
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
@@ -14,7 +15,6 @@ from cmarkov.base.estimator import Monitored, borrowed_random, check_integer
 from cmarkov.base.expectations import Expectations
 from cmarkov.base.hooks import Hooks, is_overridden
 from cmarkov.base.monitor import ConvergenceMonitor, log_warning
-from cmarkov.base.training import Steps
 from cmarkov.emissions import DataScale, Emissions
 from cmarkov.inference import engine
 
@@ -156,7 +156,7 @@ class Fitting(Hooks):
         stats.log_prob = log_prob
         return stats
 
-    def _shortcut(self, X: Array, lengths: IntArray | None) -> Steps | None:
+    def _shortcut(self, X: Array, lengths: IntArray | None) -> Iteration | None:
         """A quicker way to iterate on unlabelled, unweighted data, if this model has one."""
         return None
 

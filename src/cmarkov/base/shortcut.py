@@ -38,6 +38,7 @@ def iteration(model: "BaseHMM", X: Array, lengths: IntArray | None) -> Iteration
     if not (
         type(model).__module__.startswith("cmarkov.hmm.")
         and type(model.monitor_) is ConvergenceMonitor
+        and not overrides_any(model.monitor_, ("report", "_reset"))
         and type(model.transmat_) is np.ndarray
         and not getattr(model, "smoothing_", 0)
         and not overrides_any(model, model._ESTEP_HOOKS + _OTHER_HOOKS)

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -93,13 +94,12 @@ def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listene
 
     After an error or Ctrl-C the model is as the last whole iteration left it, or as it came.
     """
-    last_whole, used = vars(model).copy(), None
+    last_whole, used, shortcut = vars(model).copy(), None, None
     try:
         start(model)
         monitor, model.converged_ = model.monitor_, False
         if model.n_iter == 0:
             monitor._reset()
-        shortcut = None
         if model.n_iter and isinstance(estep, Unlabeled) and estep.weights is None:
             shortcut = model._shortcut(estep.X, estep.lengths)
         steps = shortcut or _CheckedSteps(model, estep)
@@ -107,7 +107,7 @@ def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listene
             objective = steps()
             if iteration == 0:
                 monitor._reset()
-            last_whole, used = vars(model).copy(), steps
+            last_whole, used = last_whole if shortcut else vars(model).copy(), steps
             monitor.report(objective)
             if listener:
                 listener(objective)
@@ -115,7 +115,11 @@ def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listene
                 break
         _note_evidence(model, used)
     except BaseException:
-        _restore(model, last_whole)
+        if shortcut and shortcut.objectives:  # which has only ever left whole iterations
+            used, monitor.history = shortcut, deque(shortcut.objectives)
+            monitor.iter = len(monitor.history)
+        else:
+            _restore(model, last_whole)
         _note_evidence(model, used)
         raise
     history = list(getattr(monitor, "history", ()))
