@@ -25,7 +25,7 @@ STATES = 8
 MAX_SYMBOLS = 1 << 16
 MAX_VOCABULARY = MAX_SYMBOLS - 2  # all but the boundary and the unknown
 MAX_LEXICON_BYTES = 1 << 28
-HERE, AFTER, BEFORE = range(3)
+HERE = 0  # which of a unigram's three rows weighs the symbol's own state
 
 
 class Weights(NamedTuple):
