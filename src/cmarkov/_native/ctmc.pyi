@@ -1,4 +1,4 @@
-from cmarkov._typing import Array, FloatArray, IntArray
+from cmarkov._typing import Array, FloatArray, IntArray, Random
 
 MAX_STEPS: float
 LONGEST_CARRY: float
@@ -13,7 +13,6 @@ def uniformize(
     occupancies: FloatArray | None,
 ) -> None: ...
 def fill_diagonal(generator: FloatArray, tolerance: float) -> bool: ...
-def accumulate_rates(indptr: IntArray, rates: FloatArray) -> None: ...
 
 class Panel:
     def __init__(
@@ -45,22 +44,14 @@ class Panel:
         gradient: FloatArray | None,
     ) -> None: ...
 
-class Simulation:
-    def __init__(
+class Jumps:
+    can_end: bool
+    def __init__(self, indptr: IntArray, indices: IntArray, rates: FloatArray) -> None: ...
+    def simulate(
         self,
-        indptr: IntArray,
-        indices: IntArray,
-        cumulative: FloatArray,
         starts: IntArray,
         duration: float,
-    ) -> None: ...
-    @property
-    def finished(self) -> bool: ...
-    def run(
-        self,
-        exponentials: FloatArray,
-        uniforms: FloatArray,
-        paths: IntArray,
-        times: FloatArray,
-        states: IntArray,
-    ) -> int: ...
+        position: tuple[int, int, float],
+        size: int,
+        random: Random,
+    ) -> tuple[tuple[Array, Array, Array], tuple[int, int, float] | None]: ...

@@ -7,7 +7,14 @@ from libc.stdint cimport int64_t, uint8_t
 from cmarkov._native.ctmc_api cimport (
     CM_CTMC_LONGEST_CARRY, CM_CTMC_MAX_STEPS, allocate, cm_ctmc_panel, kernels, require_bounds,
 )
+from cmarkov._native.hmm cimport address, describe_data
+from cmarkov._native.hmm_api cimport CM_INT64, cm_data
+from cmarkov._native.small cimport Doubles, doubles, in_place
 from cmarkov._native.status cimport CM_INTERRUPTED, check_status, require
+
+import numpy as np
+
+cdef object empty = np.empty, int64 = np.dtype(np.int64)
 
 
 cdef extern from "Python.h":
@@ -77,19 +84,21 @@ def uniformize(
     check_status(status)
 
 
-def fill_diagonal(double[:, ::1] generator, double tolerance):
+def fill_diagonal(generator, double tolerance):
     """Make each row sum to 0, and return whether all its values were fit for a generator.
 
     That is: finite, not negative off the diagonal, and summing to 0 within the relative tolerance.
     """
-    cdef Py_ssize_t n = generator.shape[0], i, j, lane
+    cdef Doubles held = in_place(generator)
+    require(held is not None and not held.view.readonly)
+    cdef Py_ssize_t n = held.width, i, j, lane
     cdef double given, total
     cdef double totals[4]
     cdef double least[4]
     cdef double *row
-    require(n == generator.shape[1])
+    require(n * n == held.size)
     for i in range(n):
-        row = &generator[i, 0]
+        row = held.values + i * n
         given, row[i] = row[i], 0
         for lane in range(4):
             totals[lane] = least[lane] = 0
@@ -224,45 +233,50 @@ cdef class Panel:
         check_status(status)
 
 
-def accumulate_rates(const int64_t[::1] indptr, double[::1] rates):
-    """Replace each compressed row by its running sums."""
-    require_bounds(indptr, indptr.shape[0] - 1, rates.shape[0])
-    cm_ctmc_accumulate_rates(indptr.shape[0] - 1, &indptr[0], &rates[0], &rates[0])
+cdef class Jumps:
+    """Positive rates in compressed rows, to draw paths from. It takes over the arrays."""
 
+    cdef const int64_t[::1] indptr, indices
+    cdef double[::1] cumulative
+    cdef Py_ssize_t n
+    cdef readonly bint can_end
 
-cdef class Simulation:
-    """Paths from the given states, written a block of rows at a time."""
+    def __cinit__(self, indptr, indices, rates):
+        cdef Py_ssize_t i
+        self.indptr, self.indices, self.cumulative, self.n = indptr, indices, rates, len(indptr) - 1
+        require(self.indices.shape[0] == self.cumulative.shape[0])
+        require_bounds(self.indptr, self.n, self.cumulative.shape[0])
+        require_below(self.indices, self.n)
+        cm_ctmc_accumulate_rates(self.n, &self.indptr[0], &self.cumulative[0], &self.cumulative[0])
+        for i in range(self.n):
+            self.can_end |= self.indptr[i] == self.indptr[i + 1]
 
-    cdef const int64_t[::1] indptr, indices, starts
-    cdef const double[::1] cumulative
-    cdef double duration
-    cdef cm_ctmc_position position
+    def simulate(self, starts, double duration, tuple position, int64_t size, random):
+        """Up to ``size`` rows of paths, times and states; and where to go on from, or None.
 
-    def __cinit__(self, indptr, indices, cumulative, starts, double duration):
-        """The compressed rows must be valid, and hold the running sums of positive rates."""
-        self.indptr, self.indices, self.starts = indptr, indices, starts
-        self.cumulative, self.duration = cumulative, duration
-        self.position.state = -1
-
-    @property
-    def finished(self):
-        return self.position.path == self.starts.shape[0]
-
-    def run(
-        self,
-        const double[::1] exponentials,
-        const double[::1] uniforms,
-        int64_t[::1] paths,
-        double[::1] times,
-        int64_t[::1] states,
-    ):
-        """Fill the three columns as far as the paths go, and return the number of rows."""
-        cdef int64_t rows = paths.shape[0]
-        require(rows == exponentials.shape[0] == uniforms.shape[0])
-        require(rows == times.shape[0] == states.shape[0])
+        A position is a path, its state (-1 before its first row) and its time.
+        """
+        cdef cm_data given
+        cdef cm_ctmc_position at
+        cdef int64_t path, rows
+        at.path, at.state, at.time = position
+        require(describe_data(starts, &given) == 1 and given.type == CM_INT64)
+        require(given.row_stride == 8 and at.path >= 0 and at.state < self.n)
+        cdef const int64_t *firsts = <const int64_t *>given.base
+        for path in range(at.path, min(given.rows, at.path + size + 1)):
+            require(0 <= firsts[path] < self.n)
+        cdef Doubles waits = doubles(random.standard_exponential(size), size)
+        cdef Doubles choices = doubles(random.random(size), size)
+        paths, times, states = empty(size, int64), empty(size), empty(size, int64)
+        cdef int64_t *path_column = <int64_t *>address(paths)
+        cdef double *time_column = <double *>address(times)
+        cdef int64_t *state_column = <int64_t *>address(states)
         with nogil:
             rows = cm_ctmc_simulate(
-                &self.indptr[0], &self.indices[0], &self.cumulative[0], self.starts.shape[0],
-                &self.starts[0], self.duration, rows, &exponentials[0], &uniforms[0],
-                &self.position, &paths[0], &times[0], &states[0])
-        return rows
+                &self.indptr[0], &self.indices[0], &self.cumulative[0], given.rows, firsts,
+                duration, size, waits.values, choices.values, &at, path_column, time_column,
+                state_column)
+        if at.path < given.rows:
+            return (paths, times, states), (at.path, at.state, at.time)
+        written = slice(rows)
+        return (paths[written], times[written], states[written]), None

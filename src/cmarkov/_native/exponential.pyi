@@ -21,17 +21,9 @@ def transition_gradient(
     gradients: FloatArray,
 ) -> None: ...
 def transition_matrix(generator: FloatArray, time: float, matrix: FloatArray) -> None: ...
-def matrix_entries(
-    generator: FloatArray, time: float, cells: IntArray, least: float, out: FloatArray
-) -> int: ...
 def log_transition_matrix(
     generator: FloatArray, time: float, log_weights: FloatArray | None, out: FloatArray
 ) -> None: ...
 def follow_once(
-    generator: FloatArray,
-    start: FloatArray,
-    time: float,
-    integrate: bool,
-    tolerance: float,
-    out: FloatArray,
-) -> bool: ...
+    generator: FloatArray, start: object, time: float, integrate: bool, tolerance: float
+) -> FloatArray | None: ...

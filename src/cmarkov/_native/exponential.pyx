@@ -5,6 +5,8 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t
 
 from cmarkov._native.ctmc_api cimport allocate, cm_ctmc_host, cm_ctmc_task, kernels, require_bounds
+from cmarkov._native.hmm cimport address
+from cmarkov._native.small cimport Doubles, doubles, in_place
 from cmarkov._native.status cimport CM_INTERRUPTED, CM_OK, check_status, require
 
 import numpy as np
@@ -166,32 +168,6 @@ def transition_matrix(const double[:, ::1] generator, double time, double[:, ::1
     check_status(status)
 
 
-def matrix_entries(
-    const double[:, ::1] generator,
-    double time,
-    const int64_t[::1] cells,
-    double least,
-    double[:, ::1] out,
-):
-    """The entries of exp(Q t) at some flat positions. Returns how many are below `least`."""
-    cdef Py_ssize_t n = generator.shape[0], k, below = 0
-    cdef int status
-    require(0 < n == generator.shape[1] and cells.shape[0] == out.shape[0] * out.shape[1])
-    for k in range(cells.shape[0]):
-        require(0 <= cells[k] < n * n)
-    cdef double *entries = &out[0, 0]
-    cdef double *matrix = allocate(n * n + kernels().matrices_workspace(n, 1))
-    with nogil:
-        status = kernels().transition_matrices(
-            n, &generator[0, 0], 1, &time, NULL, matrix + n * n, matrix)
-    for k in range(cells.shape[0] if status == CM_OK else 0):
-        entries[k] = matrix[cells[k]]
-        below += entries[k] < least
-    PyMem_Free(matrix)
-    check_status(status)
-    return below
-
-
 def log_transition_matrix(
     const double[:, ::1] generator,
     double time,
@@ -214,27 +190,27 @@ def log_transition_matrix(
     check_status(status)
 
 
-def follow_once(
-    const double[:, ::1] generator,
-    const double[:] start,
-    double time,
-    bint integrate,
-    double tolerance,
-    double[::1] out,
-):
-    """start exp(Q t) or its integral, at the least cost. Returns whether the input was valid."""
-    cdef Py_ssize_t n = generator.shape[0], i
+def follow_once(generator, start, double time, bint integrate, double tolerance):
+    """start exp(Q t) or its integral, at the least cost; None unless the input is valid."""
+    cdef Doubles rates = doubles(generator), given = in_place(start)
+    cdef Py_ssize_t n = rates.width, i
     cdef double total = 0
-    require(n == generator.shape[1] == start.shape[0] == out.shape[0] > 0)
+    require(rates.size == n * n > 0)
+    if given is None or given.view.ndim != 1 or given.size != n:
+        return None
     for i in range(n):
-        total += start[i] if start[i] >= 0 else INFINITY
+        total += given.values[i] if given.values[i] >= 0 else INFINITY
     if not fabs(total - 1) <= tolerance:
-        return False
+        return None
+    result = empty(n)
+    cdef double *out = <double *>address(result)
     cdef double *own = allocate(2 * n + kernels().matrices_workspace(n, 1))
     for i in range(n):
-        own[i] = start[i] / total
-    cdef int status = kernels().follow_by_squaring(
-        n, &generator[0, 0], own, 1, &time, NULL, own + 2 * n, own + n if integrate else &out[0],
-        &out[0] if integrate else NULL)
+        own[i] = given.values[i] / total
+    cdef int status
+    with nogil:
+        status = kernels().follow_by_squaring(
+            n, rates.values, own, 1, &time, NULL, own + 2 * n, own + n if integrate else out,
+            out if integrate else NULL)
     PyMem_Free(own)
-    return status == CM_OK
+    return result if status == CM_OK else None

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from cmarkov._loaded import is_instance, is_sparse
 from cmarkov._native import ctmc as native
+from cmarkov._native.small import are_doubles_above
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.graph import Matrix, off_diagonal, row_sums
 from cmarkov.chain.labels import States
@@ -139,10 +140,17 @@ def unit_name(unit: Any) -> str:
     return f"{np.format_float_positional(count)} s"
 
 
+def is_plain_time(t: Any) -> TypeGuard[float]:
+    """Whether this is one valid time, as a number."""
+    return (isinstance(t, float) or type(t) is int) and 0 <= t < 1e308
+
+
 def as_times(t: Any, name: str = "t", unit: str | None = None) -> FloatArray:
     """Finite, non-negative times of any shape. With a ``unit`` they may be durations."""
-    if (isinstance(t, float) or type(t) is int) and 0 <= t < 1e308:
+    if is_plain_time(t):
         return np.array(float(t))
+    if are_doubles_above(t, 0.0, True):
+        return t
     t = np.asarray(t.tolist() if is_instance(t, "numpy.ma", "MaskedArray") else t)
     if t.dtype == object and t.size and all(isinstance(x, timedelta) for x in t.flat):
         t = read_times(t.ravel(), name).reshape(t.shape)

@@ -26,6 +26,7 @@ from cmarkov.ctmc.structure import read_structure
 from cmarkov.ctmc.uncertainty import Estimate
 from cmarkov.emissions import Emissions, Gaussian
 from cmarkov.inference import engine
+from cmarkov.inference.problem import FILTER, SCORE, SMOOTH, VITERBI
 
 Result = TypeVar("Result")
 
@@ -235,6 +236,12 @@ class HiddenCTMC:
         model.check_times(readings.is_dated)
         return readings
 
+    def _infer_short(
+        self, task: int, X: Any, times: Any, lengths: ArrayLike | None, known: Any
+    ) -> tuple[float, Any] | None:
+        is_plain = lengths is None and known is None
+        return self._model.infer_short(task, X, times) if is_plain else None
+
     def _each(self, readings: Readings, work: Callable[..., Result], *leading: Any) -> list[Result]:
         """The result of a method of `Steps` for each batch of sequences."""
         structure, (rates, start, emissions) = self._structure, self._model.values
@@ -260,6 +267,8 @@ class HiddenCTMC:
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
     ) -> FloatArray:
         """The log-likelihood of each sequence; -inf if it is impossible."""
+        if found := self._infer_short(SCORE, X, times, lengths, known):
+            return np.array(found[:1])
         readings = self._read(X, times, lengths, known)
         scores = self._each(readings, Steps.run, engine.score)
         return _joined(scores, np.zeros(len(readings.timeline.bounds) - 1))
@@ -268,24 +277,31 @@ class HiddenCTMC:
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
     ) -> float:
         """The log-likelihood of all the sequences."""
-        return float(self.score_sequences(X, times, lengths, known).sum())
+        scores = self.score_sequences(X, times, lengths, known)
+        return float(scores[0] if len(scores) == 1 else scores.sum())
 
     def predict_proba(
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
     ) -> FloatArray:
         """For each row, the probability of each state given its whole sequence."""
+        if found := self._infer_short(SMOOTH, X, times, lengths, known):
+            return self._structure.widened(found[1])
         return self._probabilities(self._read(X, times, lengths, known), engine.smooth)
 
     def filter_proba(
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
     ) -> FloatArray:
         """For each row, the probability of each state given the rows up to it: no look-ahead."""
+        if found := self._infer_short(FILTER, X, times, lengths, known):
+            return self._structure.widened(found[1])
         return self._probabilities(self._read(X, times, lengths, known), engine.filter)
 
     def decode(
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
     ) -> Decoded:
         """The most probable states at the times of the readings, taken together."""
+        if found := self._infer_short(VITERBI, X, times, lengths, known):
+            return Decoded(found[0], self._structure.states.array[self._structure.live[found[1]]])
         readings = self._read(X, times, lengths, known)
         parts, entered = self._each(readings, Steps.decode), readings.timeline.entered
         path = _joined([part.states for part in parts], np.empty(0, np.int64))
@@ -328,18 +344,25 @@ class HiddenCTMC:
             elapsed: the time since the last reading, during which no exact state was entered; one
                 number, or one for each sequence. The life is counted from its end.
         """
-        model, readings = self._model, self._read(X, times, lengths, known)
-        stopped, bounds = model.stopped_chain(targets), readings.timeline.bounds
-        has_rows = bounds[1:] > bounds[:-1]
-        now = self._probabilities(readings, engine.filter)[bounds[1:][has_rows] - 1]
-        if len(now) < len(has_rows):
-            seen, now = now, np.tile(self.startprob, (len(has_rows), 1))
-            now[has_rows] = seen
+        model = self._model
+        if found := self._infer_short(FILTER, X, times, lengths, known):
+            now = self._structure.widened(found[1][-1:].copy())
+        else:
+            now = self._last_distributions(self._read(X, times, lengths, known))
+        stopped = model.stopped_chain(targets)
         waits = as_times(elapsed, "elapsed", model.chain.time_unit)
-        if waits.shape not in ((), has_rows.shape):
+        if waits.shape not in ((), (len(now),)):
             raise ValueError(f"elapsed must be one number or {len(now)}, not shape {waits.shape}")
         lives = [FirstPassage(stopped, row) for row in model.after_waiting(now, waits)]
         return lives[0] if lengths is None else lives
+
+    def _last_distributions(self, readings: Readings) -> FloatArray:
+        """The filtered one of each sequence; the start if it has no rows."""
+        bounds = readings.timeline.bounds
+        has_rows = bounds[1:] > bounds[:-1]
+        now = np.tile(self.startprob, (len(has_rows), 1))
+        now[has_rows] = self._probabilities(readings, engine.filter)[bounds[1:][has_rows] - 1]
+        return now
 
     def stream(self) -> TimedStream:
         """A filter that takes one reading at a time, with the parameters as they are now."""

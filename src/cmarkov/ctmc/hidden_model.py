@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import check_distributions
+from cmarkov._checks import as_table, check_distributions
+from cmarkov._native.carry import Carrier
+from cmarkov._native.timed import TimedChain
 from cmarkov._typing import FloatArray
+from cmarkov.chain.events import column_values
 from cmarkov.ctmc.generator import as_dense
 from cmarkov.ctmc.hidden_likelihood import Values
 from cmarkov.ctmc.intervals import LEAST_PROBABILITY
@@ -74,6 +77,28 @@ class HiddenModel:
             )
 
     @cached_property
+    def generator(self) -> FloatArray:
+        return np.ascontiguousarray(as_dense(self.chain.generator))
+
+    @cached_property
+    def compiled(self) -> TimedChain:
+        return self.structure.live_chain.compiled(self.generator, self.values.start.copy())
+
+    @cached_property
+    def carrier(self) -> Carrier:
+        return self.structure.live_chain.carrier(self.generator)
+
+    def infer_short(self, task: int, X: Any, times: Any) -> tuple[float, Any] | None:
+        """As `TimedChain.infer`, for one sequence without known states."""
+        if self.structure.emission == "misclassification":
+            return None
+        if type(X) is list:
+            X = as_table(X)
+        if type(times) is list:
+            times = column_values(times)
+        return self.compiled.infer(task, self.values.emissions.density(), X, times)
+
+    @cached_property
     def _until_failure(self) -> StoppedChain:
         ends = self.structure.is_exact
         if not ends.any():
@@ -83,10 +108,7 @@ class HiddenModel:
         return StoppedChain(self.chain.generator, ends, self.chain.time_unit)
 
     def stopped_chain(self, targets: Any) -> StoppedChain:
-        if targets is None:
-            return self._until_failure
-        ends = self.structure.states.mask(targets, "target")
-        return StoppedChain(self.chain.generator, ends, self.chain.time_unit)
+        return self._until_failure if targets is None else self.chain._stopped_at(targets)
 
     def after_waiting(self, distributions: FloatArray, waits: FloatArray) -> FloatArray:
         """Each distribution after its wait, given that no exact state was entered during it."""
@@ -96,7 +118,7 @@ class HiddenModel:
         later = (distributions[:, None] @ self.chain.transition_matrix(waits))[:, 0] * ~is_exact
         ended = distributions[:, is_exact].any(axis=1)
         later[ended] = distributions[ended]
-        live, generator = self.structure.live_chain, as_dense(self.chain.generator)
+        live, generator = self.structure.live_chain, self.generator
         for row in np.flatnonzero(later.sum(axis=1) < 1e20 * LEAST_PROBABILITY):
             with np.errstate(divide="ignore"):
                 logs = np.log(distributions[row, live.states])

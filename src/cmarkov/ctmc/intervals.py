@@ -8,6 +8,7 @@ from cmarkov.ctmc.transitions import Transitions
 
 MAX_FIT_STATES = 200
 LEAST_PROBABILITY = 1e-280  # below this, P(t) loses its relative accuracy
+ABOVE_FAINT = 1e5 * LEAST_PROBABILITY  # more than any entry computed as less than that
 TRUNCATION = 2.0**-53  # the share of a sum that its series may leave out
 
 

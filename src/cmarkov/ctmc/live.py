@@ -1,12 +1,16 @@
 """The part of a chain that is hidden, and which of its steps are too improbable for a double."""
 
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
 from cmarkov._native import exponential
+from cmarkov._native.carry import Carrier
+from cmarkov._native.timed import TimedChain
 from cmarkov._typing import BoolArray, FloatArray, IntArray
-from cmarkov.ctmc.intervals import LEAST_PROBABILITY
+from cmarkov.ctmc.generator import compressed_rows
+from cmarkov.ctmc.intervals import ABOVE_FAINT, LEAST_PROBABILITY
 from cmarkov.ctmc.transitions import Transitions
 
 
@@ -19,11 +23,16 @@ class LiveChain:
     def __init__(self, transitions: Transitions, is_exact: BoolArray) -> None:
         self.transitions, self.is_exact = transitions, is_exact
         self.states: IntArray = np.flatnonzero(~is_exact)
+        self.places: dict[int | None, int] = dict(zip(self.states.tolist(), count()))
         self.cells: IntArray = (self.states[:, None] * transitions.n + self.states).ravel()
 
     @cached_property
     def possible(self) -> BoolArray:
         return self.transitions.reach().take(self.cells)
+
+    @cached_property
+    def identity(self) -> FloatArray:
+        return np.eye(len(self.states))
 
     @cached_property
     def _n_impossible(self) -> int:
@@ -35,11 +44,18 @@ class LiveChain:
         small -= n_instants * (len(self.cells) - len(self.states))
         return small > 0 and small > n_waits * self._n_impossible
 
-    def square_matrix(self, generator: FloatArray, wait: float) -> tuple[FloatArray, bool]:
-        """P(wait), not flat, and whether it has faint entries."""
-        matrix = np.empty((len(self.states),) * 2)
-        small = exponential.matrix_entries(generator, wait, self.cells, LEAST_PROBABILITY, matrix)
-        return matrix, wait > 0 and small > 0 and small > self._n_impossible
+    def compiled(self, generator: FloatArray, start: FloatArray) -> TimedChain:
+        possible = self.possible.view(np.uint8)
+        return TimedChain(generator, self.cells, possible, start, LEAST_PROBABILITY, ABOVE_FAINT)
+
+    def carrier(self, generator: FloatArray) -> Carrier:
+        rates, exits = generator.take(self.cells), -generator.diagonal()[self.states]
+        rate = float(exits.max()) or 1.0
+        bounds, sources, rates = compressed_rows(rates.reshape(len(exits), -1).T)
+        with np.errstate(divide="ignore", under="ignore"):
+            shares = rates / rate
+            logs = np.where(shares > 1e-300, np.log(shares), np.log(rates) - np.log(rate))
+        return Carrier(bounds, sources, logs, (rate - exits) / rate, rate)
 
     def log_matrix(self, generator: FloatArray, wait: float) -> FloatArray:
         """ln P(wait), however small its entries are."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native import tiny
 from cmarkov._typing import BoolArray, FloatArray
 from cmarkov.chain.graph import Matrix, communicating_classes
 from cmarkov.chain.solvers import stationary_distribution, stationary_distributions
@@ -22,6 +23,8 @@ def limit_distribution(generator: Matrix, start: FloatArray) -> FloatArray:
 
 def total_occupancy(generator: Matrix, start: FloatArray) -> FloatArray:
     """The expected time ever spent in each state: inf in the closed classes that are reached."""
+    if (found := tiny.total_occupancy(generator, start)) is not None:
+        return found
     classes = communicating_classes(generator)
     closed = classes.closed[classes.of_state]
     times = _time_before(generator, start, closed)

@@ -20,13 +20,13 @@ def product_seconds(n: int) -> float:
     return 3.5e-11 * n**3 + 3e-10 * n * n + 2e-8
 
 
-def squaring_seconds(n: int, rate: float, times: FloatArray, is_filled: bool) -> float:
+def squaring_seconds(n: int, jumps: float, n_times: int, is_filled: bool) -> float:
     """Unless most jumps are possible, long paths need shorter pieces or more terms."""
     if n > MAX_DENSE_STATES:
         return math.inf
-    squarings = math.log2(1 + min(rate * float(times.max()) / 2, 1e30))
-    series = min(2 + len(times) * (4 if is_filled else 2 + math.log2(n)), 30 + 2 * len(times))
-    return (series + len(times) * squarings) * product_seconds(n)
+    squarings = math.log2(1 + min(jumps / 2, 1e30))
+    series = min(2 + n_times * (4 if is_filled else 2 + math.log2(n)), 30 + 2 * n_times)
+    return (series + n_times * squarings) * product_seconds(n)
 
 
 def in_chunks(work: Callable[[slice], None], n: int, n_times: int, n_jobs: int | None) -> None:

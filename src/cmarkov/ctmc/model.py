@@ -8,26 +8,35 @@ import numpy as np
 
 from cmarkov._checks import as_generator
 from cmarkov._loaded import is_sparse
+from cmarkov._native import tiny
+from cmarkov._native.ctmc import Jumps, fill_diagonal
 from cmarkov._typing import Array, ArrayLike, FloatArray, Seed
 from cmarkov.chain import solvers
 from cmarkov.chain.graph import Matrix, entry_rows, off_diagonal
 from cmarkov.chain.labels import States, preview
 from cmarkov.chain.limits import whole_number
+from cmarkov.chain.matrix import read_only
+from cmarkov.chain.times import as_duration
+from cmarkov.ctmc.covariates import read_table
 from cmarkov.ctmc.estimates import Estimates
 from cmarkov.ctmc.generator import (
     as_square,
     as_times,
     checked_generator,
+    compressed_rows,
     exit_rates,
     frame_labels,
     in_state_order,
+    is_plain_time,
     unit_name,
 )
+from cmarkov.ctmc.history import find_states
 from cmarkov.ctmc.long_run import limit_distribution, total_occupancy
-from cmarkov.ctmc.passage import FirstPassage, StoppedChain
+from cmarkov.ctmc.passage import FirstPassage, StoppedChain, mean_times, target_mask
+from cmarkov.ctmc.paths import fit_ordered, fit_paths, plain_columns
 from cmarkov.ctmc.saved import saved_value
-from cmarkov.ctmc.simulation import Jumps, draw_starts, simulate
-from cmarkov.ctmc.transient import Uniformizer, solve_small
+from cmarkov.ctmc.simulation import draw_starts, same_starts, simulate
+from cmarkov.ctmc.transient import Uniformizer
 from cmarkov.ctmc.transitions import rates_from_mapping
 
 if TYPE_CHECKING:
@@ -53,6 +62,7 @@ class CTMC:
 
     estimates: Estimates | None = None
     time_unit: str | None = None
+    _last_stopped: tuple[Any, StoppedChain] | None = None
 
     def __init__(self, generator: Any, states: Iterable[Hashable] | None = None) -> None:
         self._set(generator, states, has_diagonal=True)
@@ -102,14 +112,16 @@ class CTMC:
 
         The other arguments are as in `from_panel`.
         """
-        from cmarkov.ctmc.covariates import read_table
-        from cmarkov.ctmc.history import find_states
-        from cmarkov.ctmc.paths import fit_paths
-
+        if until is allowed is covariates is states is None and time is not None:
+            if type(unit) is not str or unit != "day":
+                as_duration(unit, "unit")
+            table = plain_columns(table, id, time, state)
+            if fit := fit_ordered(None if id is None else table[id], table[time], table[state]):
+                return cls._fitted(fit.estimates, fit.states, None, fit.rates)
         events, covariates = read_table(table, covariates, id=id, time=time, state=state)
         found = find_states(events, states, allowed, [])
-        estimates = fit_paths(events, found, allowed, covariates, until, unit)
-        return cls._fitted(estimates, found, unit if events.is_dated else None)
+        fit = fit_paths(events, found, allowed, covariates, until, unit)
+        return cls._fitted(fit.estimates, found, unit if events.is_dated else None, fit.rates)
 
     @classmethod
     def from_panel(
@@ -153,7 +165,6 @@ class CTMC:
         Returns:
             The chain, at the mean of each covariate. See `estimates`, `at` and `summary`.
         """
-        from cmarkov.ctmc.covariates import read_table
         from cmarkov.ctmc.panel import fit_panel
 
         events, covariates = read_table(
@@ -173,8 +184,15 @@ class CTMC:
         return cls._fitted(estimates, found, unit if events.is_dated else None)
 
     @classmethod
-    def _fitted(cls, estimates: Estimates, states: States, unit: Any) -> Self:
-        chain = cls.from_rates(estimates._rate_matrix(), states.to_state())
+    def _fitted(
+        cls, estimates: Estimates, states: States, unit: Any, rates: FloatArray | None = None
+    ) -> Self:
+        """``rates`` is the estimates' dense matrix, if there is one to take over."""
+        if rates is not None and fill_diagonal(rates, np.inf):
+            chain = cls.__new__(cls)
+            chain._states, chain._generator = states, read_only(rates)
+        else:
+            chain = cls.from_rates(estimates._rate_matrix(), states.to_state())
         chain.estimates, chain.time_unit = estimates, None if unit is None else unit_name(unit)
         return chain
 
@@ -217,15 +235,23 @@ class CTMC:
 
     @cached_property
     def _jumps(self) -> Jumps:
-        return Jumps.of(self._generator)
+        return Jumps(*compressed_rows(self._generator))
+
+    def _stopped_at(self, targets: Any) -> StoppedChain:
+        """The last one is kept, since forecasts ask about the same targets again and again."""
+        position = self._states.find(targets)
+        if position is None:
+            mask = target_mask(self._states, targets)
+        key = (mask.tobytes() if position is None else position), self.time_unit
+        last = self._last_stopped
+        if last is None or last[0] != key:
+            mask = mask if position is None else self._states.mask(targets)
+            self._last_stopped = last = key, StoppedChain(self._generator, mask, self.time_unit)
+        return last[1]
 
     def transient(self, start: Any, t: ArrayLike) -> FloatArray:
         """The distribution at time ``t``: (n,), or (len(t), n) for times in any order."""
-        if (found := solve_small(self._generator, self._states, start, t, False)) is not None:
-            return found
-        times = as_times(t, unit=self.time_unit)
-        solution = self._uniformizer.solve(self._states.distribution(start), times.ravel())
-        return solution.distributions.reshape(*times.shape, self.n_states)
+        return self._follow(start, t, integrate=False)
 
     def transition_matrix(self, t: ArrayLike, n_jobs: int | None = None) -> FloatArray:
         """P(t) = exp(Qt), always dense: (n, n), or (len(t), n, n) for times in any order."""
@@ -237,18 +263,29 @@ class CTMC:
 
         Without ``t`` it is the total for ever, which is inf in the states where the chain may end.
         """
-        if (found := solve_small(self._generator, self._states, start, t, True)) is not None:
-            return found
-        distribution = self._states.distribution(start)
         if t is None:
-            return total_occupancy(self._generator, distribution)
+            return total_occupancy(self._generator, self._states.distribution(start))
+        return self._follow(start, t, integrate=True)
+
+    def _follow(self, start: Any, t: ArrayLike, integrate: bool) -> FloatArray:
+        solver = self._uniformizer
+        if (
+            type(start) is np.ndarray
+            and (row := solver.solve_once(start, t, integrate)) is not None
+        ):
+            return row
+        distribution = self._states.distribution(start)
+        if (row := solver.solve_once(distribution, t, integrate)) is not None:
+            return row
         times = as_times(t, unit=self.time_unit)
-        occupancies = self._uniformizer.solve(distribution, times.ravel(), True).occupancies
-        assert occupancies is not None
-        return occupancies.reshape(*times.shape, self.n_states)
+        rows = solver.solve(distribution, times.ravel(), integrate)[integrate]
+        assert rows is not None
+        return rows.reshape(*times.shape, solver.n)
 
     def stationary(self) -> FloatArray:
         """The distribution π with πQ = 0. If there are several, ValueError; see `limit`."""
+        if (found := tiny.stationary(self._generator)) is not None:
+            return found
         return solvers.stationary_distribution(self._generator, self._states.labels)
 
     def limit(self, start: Any) -> FloatArray:
@@ -262,7 +299,7 @@ class CTMC:
 
     def hitting_time(self, targets: Any) -> FloatArray:
         """The mean time from each state to one of ``targets``; inf if they may never be reached."""
-        return StoppedChain(self._generator, self._states.mask(targets, "target")).means
+        return mean_times(self._generator, target_mask(self._states, targets))
 
     def hitting_probability(self, targets: Any, avoid: Any = None) -> FloatArray:
         """The probability, from each state, of reaching a target before any state in ``avoid``."""
@@ -272,10 +309,7 @@ class CTMC:
 
     def first_passage(self, start: Any, targets: Any) -> FirstPassage:
         """The distribution of the time to one of ``targets``: mean, quantiles, survival curve."""
-        stopped = StoppedChain(
-            self._generator, self._states.mask(targets, "target"), self.time_unit
-        )
-        return FirstPassage(stopped, self._states.distribution(start))
+        return FirstPassage(self._stopped_at(targets), self._states.distribution(start))
 
     def jump_chain(self) -> "MarkovChain":
         """The chain of the states visited, without their times. Absorbing states stay so."""
@@ -300,14 +334,21 @@ class CTMC:
         A path has a row at time 0, one for each jump and, unless it is absorbed, one at
         ``duration`` that repeats its last state.
         """
-        horizon = as_times(duration, "duration", self.time_unit)
-        if horizon.ndim:
-            raise ValueError(f"duration must be one number, not shape {horizon.shape}")
-        n_paths = whole_number(n_paths, "n_paths", 1)
-        random = as_generator(random_state)
-        starts = draw_starts(self._states.distribution(start), n_paths, random)
-        paths, times, states = simulate(self._jumps, starts, float(horizon), random)
-        return {"id": paths, "time": times, "state": self._states.array[states]}
+        if not is_plain_time(duration):
+            horizon = as_times(duration, "duration", self.time_unit)
+            if horizon.ndim:
+                raise ValueError(f"duration must be one number, not shape {horizon.shape}")
+            duration = float(horizon)
+        n_paths, labels = whole_number(n_paths, "n_paths", 1), self._states
+        is_ready = type(random_state) is np.random.Generator
+        random: Any = random_state if is_ready else as_generator(random_state)
+        if (position := labels.find(start)) is None:
+            starts = draw_starts(labels.distribution(start), n_paths, random)
+        else:
+            starts = same_starts(position, n_paths)
+        paths, times, states = simulate(self._jumps, starts, duration, random)
+        states = states if labels.are_numbered else labels.array[states]
+        return {"id": paths, "time": times, "state": states}
 
     def summary(self, level: float = 0.95) -> str:
         """The rates and mean stays as text, with confidence intervals if they were estimated."""

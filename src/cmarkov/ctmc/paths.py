@@ -1,25 +1,96 @@
 """Estimates the rates from paths on which every jump is seen."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._typing import FloatArray
-from cmarkov.chain.events import Events
-from cmarkov.chain.labels import States
+from cmarkov._native.stays import are_ordered, count_ordered, estimate_rates
+from cmarkov._typing import FloatArray, IntArray
+from cmarkov.chain.events import Events, column_values
+from cmarkov.chain.labels import MISSING, States, encode_labels
 from cmarkov.chain.limits import check_result_size
+from cmarkov.chain.tables import select_columns
 from cmarkov.chain.times import as_duration, read_times
-from cmarkov.ctmc.covariates import Covariate, Design, read_design
+from cmarkov.ctmc.covariates import Covariate, read_design
 from cmarkov.ctmc.estimates import Estimates
 from cmarkov.ctmc.history import History, read_codes, read_history
 from cmarkov.ctmc.rates import RateParameters, times_at_risk
 from cmarkov.ctmc.transitions import MAX_DENSE_BY_DEFAULT, Transitions, read_transitions
 
+_NOTHING, _INT64 = np.empty(0), np.dtype(np.int64)
+
+
+class PathFit(NamedTuple):
+    states: States
+    estimates: Estimates
+    rates: FloatArray | None = None  #: as a new dense matrix, if that came with the estimates
+
+
+def plain_columns(table: Any, id: Any, time: Any, state: Any) -> dict[Any, Any]:
+    """As `select_columns`, but a dict of arrays is taken as it is, and checked by its reader."""
+    names = [state, time] if id is None else [state, id, time]
+    if type(table) is dict:
+        for name in names:
+            if type(name) is not str or type(table.get(name)) is not np.ndarray:
+                break
+        else:
+            if table[state].ndim == 1:
+                return table
+    return select_columns(table, names)
+
+
+def fit_ordered(ids: Any, times: Any, states: Any) -> PathFit | None:
+    """The fit without options, if the ids (or None) and times are numbers that need no sorting."""
+    if type(times) is not np.ndarray or type(ids) is not np.ndarray:
+        ids, times = None if ids is None else column_values(ids), column_values(times)
+    labels, codes = None, states
+    if type(codes) is not np.ndarray or codes.dtype != _INT64:
+        if not are_ordered(ids, times):
+            return None
+        try:
+            labels, codes = encode_labels(codes)
+        except ValueError:
+            return None
+    if (found := count_ordered(ids, times, codes)) is None:
+        return None
+    seen, n_ids, keys, jumps, exposure = found
+    if labels is not None and seen[0] == MISSING:
+        return None
+    return _closed_form(States.unchecked(labels or seen), keys, jumps, exposure, n_ids, len(times))
+
+
+def _closed_form(
+    states: States, keys: IntArray, jumps: FloatArray, exposure: FloatArray, n_ids: int, rows: int
+) -> PathFit:
+    n, m = len(exposure), len(keys)
+    is_sparse = n > MAX_DENSE_BY_DEFAULT
+    log_likelihood, sources, targets, roots, variances, observed, rates = estimate_rates(
+        keys, jumps, exposure, not is_sparse
+    )
+    estimates = Estimates(
+        log_likelihood,
+        m,
+        n_ids,
+        rows,
+        True,
+        Transitions(n, sources, targets),
+        roots,
+        [],
+        _NOTHING,
+        np.empty((0, m), bool),
+        _NOTHING,
+        variances,
+        observed,
+        None,
+        is_sparse,
+    )
+    return PathFit(states, estimates, rates)
+
 
 def fit_paths(
     events: Events, states: States, allowed: Any, covariates: list[Covariate], until: Any, unit: Any
-) -> Estimates:
+) -> PathFit:
     n = len(states)
     codes = read_codes(events, states, [])
     gaps = events.gaps(as_duration(unit, "unit"))[1:]
@@ -27,7 +98,7 @@ def fit_paths(
     keys = codes[:-1] * n
     keys += codes[1:]
     keys[events.offsets[1:-1] - 1] = 0
-    exposure = np.bincount(codes[:-1], gaps, n).astype(np.float64)
+    exposure: FloatArray = np.bincount(codes[:-1], gaps, n).astype(np.float64)
     last = events.offsets[1:] - 1
     if until is not None:
         exposure += np.bincount(codes[last], stays := _stays_until(events, until, unit), n)
@@ -58,31 +129,9 @@ def fit_paths(
             added = last, last, codes[last], codes[last], stays
             columns: Iterable[Any] = map(np.concatenate, zip(history[2:], added, strict=True))
             history = History(events, states, *columns)
-        return _fit_with_covariates(history, transitions, covariates, jumps, exposure)
-
-    at_risk = exposure[transitions.sources]
-    observed = at_risk > 0
-    at_risk[~observed] = np.inf
-    rates = jumps / at_risk
-    design = Design.plain(transitions.size)
-    return Estimates(
-        float(jumps[jumps > 0] @ (np.log(rates[jumps > 0]) - 1)),
-        transitions.size,
-        len(events.ids),
-        len(codes),
-        True,
-        transitions,
-        np.sqrt(rates),
-        design.terms,
-        design.means,
-        design.acts_on,
-        np.empty(0),
-        # The log-likelihood in the root u is 2 N log u - T u², whose curvature halves at N = 0.
-        np.where(jumps > 0, 0.25, 0.5) / at_risk,
-        observed,
-        None,
-        n > MAX_DENSE_BY_DEFAULT,
-    )
+        estimates = _fit_with_covariates(history, transitions, covariates, jumps, exposure)
+        return PathFit(states, estimates)
+    return _closed_form(states, transitions.keys, jumps, exposure, len(events.ids), len(codes))
 
 
 def _stays_until(events: Events, until: Any, unit: Any) -> FloatArray:

@@ -17,6 +17,7 @@ from cmarkov._threads import map_chunks
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.limits import check_result_size
 from cmarkov.ctmc.intervals import (
+    ABOVE_FAINT,
     LEAST_PROBABILITY,
     Intervals,
     distinct_intervals,
@@ -28,7 +29,6 @@ from cmarkov.inference.densities import given
 
 Result = TypeVar("Result")
 NOT_ENTERED = -1
-_ABOVE_FAINT = 1e5 * LEAST_PROBABILITY
 
 
 class Timeline(NamedTuple):
@@ -105,9 +105,7 @@ class Steps:
         if not live.has_faint_entries(matrices, n_waits, len(times) - n_waits):
             return _Weights(generators, matrices, [])
         is_faint = (matrices < LEAST_PROBABILITY) & live.possible & (times > 0)[:, None]
-        if self._agree(
-            task, start, emissions, matrices, np.where(is_faint, _ABOVE_FAINT, matrices)
-        ):
+        if self._agree(task, start, emissions, matrices, np.where(is_faint, ABOVE_FAINT, matrices)):
             return _Weights(generators, matrices, [])
         logs, faint = _log(matrices), np.flatnonzero(is_faint.any(axis=1)).tolist()
         for own in faint:

@@ -1,6 +1,5 @@
 """Filters a hidden continuous-time chain one reading at a time."""
 
-import copy
 import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +10,8 @@ from cmarkov._checks import as_doubles
 from cmarkov._typing import FloatArray
 from cmarkov.chain.labels import is_missing, preview
 from cmarkov.chain.times import as_duration, read_times
-from cmarkov.ctmc.generator import as_dense, as_times
+from cmarkov.ctmc.generator import as_times
+from cmarkov.ctmc.matrices import product_seconds
 from cmarkov.ctmc.passage import FirstPassage
 from cmarkov.ctmc.readings import check_columns
 from cmarkov.ctmc.saved import saved_value
@@ -20,6 +20,8 @@ from cmarkov.inference.stream import Filter, beliefs_of, logs_of
 
 if TYPE_CHECKING:
     from cmarkov.ctmc.hidden import HiddenCTMC
+
+_LEAST_STATES_TO_CARRY = 24
 
 
 class TimedStream:
@@ -34,17 +36,17 @@ class TimedStream:
 
     def __init__(self, owner: "HiddenCTMC") -> None:
         self._model = model = owner._model
-        self._owner = copy.copy(owner)
-        self._generator = np.ascontiguousarray(as_dense(model.chain.generator))
-        self._live = live = model.structure.live
-        self._chain = model.structure.live_chain
-        self._live_place: dict[Any, int] = dict(zip(live.tolist(), range(len(live)), strict=True))
-        self._wait, self._matrix, self._is_faint = 0.0, np.eye(len(live)), False
+        self._owner = owner.__copy__()
+        self._generator, self._chain = model.generator, model.structure.live_chain
+        self._live, self._live_place = self._chain.states, self._chain.places
+        # The last wait, and its matrix if that was computed and has no faint entries.
+        self._wait, self._is_faint = 0.0, False
+        self._matrix: FloatArray | None = self._chain.identity
         self._filter = Filter(
             engine.Model(model.values.start, None, model.values.emissions.density())
         )
         # After a blank step, even the first reading has a matrix, which can carry a known state.
-        self._filter.update(None)
+        self._filter._restore(model.values.start[None], 1, 0.0)
         self._entered: int | None = None
         self.time: Any = None
 
@@ -70,31 +72,57 @@ class TimedStream:
             raise ValueError("this stream has entered an exact state; start another")
         stamp, wait = self._wait_until(time)
         x, state = self._read(x, known)
-        if wait != self._wait:
-            self._matrix, self._is_faint = self._chain.square_matrix(self._generator, wait)
-            self._wait = wait
-        matrix, entered = np.eye(len(self._live)) if self._is_faint else self._matrix, None
+        step = self._matrix_for(wait)
+        matrix, entered = self._chain.identity if step is None else step, None
         if state in self._live_place:
             matrix = matrix * (self._live == state)
         elif state is not None:
             x, matrix, entered = None, matrix * self._generator[self._live, state], state
         try:
-            filtered = (self._wait_in_logs if self._is_faint else self._filter.update)(x, matrix)
+            if step is None:
+                filtered = self._carry_and_update(wait, x, matrix)
+            else:
+                filtered = self._filter.update(x, matrix)
         except ImpossibleSequenceError as error:
             cause = f"no state that can be reached by time {time} explains this reading"
             raise ImpossibleSequenceError(0, error.step - 1, cause) from None
         self.time, self._entered = stamp, entered
         return self._over_all_states(filtered)
 
-    def _wait_in_logs(self, x: Any, matrix: FloatArray) -> FloatArray:
-        """An update whose matrix leaves out the wait, since doubles cannot hold that part."""
-        before = window, n_steps, log_prob = self._filter._snapshot()
-        logs = self._chain.log_carry(self._generator, logs_of(window[0]), self._wait)
+    def _matrix_for(self, wait: float) -> FloatArray | None:
+        """P(wait); None if it has faint entries, or would cost more than carrying the belief."""
+        if wait != self._wait:
+            self._wait, self._matrix, self._is_faint = wait, None, False
+            # A wait that comes a second time is likely to repay its matrix.
+            if len(self._live) >= _LEAST_STATES_TO_CARRY and self._can_carry(wait, 8):
+                return None
+        if self._matrix is None and not self._is_faint:
+            self._matrix = self._model.compiled.matrix(wait)
+            self._is_faint = self._matrix is None
+        return self._matrix
+
+    def _can_carry(self, wait: float, products: int) -> bool:
+        """Whether that costs less than so many products of matrices."""
+        cost = self._model.carrier.seconds(wait)
+        return wait > 0 and cost < products * product_seconds(len(self._live))
+
+    def _carried(self, beliefs: FloatArray, wait: float) -> tuple[FloatArray, float]:
+        """The belief after a wait, as one row, and the log probability of lasting it."""
+        if self._can_carry(wait, 300) and (found := self._model.carrier.carry(beliefs, wait)):
+            return found
+        logs = self._chain.log_carry(self._generator, logs_of(beliefs), wait)
         total = float(np.logaddexp.reduce(logs))
         if total == -math.inf:
-            raise ImpossibleSequenceError(0, n_steps, "the logarithm of its probability overflows")
+            cause = "the logarithm of its probability overflows"
+            raise ImpossibleSequenceError(0, self._filter.n_steps, cause)
+        return beliefs_of(logs[None] - total), total
+
+    def _carry_and_update(self, wait: float, x: Any, matrix: FloatArray) -> FloatArray:
+        """An update whose matrix leaves out the wait."""
+        before = window, n_steps, log_prob = self._filter._snapshot()
+        beliefs, total = self._carried(window[0], wait)
         try:
-            self._filter._restore(beliefs_of(logs[None] - total), n_steps, log_prob + total)
+            self._filter._restore(beliefs, n_steps, log_prob + total)
             return self._filter.update(x, matrix)
         except BaseException:
             self._filter._restore(*before)

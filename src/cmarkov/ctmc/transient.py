@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,8 @@ from cmarkov._native import exponential
 from cmarkov._threads import map_chunks
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.graph import Matrix, reachable
-from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
-from cmarkov.ctmc.generator import as_dense, compressed_rows
+from cmarkov.ctmc.generator import as_dense, compressed_rows, is_plain_time
 from cmarkov.ctmc.long_run import limit_distribution
 from cmarkov.ctmc.matrices import (
     MAX_DENSE_STATES,
@@ -31,7 +30,8 @@ _PATIENCE = 0.5
 _MAX_WAIT_TO_SETTLE = 60.0
 _MAX_SECONDS = 1000.0
 
-_SMALL = 32
+_SMALL = 32  # states, up to which planning would cost more than squaring
+_MODEST = 256
 _NEGLIGIBLE = 1e-280
 _CLOSE_IN_TOTAL = 1e-10
 
@@ -51,35 +51,13 @@ class Solution(NamedTuple):
         return Solution(self.distributions[which], occupancies)
 
 
-def solve_small(
-    generator: Matrix, states: States, start: Any, t: object, integrate: bool
-) -> FloatArray | None:
-    """One time of a small dense chain, where planning would cost more than solving; else None."""
-    n = generator.shape[0]
-    if type(t) is int and 0 <= t < 1e308:
-        t = float(t)
-    if n > _SMALL or type(generator) is not np.ndarray or not isinstance(t, float):
-        return None
-    if not (
-        type(start) is np.ndarray
-        and start.dtype == float
-        and start.shape == (n,)
-        and start.flags.aligned
-    ):
-        start = states.distribution(start)
-    out = np.empty(n)
-    return (
-        out if exponential.follow_once(generator, start, t, integrate, SUM_TOLERANCE, out) else None
-    )
-
-
 class Uniformizer:
     """A generator in the form that the kernel steps through."""
 
     def __init__(self, generator: Matrix) -> None:
         self.generator = generator
         self.n = n = int(generator.shape[0])
-        self._is_small = n <= _SMALL and type(generator) is np.ndarray
+        self._is_modest = n <= _MODEST and type(generator) is np.ndarray
 
     @cached_property
     def rate(self) -> float:
@@ -105,7 +83,7 @@ class Uniformizer:
         per_rate = 1.2e-10 if self._arrays[0] is None else 4e-10
         return per_rate * len(self._arrays[2]) + 3e-10 * self.n + 2e-8
 
-    def stepping_seconds(self, times: FloatArray) -> float:
+    def stepping_seconds(self, times: FloatArray | tuple[float]) -> float:
         """About what it costs to step through these ascending times."""
         jumps = self.rate * float(times[-1])
         if jumps > native.MAX_STEPS:
@@ -117,14 +95,22 @@ class Uniformizer:
     def step(self, start: FloatArray, times: FloatArray, out: Solution) -> None:
         native.uniformize(*self._arrays, start, times, *out)
 
+    def solve_once(self, start: object, t: object, integrate: bool = False) -> FloatArray | None:
+        """One time by squaring, if that is the cheapest route and needs no threads.
+
+        Gives None for anything else, and unless the start is a plain array of probabilities.
+        """
+        if not (self._is_modest and is_plain_time(t)):
+            return None
+        if self.n > _SMALL and self.stepping_seconds((t,)) <= self._squaring_seconds((t,)):
+            return None
+        return exponential.follow_once(self.generator, start, t, integrate, SUM_TOLERANCE)
+
     def solve(self, start: FloatArray, times: FloatArray, integrate: bool = False) -> Solution:
         """The solution at times in any order."""
-        if self._is_small and len(times) == 1 and not integrate:
-            out = Solution.empty(1, self.n, integrate=False)
-            if exponential.follow_once(
-                self.generator, start, times[0], False, SUM_TOLERANCE, out.distributions[0]
-            ):
-                return out
+        is_single = len(times) == 1 and not integrate and self.n <= _SMALL
+        if is_single and (found := self.solve_once(start, times[0])) is not None:
+            return Solution(found[None], None)
         check_result_size((len(times), self.n), "the distributions")
         if len(times) > 1 and not (times[1:] >= times[:-1]).all():
             ascending, place = np.unique(times, return_inverse=True)
@@ -169,7 +155,7 @@ class Uniformizer:
         ascending, place = np.unique(times, return_inverse=True)
         # From a single state, the series runs on until the farthest states underflow.
         by_rows = n * (3 * self.stepping_seconds(ascending) + 1e-5)
-        squaring = self._squaring_seconds(times)
+        squaring = self._squaring_seconds(np.sort(times))
         if squaring <= 3 * by_rows and squaring < math.inf:  # its estimate ignores the zeros
             return transition_matrices(as_dense(self.generator), times, n_jobs)
         if by_rows > _MAX_SECONDS:
@@ -199,8 +185,10 @@ class Uniformizer:
 
         in_chunks(fill, self.n, len(times), None)
 
-    def _squaring_seconds(self, times: FloatArray) -> float:
-        return squaring_seconds(self.n, self.rate, times, self._arrays[0] is None)
+    def _squaring_seconds(self, times: FloatArray | tuple[float]) -> float:
+        """For ascending times."""
+        jumps = self.rate * float(times[-1])
+        return squaring_seconds(self.n, jumps, len(times), self._arrays[0] is None)
 
     def _step_until_settled(
         self, current: FloatArray, times: FloatArray, limit: FloatArray, out: Solution

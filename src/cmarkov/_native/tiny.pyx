@@ -1,0 +1,212 @@
+# cython: binding=False
+"""GTH elimination of a small dense matrix in one call; see csrc/gth.h. The diagonal is ignored.
+
+Each function gives None if the matrix is large or sparse, if a pivot is zero or if the values near
+the range of a double. `cmarkov.chain.solvers` handles all of those.
+"""
+
+from cpython.mem cimport PyMem_Free
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from cmarkov._native.aligned cimport LINE, allocate, on_line, round_up
+from cmarkov._native.hmm cimport address
+from cmarkov._native.small cimport Doubles, doubles, in_place
+from cmarkov._native.status cimport require
+from cmarkov.capi cimport _kernel_tables
+
+import numpy as np
+
+
+cdef extern from "gth.h" nogil:
+    enum: CM_GTH_STEP, CM_NO_EXIT
+
+    ctypedef struct cm_factor:
+        ptrdiff_t n, sides, count, width
+        double *jumps
+        int32_t *tops
+
+    ctypedef struct cm_stretch:
+        int32_t end, exit
+
+    ctypedef struct cm_gth_kernels:
+        ptrdiff_t factor_size(const cm_factor *)
+        void reroute(const cm_factor *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *)
+        ptrdiff_t eliminate(const cm_factor *, ptrdiff_t, ptrdiff_t, double *)
+        void collect(const cm_factor *, ptrdiff_t, double *)
+        double passage_row(
+            const double *, ptrdiff_t, ptrdiff_t, const cm_stretch *, ptrdiff_t, ptrdiff_t, double *
+        )
+
+
+cdef extern from "dispatch.h":
+    ctypedef struct cm_kernels:
+        const cm_gth_kernels *gth
+
+
+cdef object empty = np.empty, zeros = np.zeros
+
+cdef enum:
+    MOST_STATES = 120
+
+
+cdef class Front:
+    """Rows for n states with two sides, of which all but the last are eliminated."""
+
+    cdef const cm_gth_kernels *kernels
+    cdef cm_factor factor
+    cdef void *room
+    cdef double *rows
+    cdef double *values
+    cdef int32_t tops[MOST_STATES + 2 * CM_GTH_STEP]
+
+    def __dealloc__(self):
+        PyMem_Free(self.room)
+
+    cdef bint eliminate(self, Py_ssize_t n_rows) noexcept:
+        return self.kernels.eliminate(&self.factor, 0, n_rows, self.rows) < 0
+
+
+cdef Front new_front(Py_ssize_t n):
+    cdef Front front = Front.__new__(Front)
+    cdef Py_ssize_t j, width = round_up(n + 2, CM_GTH_STEP)
+    front.kernels = (<const cm_kernels *>_kernel_tables()).gth
+    front.factor = cm_factor(n, 2, n - 1, width, NULL, &front.tops[0])
+    cdef Py_ssize_t size = front.kernels.factor_size(&front.factor)
+    front.room = allocate((LINE + n * (width + LINE) + size) * sizeof(double))
+    front.rows = on_line(front.room)
+    front.values = front.rows + n * width
+    front.factor.jumps = front.values + n * LINE
+    for j in range(width):
+        front.tops[j] = n - 1
+    return front
+
+
+cdef Doubles small_square(matrix):
+    cdef Doubles held = in_place(matrix)
+    if held is None or not 1 < held.width <= MOST_STATES or held.size != held.width * held.width:
+        return None
+    return held
+
+
+def hitting_times(matrix, targets):
+    """The mean time from each state to one in a boolean mask."""
+    cdef Doubles weights = small_square(matrix)
+    if weights is None:
+        return None
+    cdef Py_ssize_t n = weights.width, i, size = 0, last = -1
+    cdef bytes mask = targets.tobytes()
+    cdef const char *is_target = mask
+    cdef cm_stretch stretches[MOST_STATES]
+    cdef Py_ssize_t members[MOST_STATES]
+    cdef int32_t exit
+    require(len(mask) == n)
+    for i in range(n):
+        exit, members[size] = 0 if is_target[i] else CM_NO_EXIT, i
+        size += not is_target[i]
+        last += last < 0 or stretches[last].exit != exit
+        stretches[last] = cm_stretch(i + 1, exit)
+    if not 0 < size < n:
+        return None
+    cdef Front front = new_front(size + 1)
+    cdef Py_ssize_t width = front.factor.width
+    for i in range(size):
+        front.kernels.passage_row(
+            weights.values + members[i] * n, n, members[i], stretches, size, width,
+            front.rows + i * width)
+    if not front.eliminate(size):
+        return None
+    memset(front.values, 0, (size + 1) * LINE * sizeof(double))
+    front.kernels.collect(&front.factor, LINE, front.values)
+    result = zeros(n)
+    cdef double *times = <double *>address(result)
+    for i in range(size):
+        times[members[i]] = front.values[i * LINE]
+        if not times[members[i]] <= DBL_MAX:
+            return None
+    return result
+
+
+cdef bint balance(const double *weights, Py_ssize_t n, double *mass) except -1:
+    """Whether it wrote the stationary mass of each state, relative to the last."""
+    cdef Front front = new_front(n)
+    cdef Py_ssize_t i, j, width = front.factor.width
+    cdef cm_stretch whole = cm_stretch(n, CM_NO_EXIT)
+    cdef double *totals = front.values
+    cdef const double *column
+    cdef double inflow, other
+    for i in range(n):
+        totals[i] = front.kernels.passage_row(
+            weights + i * n, n, i, &whole, n, width, front.rows + i * width)
+        if not 1e-40 < totals[i] < 1e40:
+            return False
+    if not front.eliminate(n):
+        return False
+    mass[n - 1] = 1
+    for j in range(n - 2, -1, -1):
+        column, inflow, other = front.rows + j, 0, 0
+        for i in range(n - 1, j + 1, -2):
+            inflow += mass[i] * column[i * width]
+            other += mass[i - 1] * column[(i - 1) * width]
+        inflow += other + (mass[j + 1] * column[(j + 1) * width] if (n - j) % 2 == 0 else 0)
+        mass[j] = inflow / column[j * width]
+        for i in range(j + 1, n if inflow < 1e-150 else 0):
+            if mass[i] > 0 and column[i * width] > 0:
+                return False
+        if not mass[j] < 1e150:
+            return False
+    for i in range(n):
+        mass[i] *= totals[n - 1] / totals[i]
+    return True
+
+
+def stationary(matrix):
+    """The stationary distribution, if every state leads to the last and that is ever left."""
+    cdef Doubles weights = small_square(matrix)
+    if weights is None:
+        return None
+    cdef Py_ssize_t n = weights.width, i
+    cdef double total = 0
+    result = empty(n)
+    cdef double *shares = <double *>address(result)
+    if not balance(weights.values, n, shares):
+        return None
+    for i in range(n):
+        total += shares[i]
+    for i in range(n):
+        shares[i] /= total
+    return result
+
+
+def total_occupancy(generator, start):
+    """The expected time ever spent in each state, if every state leads to one absorbing state.
+
+    Let that state restart the chain at the rates ``start``: the times are then relative masses.
+    """
+    cdef Doubles rates = small_square(generator)
+    if rates is None:
+        return None
+    cdef Py_ssize_t n = rates.width, i, end = n - 1
+    cdef Doubles first = doubles(start, n)
+    while end >= 0 and rates.values[end * (n + 1)] != 0:
+        end -= 1
+    if end < 0:
+        return None
+    result = empty(n)
+    cdef double *times = <double *>address(result)
+    cdef Doubles restarting = doubles(generator.copy())
+    cdef double *moved = restarting.values
+    # The absorbing state changes places with the last.
+    for i in range(n):
+        moved[end * n + i] = moved[(n - 1) * n + i]
+        moved[(n - 1) * n + i] = first.values[i]
+    for i in range(n):
+        moved[i * n + end], moved[i * n + n - 1] = moved[i * n + n - 1], moved[i * n + end]
+    if not balance(moved, n, times):
+        return None
+    times[n - 1] = times[end]
+    times[end] = INFINITY
+    return result
