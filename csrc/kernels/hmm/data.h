@@ -1,8 +1,7 @@
 /* Reads the caller's observations, whatever their type, strides and alignment. */
 
-#define EACH_TYPE(X)                                                                               \
-    X(CM_FLOAT64, double)                                                                          \
-    X(CM_FLOAT32, float)                                                                           \
+#define EACH_TYPE(X) X(CM_FLOAT64, double) X(CM_FLOAT32, float) EACH_INTEGER_TYPE(X)
+#define EACH_INTEGER_TYPE(X)                                                                       \
     X(CM_INT64, int64_t)                                                                           \
     X(CM_INT32, int32_t)                                                                           \
     X(CM_INT16, int16_t)                                                                           \
@@ -19,12 +18,19 @@ static void read_column(const cm_data *data, ptrdiff_t row, ptrdiff_t n, ptrdiff
                         double *line) {
     const char *at = data->base + row * data->row_stride + column * data->column_stride;
     ptrdiff_t stride = data->row_stride;
+#define READ_LINE(type, step)                                                                      \
+    for (ptrdiff_t t = 0; t < n; t++) {                                                            \
+        type value;                                                                                \
+        memcpy(&value, at + t * (step), sizeof value);                                             \
+        line[t] = (double)value;                                                                   \
+    }
+/* The compiler vectorises the loop where it knows that the values are adjacent. */
 #define READ_COLUMN(code, type)                                                                    \
     case code:                                                                                     \
-        for (ptrdiff_t t = 0; t < n; t++) {                                                        \
-            type value;                                                                            \
-            memcpy(&value, at + t * stride, sizeof value);                                         \
-            line[t] = (double)value;                                                               \
+        if (stride == sizeof(type)) {                                                              \
+            READ_LINE(type, (ptrdiff_t)sizeof(type))                                               \
+        } else {                                                                                   \
+            READ_LINE(type, stride)                                                                \
         }                                                                                          \
         break;
     switch (data->type) { EACH_TYPE(READ_COLUMN) }
@@ -54,10 +60,27 @@ static void read_tile(const cm_data *data, ptrdiff_t row, ptrdiff_t n, double *l
     }
 }
 
-/* A missing symbol becomes n_symbols; an invalid one becomes -1. */
-CM_INLINE int32_t symbol_of_real(double value, int32_t n_symbols) {
-    if (value >= 0 && value < n_symbols) return (int32_t)value == value ? (int32_t)value : -1;
-    return value != value ? n_symbols : -1;
+/* A missing symbol becomes n_symbols. */
+static int read_real_symbols(const cm_data *data, ptrdiff_t row, ptrdiff_t n, int32_t n_symbols,
+                             int32_t *symbols) {
+    const vec rounder = v_set(0x1p52), missing = v_set(n_symbols);
+    int valid = ALL_LANES;
+    for (ptrdiff_t first = 0; first < n; first += TILE) {
+        ptrdiff_t count = smaller(TILE, n - first);
+        double line[TILE + W];
+        read_column(data, row + first, count, 0, line);
+        v_store(line + count, v_zero());
+        for (ptrdiff_t t = 0; t < count; t += W) {
+            vec value = v_load(line + t);
+            vmask known = v_eq(value, value);
+            vec x = v_select(known, value, v_zero()), whole = v_sub(v_add(x, rounder), rounder);
+            valid &= m_bits(v_le(v_zero(), x)) & m_bits(v_lt(x, missing)) & m_bits(v_eq(whole, x));
+            /* This sum has the symbol in its low bits. */
+            v_store(line + t, v_add(v_select(known, x, missing), rounder));
+        }
+        for (ptrdiff_t t = 0; t < count; t++) symbols[first + t] = (int32_t)bits_of(line[t]);
+    }
+    return valid == ALL_LANES ? CM_OK : CM_BAD_ARGUMENT;
 }
 
 /* Integers are checked together: one out of range sets the top bit of it or of the room above it.
@@ -67,9 +90,7 @@ CM_INLINE int32_t symbol_of_real(double value, int32_t n_symbols) {
         for (ptrdiff_t t = 0; t < n; t++) {                                                        \
             type value;                                                                            \
             memcpy(&value, at + t * (packed ? (ptrdiff_t)sizeof value : stride), sizeof value);    \
-            if (code <= CM_FLOAT32) {                                                              \
-                signs |= symbols[t] = symbol_of_real((double)value, n_symbols);                    \
-            } else if (sizeof value == 8) {                                                        \
+            if (sizeof value == 8) {                                                               \
                 long_signs |= (uint64_t)value | ((uint64_t)n_symbols - 1 - (uint64_t)value);       \
                 symbols[t] = (int32_t)value;                                                       \
             } else {                                                                               \
@@ -85,7 +106,11 @@ CM_INLINE int read_symbols_as(int packed, const cm_data *data, ptrdiff_t row, pt
     ptrdiff_t stride = data->row_stride;
     int32_t signs = 0;
     uint64_t long_signs = 0;
-    switch (data->type) { EACH_TYPE(READ_SYMBOLS) }
+    switch (data->type) {
+        EACH_INTEGER_TYPE(READ_SYMBOLS)
+    default:
+        return read_real_symbols(data, row, n, n_symbols, symbols);
+    }
     return signs < 0 || long_signs >> 63 ? CM_BAD_ARGUMENT : CM_OK;
 }
 
