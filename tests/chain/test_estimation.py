@@ -292,14 +292,11 @@ def test_wide_ranges_of_integers_agree_with_a_counter(width, size, apart, dtype)
     assert {(counts.states[i], counts.states[j]): n for (i, j), n in table.items()} == wanted
 
 
-@pytest.mark.parametrize("words", [["home", "cart"], ["ok", "up"], ("home", "search", "cart")])
-def test_a_few_words_are_not_taken_for_characters(words):
-    with pytest.raises(ValueError, match=r"pass \[labels\]"):
-        MarkovChain.from_sequences(words)
-    assert MarkovChain.from_sequences([words]).states == sorted(words)
-    assert MarkovChain.from_sequences(words, states=words).counts.sum() == len(words) - 1
-    assert MarkovChain.from_sequences(map(list, words)).states == sorted(set("".join(words)))
-    assert MarkovChain.from_sequences(["ACGT", "GGA"]).states == [*"ACGT"]
+@pytest.mark.parametrize("texts", [["emma", "olivia"], ["ab", "cd"], ("MKTAYIAK", "GLSDGEWQ")])
+def test_distinct_strings_are_characters_however_few(texts):
+    assert MarkovChain.from_sequences(texts).states == sorted(set("".join(texts)))
+    assert MarkovChain.from_sequences([texts]).states == sorted(texts)
+    assert MarkovChain.from_sequences(texts, states=texts).counts.sum() == len(texts) - 1
 
 
 @pytest.mark.parametrize("span", [5, 10**6, 2**61])

@@ -14,7 +14,6 @@ from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels
 
 # Arrays shorter than this, on average, are quicker to join than to visit one by one.
 _LONG = 2048
-_LONGEST_WORD = 20
 
 
 class Sequences(NamedTuple):
@@ -104,20 +103,12 @@ def _is_one_sequence(data: Any, states: States | None) -> bool:
     if _is_column(data) or _all_characters(data):
         return True
     texts = [text for text in data if isinstance(text, str)]
-    if len(set(texts)) < len(texts) or (len(texts) > 1 and _look_like_words(texts)):
+    if len(set(texts)) < len(texts):
         raise ValueError(
-            "this list of strings could be one sequence of labels or many sequences of "
+            "a list of strings with repeats could be one sequence of labels or many sequences of "
             "characters; pass [labels] for the first, or map(list, strings) for the second"
         )
     return False
-
-
-def _look_like_words(texts: list[str]) -> bool:
-    """Whether they are short, and their characters recur too seldom to be the states of a chain."""
-    if max(map(len, texts)) > _LONGEST_WORD:
-        return False
-    length, alphabet = sum(map(len, texts)), len(set("".join(texts)))
-    return length == alphabet or (alphabet > 4 and length < 3 * alphabet)
 
 
 def _all_characters(data: Any) -> bool:
