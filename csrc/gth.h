@@ -27,6 +27,24 @@ typedef struct {
     int32_t end, exit;
 } cm_stretch;
 
+/* Rows of a band that are rerouted together. */
+#define CM_BAND_ROWS 4
+
+/* The `size` states of a CSR matrix that are in no exit, whose edges among themselves reach at most
+ * `below` places back and `above` ahead. */
+typedef struct {
+    const int32_t *indptr, *indices;
+    const double *weights;
+    const int32_t *places;  /* of each state among these, or -1 minus the number of its exit */
+    const int32_t *members; /* the state at each place */
+    ptrdiff_t size, below, above;
+    ptrdiff_t ends; /* 2 more than there are exits */
+    ptrdiff_t ring; /* -1 keeps all jumps; 2^k - 1 keeps the latest 2^k */
+    /* For each state, `above` probabilities, that of all exits, the time and that of each exit. Up
+     * to 8 entries before and after are read, but not used. */
+    double *jumps;
+} cm_band;
+
 typedef struct cm_gth_kernels {
     ptrdiff_t (*factor_size)(const cm_factor *factor);
 
@@ -52,6 +70,16 @@ typedef struct cm_gth_kernels {
     double (*passage_row)(const double *weights, ptrdiff_t n, ptrdiff_t state,
                           const cm_stretch *stretches, ptrdiff_t n_inside, ptrdiff_t width,
                           double *row);
+
+    /* Eliminates the first `count` states, at least all but one, or returns 0 if a pivot
+     * underflows. `work` has CM_BAND_ROWS * (below + above + ends + 32) entries. Unless NULL,
+     * `incoming` gets the below + 1 entries of each row that end at its pivot, and `totals` each
+     * row's weight. */
+    int (*eliminate_band)(const cm_band *band, ptrdiff_t count, double *work, double *incoming,
+                          double *totals);
+
+    /* From all the jumps: a row of the mean times, then a row of chances for each exit. */
+    void (*collect_band)(const cm_band *band, double *values);
 } cm_gth_kernels;
 
 #endif

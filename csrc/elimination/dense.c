@@ -36,10 +36,11 @@ cm_wide cm_balance(const double *weights, ptrdiff_t step, const int32_t *sources
 }
 
 void cm_spread_mass(const double *front, ptrdiff_t width, ptrdiff_t count, ptrdiff_t n,
-                    cm_wide *mass) {
+                    ptrdiff_t below, cm_wide *mass) {
     for (ptrdiff_t p = count - 1; p >= 0; p--) {
         const double *diagonal = front + p * width + p;
-        mass[p] = cm_balance(diagonal + width, width, NULL, n - p - 1, mass + p + 1, *diagonal);
+        const ptrdiff_t later = n - p - 1 < below ? n - p - 1 : below;
+        mass[p] = cm_balance(diagonal + width, width, NULL, later, mass + p + 1, *diagonal);
     }
 }
 

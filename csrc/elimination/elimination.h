@@ -19,9 +19,10 @@ typedef struct {
 cm_wide cm_balance(const double *weights, ptrdiff_t step, const int32_t *sources, ptrdiff_t count,
                    const cm_wide *mass, double pivot);
 
-/* Fills mass[0..count) from mass[count..n), given the n rows of an eliminated front. */
+/* Fills mass[0..count) from mass[count..n), given the n rows of an eliminated front, of which
+ * only `below` entries under each pivot are read. */
 void cm_spread_mass(const double *front, ptrdiff_t width, ptrdiff_t count, ptrdiff_t n,
-                    cm_wide *mass);
+                    ptrdiff_t below, cm_wide *mass);
 
 /* Each mass over its positive total, scaled to sum to one. Overwrites the mass. */
 void cm_shares(cm_wide *mass, const double *totals, ptrdiff_t n, double *shares);

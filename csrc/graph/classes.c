@@ -9,6 +9,7 @@ static void find_roots(ptrdiff_t n, const int32_t *indptr, const int32_t *indice
     /* Unfinished states wait in a stack. `lowest` is the least height in it, counted from 1, that a
      * state is known to reach. */
     int32_t *lowest = work, *waiting = work + n, *path = work + 2 * n, *next_edge = work + 3 * n;
+    for (ptrdiff_t state = 0; state < n; state++) lowest[state] = 0;
     for (int32_t start = 0; start < n; start++) {
         if (lowest[start]) continue;
         int32_t depth = 0, height = 0;

@@ -5,13 +5,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Whether every index is from 0 to n - 1. */
+int cm_all_states(ptrdiff_t n, const int32_t *indices, ptrdiff_t count);
+
 /* Whether the graph is shown to be strongly connected within a few passes over its edges.
  * `queue` has room for n + 1 states, and `marks` is n zeros. */
 int cm_surely_connected(ptrdiff_t n, const int32_t *indptr, const int32_t *indices, int32_t *queue,
                         uint8_t *marks);
 
 /* Numbers the strongly connected classes in the order of their first states, marks those that no
- * edge leaves, and returns how many there are. `work` is 4 n zeros. */
+ * edge leaves, and returns how many there are. `work` has room for 4 n states. */
 ptrdiff_t cm_find_classes(ptrdiff_t n, const int32_t *indptr, const int32_t *indices, int32_t *work,
                           int64_t *classes, uint8_t *closed);
 

@@ -21,7 +21,7 @@ static void check(int n, double density, int has_ring) {
             reaches[i] |= reaches[i / n * n + k] & reaches[k * n + i % n];
 
     int64_t *classes = integers(n);
-    int32_t *work = blank((size_t)(4 * n) * sizeof *work);
+    int32_t *work = allocate((size_t)(4 * n) * sizeof *work);
     const ptrdiff_t found = cm_find_classes(n, indptr, indices, work, classes, closed);
     for (int i = 0; i < n; i++) {
         int returns = 1;
@@ -33,6 +33,8 @@ static void check(int n, double density, int has_ring) {
         count += classes[i] == count;
     }
     EXPECT(found == count);
+    EXPECT(cm_all_states(n, indices, edges) &&
+           (!has_ring || !cm_all_states(n - 1, indices, edges)));
     int32_t *queue = allocate((size_t)(n + 1) * sizeof *queue);
     const int is_sure = cm_surely_connected(n, indptr, indices, queue, blank((size_t)n));
     EXPECT(is_sure ? count == 1 : !has_ring);

@@ -61,6 +61,45 @@ static int agrees(int n, int sides, int count, int band) {
     return same;
 }
 
+/* A band whose last state is the only exit, so the mean times satisfy the first-step equations. */
+static int band_agrees(int size, int below, int above) {
+    const cm_gth_kernels *kernels = cm_active_kernels()->gth;
+    const size_t n = (size_t)size + 1, most = n * (size_t)(below + above + 2);
+    int32_t *indptr = calloc(3 * n + 1 + most, sizeof *indptr), *places = indptr + n + 1;
+    int32_t *members = places + n, *indices = members + n, e = 0;
+    double *weights = malloc(most * sizeof *weights),
+           *values = malloc(2 * (n - 1) * sizeof *values);
+    for (int i = 0; i < size; indptr[++i] = e) {
+        places[i] = members[i] = i;
+        for (int j = 0; j <= size; j++)
+            if (j == size || (i - j <= below && j - i <= above)) {
+                weights[e] = 1.0 + (i * size + j) * 7919 % 101;
+                indices[e++] = j;
+            }
+    }
+    places[size] = -1;
+    double *jumps = malloc((size_t)(size * (above + 3) + 16) * sizeof *jumps);
+    double *work = malloc((size_t)(CM_BAND_ROWS * (below + above + 3 + 32)) * sizeof *work);
+    const cm_band b = {indptr, indices, weights, places, members,  size,
+                       below,  above,   3,       -1,     jumps + 8};
+    int same = kernels->eliminate_band(&b, size, work, NULL, NULL);
+    kernels->collect_band(&b, values);
+    for (int i = 0; i < size; i++) {
+        double total = 0.0, onward = 1.0;
+        for (e = indptr[i]; e < indptr[i + 1]; e++) {
+            total += weights[e];
+            onward += indices[e] < size ? weights[e] * values[indices[e]] : 0.0;
+        }
+        same &= near(total * values[i], onward) && near(values[size + i], 1.0);
+    }
+    free(indptr);
+    free(weights);
+    free(values);
+    free(jumps);
+    free(work);
+    return same;
+}
+
 int main(void) {
     for (int index = 0; cm_supported_isa(index); index++) {
         cm_use_isa(cm_supported_isa(index));
@@ -68,6 +107,9 @@ int main(void) {
         for (int count = 1; same && count <= 96; count += 5)
             for (int rest = 1; same && rest < 70; rest += 13)
                 same = agrees(count + rest, (count + rest) % 4 * 9, count, rest % 3 ? 200 : 5);
+        for (int below = 0; below < 20; below++)
+            for (int above = 0; same && above < 20; above++)
+                same = band_agrees(1 + (below * 20 + above) % 47, below, above);
         if (!same) {
             printf("%s differs from plain elimination\n", cm_supported_isa(index));
             return 1;

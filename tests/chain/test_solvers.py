@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from cmarkov import MarkovChain
 from cmarkov.chain import solvers
 from cmarkov.chain.graph import communicating_classes, periods
-from cmarkov.chain.solvers import dense, frontal, mixing
+from cmarkov.chain.solvers import banded, dense, frontal, mixing
 
 layouts = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 
@@ -75,10 +76,12 @@ def shapes():
     return found
 
 
-@pytest.mark.parametrize("iterate", [False, True])
+@pytest.mark.parametrize("route", ["banded", "frontal", "iterative"])
 @pytest.mark.parametrize("name", shapes())
-def test_every_route_matches_lapack(name, iterate, monkeypatch, isa):
-    if iterate:
+def test_every_route_matches_lapack(name, route, monkeypatch, isa):
+    if route != "banded":
+        monkeypatch.setattr(banded, "MAX_WIDTH", -1)
+    if route == "iterative":
         monkeypatch.setattr(frontal, "MAX_FRONT", 0)
     rates = shapes()[name]
     n = rates.shape[0]
@@ -105,7 +108,12 @@ def test_large_stiff_fronts_keep_every_entry_at_any_thread_count(band, isa, monk
     inside = rng.random(n) < 0.95
 
     def solve():
-        return dense.balance(rates / rates.sum(1)[:, None], n - 1), dense.passage(rates, inside)
+        times = solvers.hitting_times(rates, ~inside)
+        return (
+            dense.balance(rates / rates.sum(1)[:, None], n - 1),
+            times,
+            solvers.stationary_distribution(rates),
+        )
 
     alone = solve()
     flow = np.ldexp(alone[0][:, 0], alone[0][:, 1].astype(int)) / rates.sum(1)
@@ -145,7 +153,9 @@ def test_mass_beyond_float64_in_any_state_order():
         assert_allclose(result[:10], (1 - 1e-9) * 1e-9 ** np.arange(10), rtol=1e-12)
 
 
-def test_a_grid_with_steep_drift():
+@pytest.mark.parametrize("width", [-1, banded.MAX_WIDTH])
+def test_a_grid_with_steep_drift(width, monkeypatch):
+    monkeypatch.setattr(banded, "MAX_WIDTH", width)
     rates = 1e-20 * grid(40) + grid(40).T
     assert_allclose(solvers.stationary_distribution(rates)[[0, 1, 41]], [1, 1e-20, 1e-40])
 
@@ -228,7 +238,8 @@ def test_the_shortcut_for_quick_mixing_is_accurate_or_declines(kind, chances, mo
     if kind in ("band", "rare", "trap", "clusters"):
         assert found is None
     else:
-        assert_allclose(found, dense.passage(matrix, inside, goals), rtol=mixing.TOLERANCE)
+        times, ends = dense.leave(matrix, np.r_[1, 0, [-1] * (n - 2)].astype(np.int32), 2)
+        assert_allclose(found, ends[:, 1] if chances else times, rtol=mixing.TOLERANCE)
         public = (
             solvers.hitting_probabilities(matrix, goals, ~inside)
             if chances
@@ -256,3 +267,42 @@ def test_periods_are_the_gcd_of_return_times(n, seed):
     returns = [np.linalg.matrix_power(edges, k).diagonal() * k for k in range(1, 3 * n + 1)]
     classes = communicating_classes(edges * 1.0)
     assert (periods(edges * 1.0, classes)[classes.of_state] == np.gcd.reduce(returns)).all()
+
+
+@layouts
+@pytest.mark.parametrize(("n", "odds"), [(41, 1e-20), (1201, 0.1)])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_chances_out_of_a_well_deeper_than_float64(layout, n, odds, shuffle):
+    up = np.r_[np.ones(n // 2), np.full(n // 2, odds)]
+    down = up[::-1].copy()
+    up[-1] *= 3
+    with mpmath.workdps(30):
+        heights = np.cumprod([1, *(mpmath.mpf(d) / u for d, u in zip(down, up[1:], strict=False))])
+        wanted = np.r_[0, heights.cumsum() / heights.sum()].astype(float)
+    order = np.random.default_rng(0).permutation(n) if shuffle else np.arange(n)
+    rates = layout(birth_death(up, down).toarray()[np.ix_(order, order)])
+    found = solvers.hitting_probabilities(rates, order == n - 1, order == 0)
+    assert_allclose(found, wanted[order], rtol=1e-12)
+    assert (solvers.hitting_probabilities(rates, order == 0, order < 0) == 1).all()
+
+
+@pytest.mark.parametrize(("below", "above"), [(0, 2), (1, 1), (3, 8), (17, 7), (9, 33)])
+def test_stiff_bands_agree_with_dense_elimination(below, above, isa):
+    rng, n = np.random.default_rng(below), 70 + below
+    rates = np.triu(np.tril(10 ** rng.uniform(-4, 0, (n, n)), above), -below)
+    assert_allclose(banded.stationary(sp.csr_array(rates)), dense.stationary(rates), rtol=1e-12)
+    exits = np.full(n, -1, np.int32)
+    exits[[*rng.choice(n - 1, 10, replace=False), -1]] = range(11)
+    rates[:, exits == 3] = 1e-17
+    found = banded.leave(sp.csr_array(rates), exits, 11)
+    for ours, theirs in zip(found, dense.leave(rates, exits, 11), strict=True):
+        assert_allclose(ours, theirs, rtol=1e-12)
+
+
+def test_absorbing_states_beside_a_closed_cycle():
+    matrix = np.array([[0, 0.25, 0.75, 0], [0, 1, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0]])
+    chances, classes, steps = MarkovChain(matrix, "abcd").absorption()
+    assert (chances[0].tolist(), classes, steps[0]) == ([0.25, 0.75], [["b"], ["c", "d"]], 1)
+    matrix[3] = 0, 0, 0, 1
+    chances, classes, steps = MarkovChain(matrix, "abcd").absorption()
+    assert (chances[0].tolist(), classes, steps[0]) == ([0.25, 0.75], [["b"], ["d"]], 1.75)

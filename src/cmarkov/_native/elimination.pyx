@@ -1,7 +1,9 @@
+# cython: binding=False
 """Wraps csrc/elimination. A mass array has two columns: value and binary exponent."""
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free
 from libc.float cimport DBL_MAX
 from libc.stddef cimport ptrdiff_t
@@ -9,39 +11,17 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from cmarkov._native.aligned cimport LINE, allocate, on_line, round_up
+from cmarkov._native.gth_api cimport (
+    CM_GTH_STEP, CM_NO_EXIT, cm_factor, cm_gth_kernels, cm_kernels, cm_stretch,
+)
+from cmarkov._native.held cimport memory_of
 from cmarkov._native.status cimport check_status, require
 from cmarkov.capi cimport _kernel_tables
 
 
-cdef extern from "gth.h" nogil:
-    enum: CM_GTH_STEP, CM_NO_EXIT
-
-    ctypedef struct cm_factor:
-        ptrdiff_t n, sides, count, width
-        double *jumps
-        int32_t *tops
-
-    ctypedef struct cm_stretch:
-        int32_t end, exit
-
-    ctypedef struct cm_gth_kernels:
-        ptrdiff_t (*factor_size)(const cm_factor *) noexcept nogil
-        void (*reroute)(const cm_factor *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
-        ptrdiff_t (*eliminate)(const cm_factor *, ptrdiff_t, ptrdiff_t, double *) noexcept nogil
-        void (*collect)(const cm_factor *, ptrdiff_t, double *) noexcept nogil
-        double (*passage_row)(
-            const double *, ptrdiff_t, ptrdiff_t, const cm_stretch *, ptrdiff_t, ptrdiff_t, double *
-        ) noexcept nogil
-
-
-cdef extern from "dispatch.h":
-    ctypedef struct cm_kernels:
-        const cm_gth_kernels *gth
-
-
 cdef extern from "elimination/elimination.h" nogil:
     ctypedef struct cm_wide:
-        pass
+        double value, exponent
 
     ctypedef struct cm_peeling:
         ptrdiff_t steps, capacity
@@ -51,7 +31,7 @@ cdef extern from "elimination/elimination.h" nogil:
         double *pivots
         double *weights
 
-    void cm_spread_mass(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, cm_wide *)
+    void cm_spread_mass(const double *, ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t, cm_wide *)
     void cm_shares(cm_wide *, const double *, ptrdiff_t, double *)
     int cm_peel(int32_t, int32_t *, int32_t *, int32_t *, double *, cm_peeling *)
     void cm_peeled_mass(const cm_peeling *, cm_wide *)
@@ -67,6 +47,11 @@ cdef enum:
 
 BLOCK = BLOCK_ROWS
 NO_EXIT = CM_NO_EXIT
+# The middle of the range that values keep, so that most states share the exponent 0.
+cdef cm_wide unit_mass = cm_wide(2.0**128, 0.0)
+UNIT_MASS = unit_mass.value, unit_mass.exponent
+
+cdef object empty = np.empty, zeros = np.zeros, int32 = np.dtype(np.int32)
 
 
 cdef inline const cm_gth_kernels *kernels() noexcept:
@@ -75,11 +60,9 @@ cdef inline const cm_gth_kernels *kernels() noexcept:
 
 cdef object aligned_rows(allocator, Py_ssize_t n_rows, Py_ssize_t columns):
     cdef Py_ssize_t width = round_up(columns, CM_GTH_STEP)
-    if n_rows <= CM_GTH_STEP:  # too small to repay the alignment
-        return allocator((n_rows, width))
     room = allocator(n_rows * width + LINE)
-    cdef double[::1] cells = room
-    cdef Py_ssize_t skip = on_line(&cells[0]) - &cells[0]
+    cdef double *cells = <double *>memory_of(room, n_rows * width + LINE, sizeof(double))
+    cdef Py_ssize_t skip = on_line(cells) - cells
     return room[skip:skip + n_rows * width].reshape(n_rows, width)
 
 
@@ -120,12 +103,16 @@ cdef class Factor:
 
     def eliminate(self, double[:, ::1] rows, Py_ssize_t since):
         """Take the next rows, rerouted up to the state ``since``. Returns a failed state or -1."""
-        cdef Py_ssize_t failed, n_rows = rows.shape[0]
-        require(rows.shape[1] == self.factor.width and self.taken + n_rows <= self.factor.n)
+        require(rows.shape[1] == self.factor.width)
+        return self._eliminate(&rows[0, 0], rows.shape[0], since)
+
+    cdef Py_ssize_t _eliminate(self, double *rows, Py_ssize_t n_rows, Py_ssize_t since) except -2:
+        cdef Py_ssize_t failed
         require(since >= 0 and self.taken % CM_GTH_STEP == 0)
+        require(self.taken + n_rows <= self.factor.n)
         with nogil:
-            self.kernels.reroute(&self.factor, since, self.done, n_rows, &rows[0, 0])
-            failed = self.kernels.eliminate(&self.factor, self.taken, n_rows, &rows[0, 0])
+            self.kernels.reroute(&self.factor, since, self.done, n_rows, rows)
+            failed = self.kernels.eliminate(&self.factor, self.taken, n_rows, rows)
         if failed < 0:
             self.taken += n_rows
             self.done = min(self.taken, self.factor.count)
@@ -137,8 +124,8 @@ cdef class Factor:
         cdef Py_ssize_t stride = round_up(sides, LINE), size = sides * sizeof(double)
         require(self.done == count and sides > 0)
         require(known is None or (known.shape[0] == n - count and known.shape[1] == sides))
-        result = np.empty((n, sides))
-        cdef double[:, ::1] found = result
+        result = empty((n, sides))
+        cdef double *found = <double *>memory_of(result, n * sides, sizeof(double))
         cdef void *room = allocate((LINE + n * stride) * sizeof(double))
         cdef double *values = on_line(room)
         with nogil:
@@ -147,7 +134,7 @@ cdef class Factor:
                 memcpy(values + i * stride, &known[i - count, 0], size)
             self.kernels.collect(&self.factor, stride, values)
             for i in range(n):
-                memcpy(&found[i, 0], values + i * stride, size)
+                memcpy(found + i * sides, values + i * stride, size)
         PyMem_Free(room)
         return result
 
@@ -155,16 +142,20 @@ cdef class Factor:
 cdef class Passage:
     """The front of the ``size`` states in no exit, made from a dense matrix a block at a time."""
 
-    cdef const double[:, ::1] matrix
-    cdef const int32_t[::1] exits
+    cdef object matrix
+    cdef const double *weights
     cdef cm_stretch *stretches
     cdef int32_t *members
-    cdef readonly Py_ssize_t size, sides
+    cdef Py_ssize_t n
+    cdef readonly Py_ssize_t size
+    cdef readonly Factor factor
 
-    def __cinit__(self, const double[:, ::1] matrix, const int32_t[::1] exits, Py_ssize_t n_exits):
-        cdef Py_ssize_t i, last = -1, n = exits.shape[0]
-        require(matrix.shape[0] == matrix.shape[1] == n and 0 <= n_exits <= n + 2)
-        self.matrix, self.exits, self.sides = matrix, exits, 1 + n_exits
+    def __cinit__(self, matrix, exit_numbers, Py_ssize_t n_exits):
+        cdef Py_ssize_t i, last = -1, n = len(exit_numbers)
+        cdef const int32_t *exits = <int32_t *>memory_of(exit_numbers, n, sizeof(int32_t))
+        require(0 <= n_exits <= n + 2)
+        self.weights = <double *>memory_of(matrix, n * n, sizeof(double))
+        self.matrix, self.n = matrix, n
         self.stretches = <cm_stretch *>allocate(n * (sizeof(cm_stretch) + sizeof(int32_t)))
         self.members = <int32_t *>(self.stretches + n)
         for i in range(n):
@@ -173,65 +164,141 @@ cdef class Passage:
             self.size += exits[i] == CM_NO_EXIT
             last += last < 0 or self.stretches[last].exit != exits[i]
             self.stretches[last] = cm_stretch(i + 1, exits[i])
+        self.factor = Factor.__new__(Factor, self.size + 1, 1 + n_exits, self.size)
 
     def __dealloc__(self):
         PyMem_Free(self.stretches)
 
+    cdef void _fill(self, Py_ssize_t first, Py_ssize_t n_rows, double *rows) noexcept nogil:
+        cdef Py_ssize_t i, state, width = self.factor.factor.width
+        for i in range(n_rows):
+            state = self.members[first + i]
+            self.factor.kernels.passage_row(
+                self.weights + state * self.n, self.n, state, self.stretches, self.size, width,
+                rows + i * width
+            )
+
     def block_at(self, Py_ssize_t first):
-        cdef const cm_gth_kernels *table = kernels()
-        cdef Py_ssize_t i, state, n_rows = min(<Py_ssize_t>BLOCK_ROWS, self.size - first)
+        cdef Py_ssize_t n_rows = min(<Py_ssize_t>BLOCK_ROWS, self.size - first)
         require(0 <= first < self.size)
-        block = aligned_rows(np.empty, n_rows, self.size + 1 + self.sides)
+        block = aligned_rows(empty, n_rows, self.factor.factor.width)
         cdef double[:, ::1] rows = block
         with nogil:
-            for i in range(n_rows):
-                state = self.members[first + i]
-                table.passage_row(
-                    &self.matrix[state, 0], self.matrix.shape[0], state, self.stretches, self.size,
-                    rows.shape[1], &rows[i, 0]
-                )
+            self._fill(first, n_rows, &rows[0, 0])
         return block
 
-    def complete(self, const double[:, ::1] values):
-        """For every state, the time and each exit's chance; None if a value is not finite."""
-        cdef Py_ssize_t i, c, row = 0, n = self.exits.shape[0]
-        cdef bint finite = True
-        require(values.shape[0] >= self.size and values.shape[1] == self.sides)
-        times, chances = np.zeros(n), np.zeros((n, self.sides - 1))
-        cdef double[::1] means = times
-        cdef double[:, ::1] shares = chances
+    def eliminate(self):
+        """Pass every block to the factor, on this thread. Returns False if a pivot underflows."""
+        cdef Py_ssize_t first, n_rows = min(<Py_ssize_t>BLOCK_ROWS, self.size)
+        cdef void *room = allocate((LINE + n_rows * self.factor.factor.width) * sizeof(double))
+        try:
+            while (first := self.factor.taken) < self.size:
+                n_rows = min(n_rows, self.size - first)
+                self._fill(first, n_rows, on_line(room))
+                if self.factor._eliminate(on_line(room), n_rows, 0) >= 0:
+                    return False
+                PyErr_CheckSignals()
+        finally:
+            PyMem_Free(room)
+        return True
+
+
+def number_exits(outside, goals):
+    """NO_EXIT but at the states ``outside``, where it is 0, or 1 at ``goals`` if they are given."""
+    cdef Py_ssize_t i, n = len(outside)
+    result = empty(n, int32)
+    cdef int32_t *exits = <int32_t *>memory_of(result, n, sizeof(int32_t))
+    cdef const uint8_t *mask = <uint8_t *>memory_of(outside, n, 1)
+    for i in range(n):
+        exits[i] = 0 if mask[i] else CM_NO_EXIT
+    if goals is not None:
+        mask = <uint8_t *>memory_of(goals, n, 1)
         for i in range(n):
-            if self.exits[i] != CM_NO_EXIT:
-                shares[i, self.exits[i]] = 1.0
-                continue
-            means[i] = values[row, 0]
-            finite &= means[i] <= DBL_MAX
-            for c in range(1, self.sides):
-                shares[i, c - 1] = min(values[row, c], 1.0) if self.sides > 2 else 1.0
-            row += 1
-        return (times, chances) if finite else None
+            exits[i] = 1 if mask[i] else exits[i]
+    return result
 
 
-def jump_front(const double[:, ::1] matrix):
-    """The front of a whole matrix, its rows scaled to sum to one, and their former sums."""
-    cdef const cm_gth_kernels *table = kernels()
-    cdef Py_ssize_t i, n = matrix.shape[0]
+def complete(exit_numbers, const double[:, :] values):
+    """The time and each exit's chance for every state, given those of the states in no exit.
+
+    None if a time overflows. A chance of leaving has then underflowed, so no value can be trusted.
+    """
+    cdef Py_ssize_t i, c, row = 0, n = len(exit_numbers), count = values.shape[1] - 1
+    cdef const int32_t *exits = <int32_t *>memory_of(exit_numbers, n, sizeof(int32_t))
+    times, chances = zeros(n), zeros((n, count))
+    cdef double *means = <double *>memory_of(times, n, sizeof(double))
+    cdef double *shares = <double *>memory_of(chances, n * count, sizeof(double))
+    for i in range(n):
+        if exits[i] != CM_NO_EXIT:
+            require(0 <= exits[i] < count)
+            shares[i * count + exits[i]] = 1.0
+            continue
+        require(row < values.shape[0])
+        means[i] = values[row, 0]
+        if not means[i] <= DBL_MAX:
+            return None
+        for c in range(count):
+            shares[i * count + c] = min(values[row, c + 1], 1.0) if count > 1 else 1.0
+        row += 1
+    return times, chances
+
+
+cdef object stationary_shares(
+    const double *front, Py_ssize_t width, Py_ssize_t n, Py_ssize_t below, const double *totals
+):
+    # So small a total has no accurate reciprocal. Any other state's would have failed as a pivot.
+    if not totals[n - 1] > 1e-300:
+        return None
+    result = empty(n)
+    cdef double *cells = <double *>memory_of(result, n, sizeof(double))
+    cdef cm_wide *mass = <cm_wide *>allocate(n * sizeof(cm_wide))
+    mass[n - 1] = unit_mass
+    with nogil:
+        cm_spread_mass(front, width, n - 1, n, below, mass)
+        cm_shares(mass, totals, n, cells)
+    PyMem_Free(mass)
+    return result
+
+
+def band_shares(const double[:, ::1] incoming, const double[::1] totals):
+    """The stationary distribution from Band.incoming, or None."""
+    cdef Py_ssize_t n = totals.shape[0], below = incoming.shape[1] - 1
+    require(0 < n == incoming.shape[0] and below >= 0)
+    return stationary_shares(&incoming[0, below], below, n, below, &totals[0])
+
+
+def dense_shares(matrix, feed):
+    """The stationary distribution, or None if a pivot underflows.
+
+    Unless it is None, ``feed(factor, front)`` passes the rows to the factor and tells if it could.
+    """
+    cdef Py_ssize_t i, n = len(matrix)
+    cdef const double *weights = <double *>memory_of(matrix, n * n, sizeof(double))
+    cdef Factor factor = Factor.__new__(Factor, n, 2, n - 1)
+    cdef Py_ssize_t width = factor.factor.width, size = n * width
     cdef cm_stretch whole = cm_stretch(n, CM_NO_EXIT)
-    require(0 < n == matrix.shape[1])
-    front, totals = aligned_rows(np.empty, n, n + 2), np.empty(n)
-    cdef double[:, ::1] rows = front
-    cdef double[::1] sums = totals
+    room = empty(LINE + size + n)
+    cdef double *cells = <double *>memory_of(room, LINE + size + n, sizeof(double))
+    cdef double *front = on_line(cells)
     with nogil:
         for i in range(n):
-            sums[i] = table.passage_row(&matrix[i, 0], n, i, &whole, n, rows.shape[1], &rows[i, 0])
-    return front, totals
+            front[size + i] = factor.kernels.passage_row(
+                weights + i * n, n, i, &whole, n, width, front + i * width
+            )
+    if feed is not None and not feed(factor, room[front - cells:][:size].reshape(n, width)):
+        return None
+    while (i := factor.taken) < n:
+        if factor._eliminate(front + i * width, min(<Py_ssize_t>BLOCK_ROWS, n - i), 0) >= 0:
+            return None
+        PyErr_CheckSignals()
+    return stationary_shares(front, width, n, n, front + size)
 
 
 def spread_mass(const double[:, ::1] front, Py_ssize_t count, double[:, ::1] mass):
     cdef Py_ssize_t n = mass.shape[0], width = front.shape[1]
     require(0 <= count < n == front.shape[0] and count <= width and mass.shape[1] == 2)
     with nogil:
-        cm_spread_mass(&front[0, 0], width, count, n, <cm_wide *>&mass[0, 0])
+        cm_spread_mass(&front[0, 0], width, count, n, n, <cm_wide *>&mass[0, 0])
 
 
 def shares(double[:, ::1] mass, const double[::1] totals):

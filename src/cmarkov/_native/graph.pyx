@@ -1,15 +1,19 @@
+# cython: binding=False
 """Wraps csrc/graph."""
 
 import numpy as np
 
 from libc.math cimport fabs
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from cmarkov._native.gth_api cimport CM_NO_EXIT
+from cmarkov._native.held cimport memory_of
 from cmarkov._native.status cimport require
 
 
 cdef extern from "graph/graph.h" nogil:
+    int cm_all_states(ptrdiff_t, const int32_t *, ptrdiff_t)
     int cm_surely_connected(ptrdiff_t, const int32_t *, const int32_t *, int32_t *, uint8_t *)
     ptrdiff_t cm_find_classes(
         ptrdiff_t, const int32_t *, const int32_t *, int32_t *, int64_t *, uint8_t *
@@ -29,16 +33,41 @@ def is_tidy_and_stochastic(
 ):
     """Whether a square CSR matrix has increasing columns, positive entries and rows of sum 1."""
     cdef Py_ssize_t i, e, n = indptr.shape[0] - 1
+    cdef const int32_t *columns = &indices[0]
+    cdef const double *values = &data[0]
     cdef int32_t previous
     cdef double total
-    cdef bint valid = indices.shape[0] == data.shape[0] and has_valid_bounds(indptr, data.shape[0])
-    for i in range(n if valid else 0):
+    if indices.shape[0] != data.shape[0] or not has_valid_bounds(indptr, data.shape[0]):
+        return False
+    for i in range(n):
         previous, total = -1, 0.0
         for e in range(indptr[i], indptr[i + 1]):
-            valid &= (indices[e] > previous) & (data[e] > 0)
-            previous, total = indices[e], total + data[e]
-        valid &= (previous < n) & (fabs(total - 1) <= tolerance)
-    return valid
+            if columns[e] <= previous or values[e] <= 0:
+                return False
+            previous, total = columns[e], total + values[e]
+        if previous >= n or not fabs(total - 1) <= tolerance:
+            return False
+    return True
+
+
+def number_sinks(matrix):
+    """Each state's position among those with no edge to another, or NO_EXIT; and those states."""
+    cdef Py_ssize_t i, j, n = len(matrix)
+    cdef const double *row = <double *>memory_of(matrix, n * n, sizeof(double))
+    cdef list sinks = []
+    numbers = np.empty(n, np.int32)
+    cdef int32_t *exits = <int32_t *>memory_of(numbers, n, sizeof(int32_t))
+    for i in range(n):
+        exits[i] = CM_NO_EXIT
+        # An edge is likeliest just after the diagonal.
+        for j in range(i + 1, i + n):
+            if row[j if j < n else j - n] > 0:
+                break
+        else:
+            exits[i] = len(sinks)
+            sinks.append(i)
+        row += n
+    return numbers, sinks
 
 
 def first_is_hub(const double[:, :] matrix):
@@ -72,17 +101,15 @@ def positive_pattern(const double[:, ::1] matrix):
 
 def find_classes(const int32_t[::1] indptr, const int32_t[::1] indices):
     """The class of each state, and whether each class is closed."""
-    cdef Py_ssize_t i, count = 1, n = indptr.shape[0] - 1
-    cdef bint valid = has_valid_bounds(indptr, indices.shape[0])
-    for i in range(indices.shape[0]):
-        valid &= <uint32_t>indices[i] < n
-    require(valid)
+    cdef Py_ssize_t count = 1, n = indptr.shape[0] - 1
+    require(has_valid_bounds(indptr, indices.shape[0]))
+    require(cm_all_states(n, &indices[0], indices.shape[0]))
     of_state, is_closed = np.zeros(n, np.int64), np.zeros(n, np.bool_)
     cdef int64_t[::1] classes = of_state
     cdef uint8_t[::1] closed = is_closed
-    cdef int32_t[::1] work = np.zeros(5 * n + 1, np.int32)
+    cdef int32_t[::1] work = np.empty(4 * n, np.int32)
     with nogil:
-        if cm_surely_connected(n, &indptr[0], &indices[0], &work[4 * n], &closed[0]):
+        if cm_surely_connected(n, &indptr[0], &indices[0], &work[0], &closed[0]):
             closed[0] = True
         else:
             count = cm_find_classes(n, &indptr[0], &indices[0], &work[0], &classes[0], &closed[0])

@@ -8,7 +8,9 @@ from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_sparse
 from cmarkov._native.graph import is_tidy_and_stochastic
 from cmarkov._native.hmm import all_distributions
+from cmarkov._native.runs import all_below
 from cmarkov.chain.graph import Matrix, entry_rows, row_sums
+from cmarkov.chain.integers import as_int64
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 
@@ -101,8 +103,15 @@ def _copy(transmat: Any) -> Matrix:
         )
     if transmat.format != "csr":
         return csr_array(transmat, dtype=np.float64, copy=True)
-    parts = transmat.data.astype(np.float64), transmat.indices.copy(), transmat.indptr.copy()
-    return csr_array(parts, shape=transmat.shape)
+    # Sharing the arrays and then replacing them skips most of SciPy's checks, which follow anyway.
+    matrix, indices, bounds = csr_array(transmat), transmat.indices, transmat.indptr
+    is_narrow = indices.dtype == bounds.dtype == np.int32 or all(
+        all_below(as_int64(part), 2**31) for part in (indices, bounds)
+    )
+    kind = np.int32 if is_narrow else np.int64
+    matrix.indices, matrix.indptr = matrix.indices.astype(kind), bounds.astype(kind)
+    matrix.data = matrix.data.astype(np.float64)
+    return matrix
 
 
 def _is_valid(matrix: Matrix) -> bool:

@@ -298,6 +298,9 @@ class MarkovChain:
 
     def absorption(self) -> Absorption:
         """From each state, the probability of ending in each closed class, and how soon."""
+        if self.order == 1 and (found := solvers.absorption_in_sinks(self._matrix)):
+            labels = self._states.labels
+            return Absorption(found[1], [[labels[state]] for state in found[2]], found[0])
         steps, probabilities = solvers.absorption(self._lifted, self._lifted_classes)
         n = len(self._states)
         return Absorption(probabilities[:n], self.recurrent_classes, steps[:n])

@@ -10,8 +10,9 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from cmarkov._loaded import is_sparse
-from cmarkov._native.elimination import NO_EXIT
-from cmarkov._typing import BoolArray, FloatArray, IntArray
+from cmarkov._native.elimination import NO_EXIT, number_exits
+from cmarkov._native.graph import number_sinks
+from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 from cmarkov.chain.graph import (
     Classes,
     Matrix,
@@ -21,11 +22,12 @@ from cmarkov.chain.graph import (
     reachable,
 )
 from cmarkov.chain.limits import check_result_size
-from cmarkov.chain.solvers import dense, mixing
-from cmarkov.chain.solvers.routes import accumulate, as_filled, balance
+from cmarkov.chain.solvers import banded, dense, mixing
+from cmarkov.chain.solvers.routes import Overflow, accumulate, as_filled, balance
 
 __all__ = [
     "absorption",
+    "absorption_in_sinks",
     "hitting_probabilities",
     "hitting_times",
     "stationary_distribution",
@@ -35,9 +37,10 @@ __all__ = [
 
 def stationary_distribution(matrix: Matrix, labels: Sequence[Hashable] | None = None) -> FloatArray:
     """The stationary distribution. If it is not unique, ValueError names two of ``labels``."""
-    if (filled := as_filled(matrix)) is not None and (
-        found := dense.stationary(filled)
-    ) is not None:
+    found = None if isinstance(matrix, np.ndarray) else banded.stationary(matrix)
+    if found is None and (filled := as_filled(matrix)) is not None:
+        found = dense.stationary(filled)
+    if found is not None:
         return found
     weights = off_diagonal(matrix)
     classes = communicating_classes(weights)
@@ -83,7 +86,7 @@ def stationary_distributions(matrix: Matrix) -> Matrix:
 
 def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
-    if (found := _dense_passage(matrix, ~targets)) is not None:
+    if (found := _passage(matrix, targets)) is not None:
         return found
     times, weights = np.zeros(targets.size), off_diagonal(matrix)
     if not targets.any() or communicating_classes(weights).closed.size > 1:
@@ -101,17 +104,35 @@ def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
 
 def hitting_probabilities(matrix: Matrix, targets: BoolArray, avoid: BoolArray) -> FloatArray:
     """The probability, from each state, of reaching a target before any state in ``avoid``."""
-    inside = ~(targets | avoid)
-    if (found := _dense_passage(matrix, inside, targets)) is not None:
+    if (found := _passage(matrix, avoid, targets)) is not None:
         return found
-    result, weights = targets.astype(np.float64), off_diagonal(matrix)
+    inside, weights = ~(targets | avoid), off_diagonal(matrix)
     if not _all_step_into(weights, targets):
         edges = edges_of(weights)
         edges.data[np.repeat(~inside, np.diff(edges.indptr))] = 0.0
         edges.eliminate_zeros()
-        inside &= reachable(edges.T, targets)
-    result[inside] = _until_exit(weights, inside, (weights @ result)[inside, None])[:, 0]
+        backward = edges.T.tocsr()
+        hopeful = reachable(backward, targets)
+        targets = ~reachable(backward, ~hopeful)
+        inside = hopeful & ~targets
+    result = targets.astype(np.float64)
+    try:
+        result[inside] = _until_exit(weights, inside, (weights @ result)[inside, None], True)[:, 0]
+    except (dense.Trapped, Overflow):
+        result[inside] = banded.chances_without_underflow(weights, number_exits(~inside, targets))
     return np.minimum(result, 1.0)
+
+
+def absorption_in_sinks(matrix: Matrix) -> tuple[FloatArray, FloatArray, list[int]] | None:
+    """As `absorption`, with the absorbing states, if the matrix is dense and all states reach one.
+
+    Elimination shows whether they do, so this usual case needs no search of the graph.
+    """
+    if not isinstance(matrix, np.ndarray) or (filled := as_filled(matrix)) is None:
+        return None
+    exits, sinks = number_sinks(filled)
+    found = dense.leave(filled, exits, len(sinks)) if sinks else None
+    return found and (*found, sinks)
 
 
 def absorption(matrix: Matrix, classes: Classes) -> tuple[FloatArray, FloatArray]:
@@ -120,8 +141,8 @@ def absorption(matrix: Matrix, classes: Classes) -> tuple[FloatArray, FloatArray
     check_result_size((n, count), "the probabilities of ending in each closed class")
     numbers = np.full(classes.closed.size, NO_EXIT, np.int32)
     numbers[classes.closed] = np.arange(count)
-    exits, filled = numbers.take(classes.of_state), as_filled(matrix)
-    if filled is not None and (found := dense.leave(filled, exits, count)):
+    exits = numbers.take(classes.of_state)
+    if found := _leave(matrix, exits, count):
         return found
     transient, times, chances = exits == NO_EXIT, np.zeros(n), np.zeros((n, count))
     chances[~transient, exits[~transient]] = 1.0
@@ -133,13 +154,22 @@ def absorption(matrix: Matrix, classes: Classes) -> tuple[FloatArray, FloatArray
     return times, chances
 
 
-def _dense_passage(
-    matrix: Matrix, inside: BoolArray, goals: BoolArray | None = None
-) -> FloatArray | None:
-    if (filled := as_filled(matrix)) is None:
+def _passage(matrix: Matrix, stops: BoolArray, goals: BoolArray | None = None) -> FloatArray | None:
+    """The mean time to a stop, or the chance of a goal before one; None as in `_leave`."""
+    if stops.size > mixing.MIN_STATES and (filled := as_filled(matrix)) is not None:
+        matrix, inside = filled, ~(stops if goals is None else stops | goals)
+        if (values := mixing.passage(filled, inside, goals)) is not None:
+            return values
+    if (found := _leave(matrix, number_exits(stops, goals), 1 if goals is None else 2)) is None:
         return None
-    found = mixing.passage(filled, inside, goals) if inside.size > mixing.MIN_STATES else None
-    return dense.passage(filled, inside, goals) if found is None else found
+    return found[0] if goals is None else found[1][:, 1].copy()
+
+
+def _leave(matrix: Matrix, exits: Array, n_exits: int) -> tuple[FloatArray, FloatArray] | None:
+    """As ``dense.leave``; None too if the matrix is neither filled nor banded."""
+    if not isinstance(matrix, np.ndarray) and (found := banded.leave(matrix, exits, n_exits)):
+        return found
+    return None if (filled := as_filled(matrix)) is None else dense.leave(filled, exits, n_exits)
 
 
 def _all_step_into(weights: Matrix, targets: BoolArray) -> bool:
@@ -154,9 +184,11 @@ def _restrict(matrix: Matrix, members: IntArray) -> Matrix:
     return matrix[members].take(members, axis=1)
 
 
-def _until_exit(weights: Matrix, inside: BoolArray, rewards: FloatArray) -> FloatArray:
+def _until_exit(
+    weights: Matrix, inside: BoolArray, rewards: FloatArray, guard: bool = False
+) -> FloatArray:
     """The reward gathered before leaving ``inside``, which every state there surely does."""
-    return accumulate(_join_outside(weights, inside), rewards) if len(rewards) else rewards
+    return accumulate(_join_outside(weights, inside), rewards, guard) if len(rewards) else rewards
 
 
 def _join_outside(weights: Matrix, inside: BoolArray) -> Matrix:

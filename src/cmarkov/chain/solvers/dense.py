@@ -6,19 +6,17 @@ import numpy as np
 
 from cmarkov._native.elimination import (
     BLOCK,
-    NO_EXIT,
+    UNIT_MASS,
     Factor,
     Passage,
     blank_front,
-    jump_front,
-    shares,
+    complete,
+    dense_shares,
     spread_mass,
 )
 from cmarkov._threads import map_chunks, thread_count
-from cmarkov._typing import Array, BoolArray, FloatArray
+from cmarkov._typing import Array, FloatArray
 
-# The middle of the range that values keep, so that most states share the exponent 0.
-UNIT_MASS = (2.0**128, 0.0)
 # A thread is worth starting for each so many states.
 _STATES_PER_THREAD = 600
 
@@ -41,12 +39,16 @@ def eliminate(front: FloatArray, count: int, sides: int = 0) -> Factor:
     rows with the weights and rewards of the states that remain.
     """
     factor = Factor(len(front), sides, count)
-    _feed(factor, len(front), lambda first: front[first : first + BLOCK])
+    if (failed := _feed(factor, len(front), lambda first: front[first : first + BLOCK])) >= 0:
+        raise Trapped(failed)
     return factor
 
 
-def _feed(factor: Factor, n_rows: int, block_at: Callable[[int], FloatArray]) -> None:
-    """Pass every block of rows to the factor. The number of threads does not change a bit."""
+def _feed(factor: Factor, n_rows: int, block_at: Callable[[int], FloatArray]) -> int:
+    """Pass every block of rows to the factor, and return the state that failed or -1.
+
+    The number of threads does not change a bit.
+    """
     threads = n_rows // _STATES_PER_THREAD
     threads = min(threads, thread_count(None)) if threads > 1 else 1
     for start in range(0, n_rows, threads * BLOCK):
@@ -57,7 +59,8 @@ def _feed(factor: Factor, n_rows: int, block_at: Callable[[int], FloatArray]) ->
             blocks = [*map_chunks(lambda first: factor.reroute(block_at(first)), firsts, threads)]
         for rows in blocks:
             if (failed := factor.eliminate(rows, since)) >= 0:
-                raise Trapped(failed)
+                return failed
+    return -1
 
 
 def stationary(matrix: FloatArray) -> FloatArray | None:
@@ -65,21 +68,11 @@ def stationary(matrix: FloatArray) -> FloatArray | None:
 
     That shows as a zero pivot, so the usual case needs no search of the graph.
     """
-    front, totals = jump_front(matrix)
-    try:
-        mass = _mass(front, 2)
-    except Trapped:
-        return None
-    return shares(mass, totals) if totals[-1] > 1e-300 else None
+    return dense_shares(matrix, None if len(matrix) < 2 * _STATES_PER_THREAD else _feed_front)
 
 
-def _mass(front: FloatArray, sides: int) -> FloatArray:
-    n = len(front)
-    eliminate(front, n - 1, sides)
-    mass = np.empty((n, 2))
-    mass[-1, 0], mass[-1, 1] = UNIT_MASS
-    spread_mass(front, n - 1, mass)
-    return mass
+def _feed_front(factor: Factor, front: FloatArray) -> bool:
+    return _feed(factor, len(front), lambda first: front[first : first + BLOCK]) < 0
 
 
 def balance(weights: FloatArray, keep: int) -> FloatArray:
@@ -90,7 +83,10 @@ def balance(weights: FloatArray, keep: int) -> FloatArray:
     if keep != n - 1:
         front[swap] = front[swap[::-1]]
         front[:, swap] = front[:, swap[::-1]]
-    mass = _mass(front, 0)
+    eliminate(front, n - 1)
+    mass = np.empty((n, 2))
+    mass[-1] = UNIT_MASS
+    spread_mass(front, n - 1, mass)
     if keep != n - 1:
         mass[swap] = mass[swap[::-1]]
     return mass
@@ -104,26 +100,14 @@ def accumulate(weights: FloatArray, rewards: FloatArray) -> FloatArray:
     return eliminate(front, n - 1, sides).collect(None)
 
 
-def passage(
-    matrix: FloatArray, inside: BoolArray, goals: BoolArray | None = None
-) -> FloatArray | None:
-    """The mean time to leave ``inside``, or with ``goals`` the chance of leaving for one."""
-    exits = np.zeros(inside.size, np.int32) if goals is None else goals.astype(np.int32)
-    exits[inside] = NO_EXIT
-    if (found := leave(matrix, exits, 1 if goals is None else 2)) is None:
-        return None
-    return found[0] if goals is None else found[1][:, 1].copy()
-
-
 def leave(matrix: FloatArray, exits: Array, n_exits: int) -> tuple[FloatArray, FloatArray] | None:
     """From each state, the mean time to reach an exit, and the chance of each exit.
 
     None if some state may never leave, which shows as a zero pivot, or if a time overflows.
     """
     problem = Passage(matrix, exits, n_exits)
-    factor = Factor(problem.size + 1, problem.sides, problem.size)
-    try:
-        _feed(factor, problem.size, problem.block_at)
-    except Trapped:
-        return None
-    return problem.complete(factor.collect(None))
+    if problem.size < 2 * _STATES_PER_THREAD:
+        succeeded = problem.eliminate()
+    else:
+        succeeded = _feed(problem.factor, problem.size, problem.block_at) < 0
+    return complete(exits, problem.factor.collect(None)) if succeeded else None

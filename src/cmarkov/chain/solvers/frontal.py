@@ -92,7 +92,7 @@ class Plan:
         fronts = self._eliminate(np.empty((self._order.size, 0)))
         columns = [own.copy() for own, _ in fronts]
         mass = np.zeros((self._order.size, 2))
-        mass[-1] = dense.UNIT_MASS
+        mass[-1] = elimination.UNIT_MASS
         for states in reversed(self._fronts):
             local, size = mass.take(states, axis=0), columns[-1].shape[1]
             elimination.spread_mass(columns.pop(), size, local)

@@ -20,7 +20,10 @@ _SAMPLE = 16
 def passage(
     matrix: FloatArray, inside: BoolArray, goals: BoolArray | None = None
 ) -> FloatArray | None:
-    """As ``dense.passage``, or None as soon as the tolerance looks out of reach."""
+    """The mean time to leave ``inside``, or with ``goals`` the chance of leaving for one.
+
+    None as soon as the tolerance looks out of reach.
+    """
     # Chances take two solves, which have to share the time.
     states = int(np.count_nonzero(inside)) // (1 if goals is None else 2)
     if states < MIN_STATES:

@@ -29,23 +29,30 @@ def balance(weights: Matrix) -> FloatArray:
     return shares(mass, totals)
 
 
-def accumulate(joined: Matrix, rewards: FloatArray) -> FloatArray:
-    """The reward gathered from each state before the last, which has no edges. Overwrites."""
-    n = len(rewards)
+class Overflow(ValueError):
+    """So long is spent inside that the chance of leaving underflows."""
+
+
+def accumulate(joined: Matrix, rewards: FloatArray, guard: bool = False) -> FloatArray:
+    """The reward gathered from each state before the last, which has no edges. Overwrites.
+
+    Chances alone would not show an underflow, so with ``guard`` the jumps are counted too.
+    """
+    n, sides = rewards.shape
     joined, totals = _normalise(joined)
-    values = np.zeros((n + 1, rewards.shape[1]))
+    values = np.zeros((n + 1, sides + guard))
     with np.errstate(all="ignore"):
-        values[:n] = rewards / totals[:n, None]
+        values[:n, :sides], values[:n, sides:] = rewards / totals[:n, None], 1.0
         if is_sparse(joined):
             peeling, core, kept = _peel(joined)
             peeling.forward(values)
-            values[kept] = _accumulate_core(core, values[kept])
+            values[kept] = _accumulate_core(core, values[kept], sides)
             peeling.backward(values)
         else:
             values = dense.accumulate(joined, values)
     if not np.isfinite(values).all():
-        raise ValueError("a mean time is finite but above 1e308, beyond the range of float64")
-    return values[:n]
+        raise Overflow("a mean time is finite but above 1e308, beyond the range of float64")
+    return values[:n, :sides]
 
 
 def is_filled(matrix: Matrix) -> bool:
@@ -113,16 +120,17 @@ def _balance_core(core: Matrix) -> FloatArray:
         return relative_to(error.state)
 
 
-def _accumulate_core(core: Matrix, rewards: FloatArray) -> FloatArray:
+def _accumulate_core(core: Matrix, rewards: FloatArray, sides: int) -> FloatArray:
+    """Iteration bounds its own error, so it solves only the first ``sides`` columns."""
     if not is_sparse(core):
         return dense.accumulate(core, rewards)
     rewards[-1] = 0.0
     plan = frontal.Plan(core, core.shape[0] - 1)
     return _cheaper(
         core,
-        plan.flops / rewards.shape[1],
+        plan.flops / sides,
         lambda: plan.accumulate(rewards),
-        lambda n: iterative.accumulate(core, rewards, n),
+        lambda n: np.c_[iterative.accumulate(core, rewards[:, :sides], n), rewards[:, sides:]],
     )
 
 
