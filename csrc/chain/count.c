@@ -39,6 +39,28 @@ int cm_count_pairs(const int64_t *values, ptrdiff_t count, int64_t low, ptrdiff_
     return 1;
 }
 
+/* Takes four steps at a time while nothing unusual happens, and returns the next step, which is
+ * before the end. No factor exceeds 1, so if the whole product is in range, so were its parts. */
+static inline int64_t multiply_fours(const double *matrix, uint64_t n_rows, uint64_t n_columns,
+                                     const int64_t *rows, const int64_t *columns, int64_t t,
+                                     int64_t end, double *product) {
+    for (; t + 4 < end; t += 4) {
+        double f[4];
+#define FETCH(k)                                                                                   \
+    if ((uint64_t)rows[t + k - 1] >= n_rows || (uint64_t)columns[t + k] >= n_columns) break;       \
+    f[k] = matrix[(uint64_t)rows[t + k - 1] * n_columns + (uint64_t)columns[t + k]]
+        FETCH(0);
+        FETCH(1);
+        FETCH(2);
+        FETCH(3);
+#undef FETCH
+        const double next = *product * ((f[0] * f[1]) * (f[2] * f[3]));
+        if (!(next > 0x1p-900 && next < 2)) break;
+        *product = next;
+    }
+    return t;
+}
+
 int cm_score_pairs(const double *matrix, ptrdiff_t n_rows, ptrdiff_t n_columns, const int64_t *rows,
                    const int64_t *columns, const int64_t *lengths, ptrdiff_t n_sequences,
                    double *scores) {
@@ -46,6 +68,7 @@ int cm_score_pairs(const double *matrix, ptrdiff_t n_rows, ptrdiff_t n_columns, 
         /* The probability is product * 2^exponent, so a sequence takes one logarithm. */
         double product = 1.0, exponent = 0.0;
         for (int64_t t = 1; t < lengths[s]; t++) {
+            t = multiply_fours(matrix, n_rows, n_columns, rows, columns, t, lengths[s], &product);
             if (rows[t - 1] >= n_rows || columns[t] >= n_columns) return CM_BAD_ARGUMENT;
             if ((rows[t - 1] | columns[t]) < 0) continue;
             const double factor = matrix[rows[t - 1] * n_columns + columns[t]];

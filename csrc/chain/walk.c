@@ -7,6 +7,7 @@
 #define ONE 9007199254740992.0 /* 2^53 */
 #define LANES 8
 #define MIN_STRETCH 64
+#define TRIAL 48
 
 /* Vose's construction. Slots short of a full share wait at the bottom of `waiting`, and those
  * with some to spare at the top. */
@@ -94,10 +95,29 @@ static inline int64_t step(tables chain, int64_t state, double uniform) {
     return draw(chain.slots + first, chain.indptr[state + 1] - first, uniform);
 }
 
+/* While the state stays the same, no step need wait for the last. */
+static void walk_sticky(tables chain, const double *uniforms, ptrdiff_t steps, int64_t *path) {
+    for (ptrdiff_t t = 0; t < steps;) {
+        const int64_t state = path[t];
+        int64_t next;
+        do path[t + 1] = next = step(chain, state, uniforms[t]);
+        while (++t < steps && next == state);
+    }
+}
+
 /* Each step waits for a load from the last. So LANES stretches of the path are walked side by
  * side, all but the first from a guessed state. Two walks that use the same numbers stay together
  * once they meet, so mending a stretch stops there, and the path is that of a plain walk. */
 static inline void walk(tables chain, const double *uniforms, ptrdiff_t steps, int64_t *path) {
+    if (steps >= LANES * MIN_STRETCH) {
+        int moves = 0;
+        walk_sticky(chain, uniforms, TRIAL, path);
+        for (int t = 0; t < TRIAL; t++) moves += path[t + 1] != path[t];
+        if (moves <= TRIAL / 16) { /* guessed walks would seldom meet */
+            walk_sticky(chain, uniforms + TRIAL, steps - TRIAL, path + TRIAL);
+            return;
+        }
+    }
     /* An odd length keeps the stretches in different cache sets. */
     const ptrdiff_t stretch = steps < LANES * MIN_STRETCH ? 0 : (steps / LANES - 9) | 9;
     int64_t states[LANES];

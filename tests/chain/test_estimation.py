@@ -16,6 +16,7 @@ from scipy.stats import binomtest
 
 import cmarkov
 from cmarkov import MarkovChain, TransitionCounts
+from cmarkov._native.runs import locate
 from cmarkov.chain.integers import tally
 
 labels = st.sampled_from(["a", "b", 3, ("x", 1), None])
@@ -300,13 +301,36 @@ def test_distinct_strings_are_characters_however_few(texts):
 
 
 @pytest.mark.parametrize("span", [5, 10**6, 2**61])
-@pytest.mark.parametrize("renumber", [False, True])
-def test_every_way_to_tally_agrees_with_unique(span, renumber):
+def test_every_way_to_tally_agrees_with_unique(span):
     keys = np.random.default_rng(0).choice([-1, 0, 3, span - 1], 50)
     wanted, found = np.unique(keys[keys >= 0], return_counts=True), keys.copy()
-    assert_array_equal(tally(found, span, renumber), wanted)
-    if renumber:
-        assert_array_equal(np.r_[wanted[0], -1][found], keys)
+    assert_array_equal(tally(found, span), wanted)
+    assert_array_equal(np.r_[wanted[0], -1][found], keys)
+
+
+@pytest.mark.parametrize("order", [1, 2, 4, 13, 32])
+@pytest.mark.parametrize("labels", [[7], [-1, 0, 2], range(0, 90, 3), [0, 3000], [5, None, 9, 11]])
+def test_runs_of_every_length_agree_with_a_counter(labels, order):
+    rng = np.random.default_rng(order)
+    values = np.array(labels)[rng.integers(len(labels), size=200).repeat(3)]
+    pieces = [piece.tolist() for piece in np.split(values, [1, 1, 3, 250, 599])]
+    counts = TransitionCounts.from_sequences(values, order, lengths=[*map(len, pieces)])
+    sizes = range(2, order + 2)
+    runs = (tuple(p[t : t + k]) for p in pieces for k in sizes for t in range(len(p) - k + 1))
+    assert counts.to_dict() == Counter(run for run in runs if None not in run)
+    firsts = [piece[0] for piece in pieces if piece and piece[0] is not None]
+    assert np.repeat(counts.states, counts.starts).tolist() == sorted(firsts)
+    assert all((np.diff(level.keys) > 0).all() for level in counts.runs)
+
+
+@pytest.mark.parametrize("top", [1, 60, 5000, 2**62])
+@pytest.mark.parametrize("sizes", [(0, 3), (1, 9), (50, 2), (50, 400)])
+def test_locate_agrees_with_a_dict(top, sizes):
+    rng = np.random.default_rng(0)
+    keys = np.unique(rng.integers(top, size=sizes[0]) >> rng.integers(9, size=sizes[0]))
+    wanted = rng.choice(np.r_[keys, keys + 1, -1, -9, 0, top], sizes[1])
+    places = {key: place for place, key in enumerate(keys.tolist())}
+    assert locate(keys, wanted).tolist() == [places.get(key, -1) for key in wanted.tolist()]
 
 
 def test_scores_keep_their_digits_far_below_float64():

@@ -6,7 +6,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free
 from libc.math cimport frexp, ldexp
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memmove, memset
+from libc.string cimport memset
 
 from cmarkov._native.aligned cimport LINE, allocate, on_line
 from cmarkov._native.gth_api cimport CM_BAND_ROWS, CM_NO_EXIT, cm_band, cm_gth_kernels, cm_kernels
@@ -159,8 +159,9 @@ cdef class Band:
                 pivot = plus(pivot, onward[j])
             require(pivot.value > 0)
             for j in range(stride):
-                onward[j] = widen(onward[j].value / pivot.value, onward[j].exponent - pivot.exponent)
-            memmove(jumps + i * stride, onward, stride * sizeof(wide))
+                jumps[i * stride + j] = widen(
+                    onward[j].value / pivot.value, onward[j].exponent - pivot.exponent
+                )
             PyErr_CheckSignals()
         result = np.empty(band.size)
         cdef double[::1] chances = result

@@ -1,3 +1,4 @@
+# cython: binding=False
 """Wraps csrc/chain."""
 
 import numpy as np
@@ -5,6 +6,7 @@ import numpy as np
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
+from cmarkov._native.held cimport memory_of
 from cmarkov._native.status cimport check_status, require
 
 
@@ -66,26 +68,21 @@ def split_rows(const int64_t[::1] keys, int64_t n, index[::1] indptr, index[::1]
     require(i == keys.shape[0])
 
 
-def score_pairs(
-    const double[:, ::1] table,
-    const int64_t[::1] rows,
-    const int64_t[::1] columns,
-    const int64_t[::1] lengths,
-):
-    result = np.empty(lengths.shape[0])
-    cdef double[::1] sums = result
+def score_pairs(matrix, contexts, codes, const int64_t[::1] lengths):
+    """The log-probability of each sequence, from contiguous float64 and int64 arrays."""
+    cdef Py_ssize_t i, n_rows, n_columns, left = len(codes), count = lengths.shape[0]
     cdef int status
-    cdef int64_t left = rows.shape[0]
-    cdef Py_ssize_t i
-    require(rows.shape[0] == columns.shape[0])
-    for i in range(lengths.shape[0]):
+    n_rows, n_columns = matrix.shape
+    result = np.empty(count)
+    cdef double *sums = <double *>memory_of(result, count, sizeof(double))
+    cdef const double *table = <double *>memory_of(matrix, n_rows * n_columns, sizeof(double))
+    cdef const int64_t *rows = <int64_t *>memory_of(contexts, left, sizeof(int64_t))
+    cdef const int64_t *columns = <int64_t *>memory_of(codes, left, sizeof(int64_t))
+    for i in range(count):
         require(0 <= lengths[i] <= left)
         left -= lengths[i]
     with nogil:
-        status = cm_score_pairs(
-            &table[0, 0], table.shape[0], table.shape[1], &rows[0], &columns[0], &lengths[0],
-            lengths.shape[0], &sums[0]
-        )
+        status = cm_score_pairs(table, n_rows, n_columns, rows, columns, &lengths[0], count, sums)
     check_status(status)
     return result
 

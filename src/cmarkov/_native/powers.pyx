@@ -1,3 +1,4 @@
+# cython: binding=False
 """Wraps csrc/powers.h, and steps sparse chains."""
 
 import numpy as np

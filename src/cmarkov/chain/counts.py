@@ -1,31 +1,21 @@
 """How often each short run of states occurs: all that a fit needs from the data."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from cmarkov._native.runs import extend_runs
+from cmarkov._native.runs import locate, split_keys
 from cmarkov._typing import Array, IntArray
 from cmarkov.chain.events import read_events
-from cmarkov.chain.integers import encode_integers, tally
+from cmarkov.chain.integers import as_int64, encode_integers
 from cmarkov.chain.labels import MISSING, States, plain_labels, sort_order
 from cmarkov.chain.limits import MAX_ORDER, whole_number
-from cmarkov.chain.pairs import count_integers
+from cmarkov.chain.pairs import count_integer_pairs
+from cmarkov.chain.runs import Runs, count_codes, count_integers
 from cmarkov.chain.sequences import Sequences, first_positions, read_sequences
 
 _MAX_COUNT = 2**53
-
-
-class Runs(NamedTuple):
-    """The distinct runs of one length, in increasing order of key.
-
-    With n states, a key is ``prefix * n + last state``. The prefix is the position of the run's
-    earlier part among the runs one shorter, or the first state for a run of two.
-    """
-
-    keys: IntArray
-    counts: IntArray
 
 
 class TransitionCounts:
@@ -55,9 +45,11 @@ class TransitionCounts:
         """Count sequences of labels; the arguments are those of `MarkovChain.from_sequences`."""
         order = whole_number(order, "order", 1, MAX_ORDER)
         data = sequences if isinstance(sequences, Sequences) else read_sequences(sequences, lengths)
-        if order == 1 and end is None and (found := count_integers(data, n_jobs)):
+        if order == 1 and end is None and (found := count_integer_pairs(data, n_jobs)):
             labels, starts, keys, counts = found
             return cls(labels, starts, [Runs(keys, counts)])
+        if end is None and (counted := count_integers(data, order)):
+            return cls(*counted)
         labels, codes = data.encode()
         return cls._from_codes(labels, codes, first_positions(data.lengths), order, end)
 
@@ -127,12 +119,7 @@ class TransitionCounts:
             codes = np.insert(codes, np.r_[begins[1:], codes.size], len(labels))
             begins, labels = begins + np.arange(begins.size), [*labels, end]
         n, firsts = len(labels), codes[begins]
-        runs: list[Runs] = []
-        latest, keys, span = codes, np.empty(codes.size, np.int64), n
-        for level in range(order):
-            extend_runs(latest, codes, begins, n, keys)
-            runs.append(Runs(*tally(keys, span * n, renumber=level < order - 1)))
-            latest, span = keys, runs[-1].keys.size
+        runs = count_codes(codes, begins, n, order)
         counts = cls(labels, np.bincount(firsts + 1, minlength=n + 1)[1:], runs)
         return counts if end is None else counts._relabel(_sorted(labels))
 
@@ -226,28 +213,6 @@ class TransitionCounts:
         return loaded
 
 
-def split_keys(keys: IntArray, n: int) -> tuple[IntArray, IntArray]:
-    """As ``np.divmod``, which is several times slower."""
-    prefix = keys // n
-    return prefix, keys - prefix * n
-
-
-def locate(keys: IntArray, wanted: IntArray) -> IntArray:
-    """The position of each wanted value among sorted non-negative keys, or MISSING."""
-    if not keys.size:
-        return np.full(wanted.shape, MISSING)
-    if keys[-1] < 8 * wanted.size:
-        table = np.full(keys[-1] + 3, MISSING)
-        table[keys + 1] = np.arange(keys.size)
-        return table.take(wanted + 1, mode="clip")
-    if min(keys.size, wanted.size) > 4096:  # searching in order stays in the cache
-        order, found = np.argsort(wanted), np.empty(wanted.size, np.int64)
-        found[order] = np.searchsorted(keys, wanted[order])
-    else:
-        found = np.searchsorted(keys, wanted)
-    return np.where(keys.take(found, mode="clip") == wanted, found, MISSING)
-
-
 def _sorted(labels: list[Any]) -> States:
     return States([labels[position] for position in sort_order(labels)])
 
@@ -257,7 +222,7 @@ def _integers(array: Array) -> IntArray:
         raise ValueError("counts must be stored as vectors of int64")
     if (array < 0).any():
         raise ValueError("the counts hold a negative number")
-    return array
+    return as_int64(array)
 
 
 def _are_counts(counts: IntArray, least: int) -> bool:

@@ -18,8 +18,9 @@ import numpy as np
 
 from cmarkov._loaded import is_sparse
 from cmarkov._native.chain import estimate_rows, split_rows
+from cmarkov._native.runs import locate
 from cmarkov._typing import Array, FloatArray, IntArray
-from cmarkov.chain.counts import TransitionCounts, locate
+from cmarkov.chain.counts import TransitionCounts
 from cmarkov.chain.graph import Matrix, entry_rows
 from cmarkov.chain.labels import MISSING
 from cmarkov.chain.limits import check_result_size

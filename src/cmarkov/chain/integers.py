@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmarkov._native.runs import merge_repeats, spread_ranks, tally_by_table
+from cmarkov._native.runs import spread_ranks, tally_by_table
 from cmarkov._typing import Array, IntArray
 
 _SHORT = 1 << 16
@@ -22,21 +22,13 @@ def extremes(values: Array) -> tuple[int, int]:
     return int(values.min()), int(values.max())
 
 
-def tally(keys: IntArray, span: int, renumber: bool = False) -> tuple[IntArray, IntArray]:
+def tally(keys: IntArray, span: int) -> tuple[IntArray, IntArray]:
     """The distinct keys, which are below ``span``, and their counts. A key of -1 is left out.
 
-    The keys are overwritten: with ``renumber``, each by its position among the distinct ones.
+    Each key is overwritten by its position among the distinct ones.
     """
     if span <= 4 * keys.size + 1024:
-        return tally_by_table(keys, span, renumber)
-    if not renumber:
-        keys.sort()
-        keys = keys[keys.searchsorted(0) :]
-        counts = merge_repeats(keys)
-        distinct = keys[: counts.size]
-        # A short view would keep the whole array alive.
-        is_short = 2 * counts.size <= keys.size
-        return (distinct.copy(), counts.copy()) if is_short else (distinct, counts)
+        return tally_by_table(keys, span)
     bits = keys.size.bit_length()
     if span.bit_length() + bits > 62:
         known = keys >= 0
@@ -60,4 +52,4 @@ def encode_integers(values: Array) -> tuple[Array, IntArray]:
         labels, codes = np.unique(values, return_inverse=True)
         return labels, codes.astype(np.int64, copy=False)
     codes = np.subtract(values, low, dtype=np.int64, casting="unsafe")
-    return tally(codes, high - low + 1, renumber=True)[0] + low, codes
+    return tally(codes, high - low + 1)[0] + low, codes

@@ -1,10 +1,13 @@
 """Is the next state independent of the more distant past, and how much history matters?"""
 
+import math
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from cmarkov._native.chain import shuffle_table
+from cmarkov._native.runs import fit_runs
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.chain.counts import TransitionCounts
 from cmarkov.chain.limits import MAX_ORDER, check_result_size, whole_number
@@ -58,7 +61,8 @@ def markov_test(data: Any, order: int = 1, *, lengths: Any = None) -> MarkovTest
     from scipy.special import chdtrc
 
     order = whole_number(order, "order", 0, MAX_ORDER - 1)
-    counts, links = _runs(data, order + 1, lengths)
+    data = _counts(data, order + 1, lengths)
+    counts, links = data.runs[order].counts, list(islice(data.links(), order + 1))
     before, after = links[-1]
     rows = _Margins(before, counts, links[-2][1] if order else None)
     columns = _Margins(after, counts, links[-2][0] if order else None)
@@ -92,35 +96,31 @@ def select_order(
     if criterion not in ("bic", "aic"):
         raise ValueError(f"criterion must be 'bic' or 'aic', not {criterion!r}")
     max_order = whole_number(max_order, "max_order", 1, MAX_ORDER)
-    counts, links = _runs(data, max_order, lengths)
-    successors = np.bincount(links[0][0])
-    options = [successors]
+    data = _counts(data, max_order, lengths)
+    links, n = list(islice(data.links(), max_order)), len(data.states)
+    options = [np.bincount(links[0][0], minlength=n)]
     for _, suffix in links[:-1]:
-        options.append(np.concatenate([options[-1], [0]]).take(suffix, mode="clip"))
-    fits, sizes = [], []
-    weights: Array = counts
-    for (prefix, suffix), choices in zip(reversed(links), reversed(options), strict=True):
-        histories = np.bincount(prefix[: weights.size], weights)
-        fits.append(_x_log_x(weights) - _x_log_x(histories))
-        seen = histories.nonzero()[0]
-        sizes.append(int(choices.take(seen).sum()) - seen.size)
-        weights = np.bincount(suffix[: weights.size], weights)
-    fits.append(_x_log_x(weights) - _x_log_x(weights.sum(keepdims=True)))
-    sizes.append(int(np.count_nonzero(weights)) - 1)
-    fit, size = np.array(fits[::-1]), np.array(sizes[::-1])
-    aic, bic = 2 * size - 2 * fit, np.log(counts.sum()) * size - 2 * fit
-    return OrderSelection(int(np.argmin(bic if criterion == "bic" else aic)), fit, size, aic, bic)
+        options.append(options[-1].take(suffix))
+    fit, size = np.empty(max_order + 1), np.empty(max_order + 1, np.int64)
+    weights = data.runs[max_order - 1].counts
+    for order in range(max_order, 0, -1):
+        fit[order], size[order], weights = fit_runs(weights, *links.pop(), options.pop())
+    # Under independence, all states follow the one empty history.
+    nothing, choices = np.zeros(n, np.int64), np.array([np.count_nonzero(weights)])
+    fit[0], size[0], total = fit_runs(weights, nothing, nothing, choices)
+    aic, bic = 2 * (size - fit), math.log(total.item()) * size - 2 * fit
+    return OrderSelection(int((bic if criterion == "bic" else aic).argmin()), fit, size, aic, bic)
 
 
-def _runs(data: Any, order: int, lengths: Any) -> tuple[IntArray, list[tuple[IntArray, IntArray]]]:
-    """The counts of runs of ``order + 1`` states, and the links of all runs up to that length."""
+def _counts(data: Any, order: int, lengths: Any) -> TransitionCounts:
+    """Counts that hold some run of ``order + 1`` states."""
     if not isinstance(data, TransitionCounts):
         data = TransitionCounts.from_sequences(data, order, lengths=lengths)
     if data.order < order:
         raise ValueError(f"this needs counts of order {order}, but these have order {data.order}")
     if not data.runs[order - 1].counts.size:
         raise ValueError(f"this needs a sequence of at least {order + 1} states, and there is none")
-    return data.runs[order - 1].counts, list(data.links())[:order]
+    return data
 
 
 def _x_log_x(values: Array) -> float:

@@ -6,10 +6,10 @@ from typing import TypeAlias
 import numpy as np
 
 from cmarkov._native.chain import count_pairs
-from cmarkov._native.runs import compact_pairs, pair_keys
+from cmarkov._native.runs import compact_pairs
 from cmarkov._threads import map_chunks
 from cmarkov._typing import Array, IntArray
-from cmarkov.chain.integers import as_int64, extremes, tally
+from cmarkov.chain.integers import as_int64, extremes
 from cmarkov.chain.sequences import Sequences, first_positions
 
 _MAX_WIDTH = 3000
@@ -21,7 +21,7 @@ _CACHED_WIDTH = 400
 Pairs: TypeAlias = tuple[list[int], IntArray, IntArray, IntArray]
 
 
-def count_integers(sequences: Sequences, n_jobs: int | None) -> Pairs | None:
+def count_integer_pairs(sequences: Sequences, n_jobs: int | None) -> Pairs | None:
     """The pairs in the sequences, or None if the labels are not integers or are too far apart."""
     parts = [part for part in sequences.parts if len(part)]
     if not parts or type(parts[0]) is not np.ndarray or parts[0].dtype.kind not in "iu":
@@ -34,11 +34,9 @@ def count_integers(sequences: Sequences, n_jobs: int | None) -> Pairs | None:
             return None
         margin = 0 if stride == 1 else 4 + (high - low) // 16
         width = high - low + 1 + 2 * margin
-        if width <= _MAX_WIDTH and width**2 <= 8 * total + 4096:
-            if (table := _count(parts, low - margin, width, n_jobs)) is not None:
-                return _from_table(table, low - margin, parts, sequences.lengths)
-        elif stride == 1 and width <= min(8 * total + 4096, 2**31 - 1):
-            return _by_sorting(parts, sequences.lengths, low, width)
+        fits = width <= _MAX_WIDTH and width**2 <= 8 * total + 4096
+        if fits and (table := _count(parts, low - margin, width, n_jobs)) is not None:
+            return _from_table(table, low - margin, parts, sequences.lengths)
     return None
 
 
@@ -55,14 +53,6 @@ def _from_table(table: Array, low: int, parts: list[Array], lengths: IntArray) -
     begins = first_positions(lengths)
     firsts, lasts = parts[0][begins], parts[0][begins[1:] - 1]
     return compact_pairs(table, low, firsts.astype(np.int64), lasts.astype(np.int64))
-
-
-def _by_sorting(parts: list[Array], lengths: IntArray, low: int, width: int) -> Pairs:
-    values = as_int64(parts[0] if len(parts) == 1 else np.concatenate(parts))
-    labels, keys = pair_keys(values, lengths, low, width)
-    labels += low
-    firsts = labels.searchsorted(values[first_positions(lengths)])
-    return labels.tolist(), np.bincount(firsts, minlength=labels.size), *tally(keys, labels.size**2)
 
 
 def _count(parts: list[Array], low: int, width: int, n_jobs: int | None) -> Array | None:

@@ -24,14 +24,15 @@ class Sequences(NamedTuple):
 
     def encode(self) -> tuple[list[Any], IntArray]:
         """As ``encode_labels``."""
-        return encode_labels(self._joined())
+        return encode_labels(self.joined())
 
-    def _joined(self) -> Any:
+    def joined(self) -> Any:
+        """All the labels as one column."""
         return self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts)
 
     def encode_as(self, states: States) -> IntArray:
         """Positions among known states. Any other label raises ValueError with its place."""
-        values = self._joined()
+        values = self.joined()
         if (codes := states.known_codes(values)) is not None:
             return codes
         labels, codes = encode_labels(values)

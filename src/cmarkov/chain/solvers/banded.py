@@ -26,14 +26,14 @@ def _narrow_band(matrix: Matrix, exits: Array, n_exits: int) -> Band | None:
 def stationary(matrix: Matrix) -> FloatArray | None:
     """As ``dense.stationary``; None too if the band is wide."""
     band = _narrow_band(matrix, np.full(matrix.shape[0], NO_EXIT, np.int32), 0)
-    found = band and band.incoming()
+    found = band.incoming() if band else None
     return band_shares(*found) if found else None
 
 
 def leave(matrix: Matrix, exits: Array, n_exits: int) -> tuple[FloatArray, FloatArray] | None:
     """As ``dense.leave``; None too if the band is wide."""
     band = _narrow_band(matrix, exits, n_exits)
-    values = band and band.collect()
+    values = band.collect() if band else None
     return None if values is None else complete(exits, values)
 
 

@@ -7,9 +7,9 @@ bounds the error entry by entry. A result is returned only with such a z.
 
 import numpy as np
 
+from cmarkov._native.elimination import UNIT_MASS
 from cmarkov._typing import FloatArray
 from cmarkov.chain.graph import Matrix, row_sums
-from cmarkov.chain.solvers.dense import UNIT_MASS
 
 TOLERANCE = 1e-6
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
