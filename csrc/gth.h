@@ -41,7 +41,7 @@ typedef struct {
     ptrdiff_t ends; /* 2 more than there are exits */
     ptrdiff_t ring; /* -1 keeps all jumps; 2^k - 1 keeps the latest 2^k */
     /* For each state, `above` probabilities, that of all exits, the time and that of each exit. Up
-     * to 8 entries before and after are read, but not used. */
+     * to 8 entries before and 16 after are read, but not used. */
     double *jumps;
 } cm_band;
 

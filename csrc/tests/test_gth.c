@@ -78,7 +78,7 @@ static int band_agrees(int size, int below, int above) {
             }
     }
     places[size] = -1;
-    double *jumps = malloc((size_t)(size * (above + 3) + 16) * sizeof *jumps);
+    double *jumps = malloc((size_t)(size * (above + 3) + 24) * sizeof *jumps);
     double *work = malloc((size_t)(CM_BAND_ROWS * (below + above + 3 + 32)) * sizeof *work);
     const cm_band b = {indptr, indices, weights, places, members,  size,
                        below,  above,   3,       -1,     jumps + 8};

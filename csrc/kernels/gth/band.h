@@ -25,30 +25,55 @@ static double spread_row(const cm_band *b, ptrdiff_t place, ptrdiff_t base, doub
     return total;
 }
 
-CM_INLINE void add_to_rows(int n_rows, const vec *weights, vec jumps, double *at, ptrdiff_t width) {
-    CM_UNROLL
-    for (int r = 0; r < n_rows; r++)
-        v_store(at + r * width, v_fma(weights[r], jumps, v_load(at + r * width)));
+/* values[at..at + W), with zeros outside 0..count-1, where other rows of the factor lie. */
+CM_INLINE vec load_within(const double *values, ptrdiff_t at, ptrdiff_t count) {
+    const vec before_end = v_select(first_lanes(count - at), v_load(values + at), v_zero());
+    return v_select(first_lanes(-at), v_zero(), before_end);
 }
 
-/* Sends onward the weight that the rows have in state p. The first and last vectors overlap the
- * neighbouring entries of the factor, which are masked. */
-CM_INLINE void pass_through(const cm_band *b, int n_rows, ptrdiff_t p, ptrdiff_t base,
-                            ptrdiff_t width, double *ends, double *rows) {
-    const double *own = b->jumps + (p & b->ring) * (b->above + b->ends);
-    const ptrdiff_t from = p + 1 - base, skip = from & (W - 1), count = skip + b->above;
-    vec weights[CM_BAND_ROWS];
+CM_INLINE void add_to_rows(int n_rows, int n_states, vec weights[][CM_BAND_ROWS], const vec *jumps,
+                           double *at, ptrdiff_t width) {
     CM_UNROLL
-    for (int r = 0; r < n_rows; r++) weights[r] = v_set(rows[r * width + from - 1]);
-    vec jumps = v_select(first_lanes(skip), v_zero(), v_load(own - skip));
-    ptrdiff_t j = 0;
-    for (; j + W < count; j += W, jumps = v_load(own - skip + j))
-        add_to_rows(n_rows, weights, jumps, rows + from - skip + j, width);
-    jumps = v_select(first_lanes(count - j), jumps, v_zero());
-    add_to_rows(n_rows, weights, jumps, rows + from - skip + j, width);
-    for (j = 0; j < b->ends; j += W) {
-        jumps = v_select(first_lanes(b->ends - j), v_load(own + b->above + j), v_zero());
-        add_to_rows(n_rows, weights, jumps, ends + j, width);
+    for (int r = 0; r < n_rows; r++) {
+        vec sum = v_load(at + r * width);
+        CM_UNROLL
+        for (int k = 0; k < n_states; k++) sum = v_fma(weights[k][r], jumps[k], sum);
+        v_store(at + r * width, sum);
+    }
+}
+
+/* Sends onward the weight that the rows have in the states from p, a multiple of their number.
+ * Only their own columns have to be updated one state at a time. */
+CM_INLINE void pass_through(const cm_band *b, int n_rows, int n_states, ptrdiff_t p, ptrdiff_t base,
+                            ptrdiff_t width, double *ends, double *rows) {
+    const ptrdiff_t above = b->above, n_ends = b->ends, next = p + 1 - base, start = next & -W;
+    const ptrdiff_t shared = n_states > 1 ? pad_to_lanes(next + n_states - 1) : start;
+    const double *own[CM_BAND_ROWS];
+    vec weights[CM_BAND_ROWS][CM_BAND_ROWS], jumps[CM_BAND_ROWS];
+    CM_UNROLL
+    for (int k = 0; k < n_states; k++) {
+        own[k] = b->jumps + ((p + k) & b->ring) * (above + n_ends);
+        CM_UNROLL
+        for (int r = 0; r < n_rows; r++) weights[k][r] = v_set(rows[r * width + next + k - 1]);
+        for (ptrdiff_t j = start; j < shared; j += W) {
+            jumps[0] = load_within(own[k], j - next - k, above);
+            add_to_rows(n_rows, 1, weights + k, jumps, rows + j, width);
+        }
+    }
+    for (ptrdiff_t j = shared; j < next + n_states - 1 + above; j += W) {
+        for (; j >= next && j + W < next + above; j += W) {
+            CM_UNROLL
+            for (int k = 0; k < n_states; k++) jumps[k] = v_load(own[k] + (j - next - k));
+            add_to_rows(n_rows, n_states, weights, jumps, rows + j, width);
+        }
+        CM_UNROLL
+        for (int k = 0; k < n_states; k++) jumps[k] = load_within(own[k], j - next - k, above);
+        add_to_rows(n_rows, n_states, weights, jumps, rows + j, width);
+    }
+    for (ptrdiff_t j = 0; j < n_ends; j += W) {
+        CM_UNROLL
+        for (int k = 0; k < n_states; k++) jumps[k] = load_within(own[k] + above, j, n_ends);
+        add_to_rows(n_rows, n_states, weights, jumps, ends + j, width);
     }
 }
 
@@ -65,22 +90,25 @@ static int store_jumps(const cm_band *b, ptrdiff_t p, double *row, const double 
 static int eliminate_band(const cm_band *b, ptrdiff_t count, double *work, double *incoming,
                           double *totals) {
     const ptrdiff_t offset = pad_to_lanes(b->ends);
-    const ptrdiff_t width = offset + pad_to_lanes(b->below + b->above + CM_BAND_ROWS + W);
+    const ptrdiff_t width = offset + pad_to_lanes(b->below + b->above + 2 * CM_BAND_ROWS + W);
     for (ptrdiff_t first = 0; first < b->size; first += CM_BAND_ROWS) {
         const ptrdiff_t n_rows = smaller(CM_BAND_ROWS, b->size - first);
-        const ptrdiff_t base = (first - b->below) & -W;
+        const ptrdiff_t base = (first - b->below) & -larger(W, CM_BAND_ROWS);
         for (ptrdiff_t j = 0; j < CM_BAND_ROWS * width; j += W) v_store(work + j, v_zero());
         for (ptrdiff_t r = 0; r < n_rows; r++) {
             double *ends = work + r * width;
             const double total = spread_row(b, first + r, base, ends + offset, ends);
             if (totals) totals[first + r] = total;
         }
-        for (ptrdiff_t p = larger(first - b->below, 0); p < first; p++)
-            pass_through(b, CM_BAND_ROWS, p, base, width, work, work + offset);
+        ptrdiff_t from = larger(first - b->below, 0);
+        for (; from % CM_BAND_ROWS; from++)
+            pass_through(b, CM_BAND_ROWS, 1, from, base, width, work, work + offset);
+        for (; from < first; from += CM_BAND_ROWS)
+            pass_through(b, CM_BAND_ROWS, CM_BAND_ROWS, from, base, width, work, work + offset);
         for (ptrdiff_t i = first; i < first + n_rows; i++) {
             double *ends = work + (i - first) * width, *row = ends + offset + (i - base);
             for (ptrdiff_t p = larger(first, i - b->below); p < i; p++)
-                pass_through(b, 1, p, base, 0, ends, ends + offset);
+                pass_through(b, 1, 1, p, base, 0, ends, ends + offset);
             if (i < count && !store_jumps(b, i, row, ends)) return 0;
             for (ptrdiff_t j = 0; incoming && j <= b->below; j++)
                 incoming[i * (b->below + 1) + j] = row[j - b->below];

@@ -98,7 +98,7 @@ cdef class Band:
         cdef Py_ssize_t n_rows = band.size if band.ring < 0 else band.ring + 1
         cdef Py_ssize_t spare = CM_BAND_ROWS * (band.below + band.above + band.ends + 4 * LINE)
         cdef bint succeeded
-        cdef double[::1] room = np.empty(spare + n_rows * (band.above + band.ends) + 3 * LINE)
+        cdef double[::1] room = np.empty(spare + n_rows * (band.above + band.ends) + 4 * LINE)
         band.jumps = &room[spare + 2 * LINE]
         with nogil:
             succeeded = table.eliminate_band(

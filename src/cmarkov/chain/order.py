@@ -104,7 +104,8 @@ def select_order(
     fit, size = np.empty(max_order + 1), np.empty(max_order + 1, np.int64)
     weights = data.runs[max_order - 1].counts
     for order in range(max_order, 0, -1):
-        fit[order], size[order], weights = fit_runs(weights, *links.pop(), options.pop())
+        prefix, suffix = links.pop()
+        fit[order], size[order], weights = fit_runs(weights, prefix, suffix, options.pop())
     # Under independence, all states follow the one empty history.
     nothing, choices = np.zeros(n, np.int64), np.array([np.count_nonzero(weights)])
     fit[0], size[0], total = fit_runs(weights, nothing, nothing, choices)
@@ -114,13 +115,15 @@ def select_order(
 
 def _counts(data: Any, order: int, lengths: Any) -> TransitionCounts:
     """Counts that hold some run of ``order + 1`` states."""
-    if not isinstance(data, TransitionCounts):
-        data = TransitionCounts.from_sequences(data, order, lengths=lengths)
-    if data.order < order:
-        raise ValueError(f"this needs counts of order {order}, but these have order {data.order}")
-    if not data.runs[order - 1].counts.size:
+    if isinstance(data, TransitionCounts):
+        counts = data
+    else:
+        counts = TransitionCounts.from_sequences(data, order, lengths=lengths)
+    if counts.order < order:
+        raise ValueError(f"this needs counts of order {order}, but these have order {counts.order}")
+    if not counts.runs[order - 1].counts.size:
         raise ValueError(f"this needs a sequence of at least {order + 1} states, and there is none")
-    return data
+    return counts
 
 
 def _x_log_x(values: Array) -> float:
