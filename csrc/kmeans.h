@@ -15,13 +15,18 @@ typedef struct {
     ptrdiff_t n_points, n_features, stride;
 } cm_points;
 
-/* Every instruction set gives the same bits. Labels are held as doubles. */
+/* Every instruction set gives the same bits, though `screen` may decline on one alone. Labels are
+ * held as doubles. */
 typedef struct cm_kmeans_kernels {
     /* Fills the columns. */
     void (*lay_out)(const cm_points *points);
     /* For each of stride points, the first nearest center and its squared distance. */
     void (*nearest)(const cm_points *points, const double *centers, ptrdiff_t n_centers,
                     double *labels, double *distances);
+    /* The same labels by a quicker way, or false if a point is nearly tied or is not finite.
+     * half_squares: half the squared length of each center, and then the largest of those. */
+    int (*screen)(const cm_points *points, const double *centers, const double *half_squares,
+                  ptrdiff_t n_centers, double *labels);
     /* One step of greedy k-means++. Each uniform draws a candidate in proportion to distances, or
      * evenly for the first center. The one that lowers their sum most becomes center, and distances
      * are updated. work: 4 strides. */

@@ -5,4 +5,4 @@
 
 #include "kernels/kmeans/steps.h"
 
-const cm_kmeans_kernels CM_TARGETED(cm_kmeans) = {lay_out, nearest, add_center, step};
+const cm_kmeans_kernels CM_TARGETED(cm_kmeans) = {lay_out, nearest, screen, add_center, step};

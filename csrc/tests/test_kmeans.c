@@ -54,6 +54,22 @@ static double *check_seeding(const cm_kmeans_kernels *kernels, const cm_points *
     return centers;
 }
 
+/* Returns whether it gave labels. */
+static int check_screen(const cm_kmeans_kernels *kernels, const cm_points *p, int n_centers,
+                        const double *centers) {
+    double *halves = zeros(n_centers + 1), *labels = doubles(p->stride);
+    for (ptrdiff_t at = 0; at < n_centers * p->n_features; at++) {
+        halves[at / p->n_features] += centers[at] * centers[at] / 2;
+        halves[n_centers] = fmax(halves[n_centers], halves[at / p->n_features]);
+    }
+    if (!kernels->screen(p, centers, halves, n_centers, labels)) return 0;
+    for (int i = 0, label = 0; i < p->n_points; i++) {
+        least_distance(p, i, centers, n_centers, &label);
+        EXPECT(labels[i] == label);
+    }
+    return 1;
+}
+
 static void check_steps(const cm_kmeans_kernels *kernels, const cm_points *p, int n_centers,
                         double *centers) {
     const ptrdiff_t width = p->n_features, size = n_centers * width;
@@ -94,6 +110,7 @@ int main(void) {
             cm_points points = make_points(n, width, levels);
             kernels->lay_out(&points);
             double *centers = check_seeding(kernels, &points, n_centers);
+            EXPECT(check_screen(kernels, &points, n_centers, centers) || levels || n < n_centers);
             check_steps(kernels, &points, n_centers, centers);
             scalar = scalar ? scalar : centers;
             expect_close("bits", centers, scalar, n_centers * width, 0, 0);

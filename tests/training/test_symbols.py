@@ -145,3 +145,22 @@ def test_files_of_the_first_release():
     path = tagger.predict(tagger.vocabulary_.encode(["dog", "runs"]))
     assert tagger.state_names_.decode(path) == ["N", "V"] and tagger.smoothing_ == 0.5
     assert load("GaussianHMM-stepwise").partial_fit([0.0, 5.0]).stepwise_["n_batches"] == 2
+
+
+@pytest.mark.parametrize("width", [1, 3, 40])
+@pytest.mark.parametrize("size", [1e-150, 1, 1e140])
+def test_close_centers_far_from_the_first_are_told_apart(isa, width, size):
+    rng = np.random.default_rng(width)
+    centers = size * np.vstack([np.zeros(width), 1e9 + rng.normal(size=(6, width))])
+    X = size * (1e9 + rng.normal(size=(100, width)))
+    X[:40] *= 1e-9
+    expected = (((X[:, None] - centers) / size) ** 2).sum(axis=2).argmin(axis=1)
+    assert VectorQuantizer(centers).encode(X).tolist() == expected.tolist()
+
+
+def test_gaps_are_found_in_any_block_of_an_unaligned_table():
+    X = np.frombuffer(bytearray(8 * 40_000 + 1), offset=1).reshape(-1, 2)
+    X[::2], X[[3, 19_000], [0, 1]] = 1, np.nan
+    expected = np.where(np.isnan(X).any(axis=1), np.nan, X[:, 0])
+    np.testing.assert_array_equal(VectorQuantizer([[0, 0], [1, 1]]).encode(X), expected)
+    np.testing.assert_array_equal(Thresholds([[0.5], [0.5]]).encode(X), 3 * expected)

@@ -1,4 +1,4 @@
-/* Points lie across the lanes. No fused multiply-add, so that a seed starts alike everywhere. */
+/* Points lie across the lanes. No distance is fused, so that a seed starts alike everywhere. */
 
 enum { VECTORS = 4 };
 
@@ -61,4 +61,58 @@ static void nearest(const cm_points *points, const double *centers, ptrdiff_t n_
             v_store(distances + first + v * W, least[v]);
         }
     }
+}
+
+/* A third of the arithmetic of `nearest`, but rounding is in proportion to the points' size, not to
+ * their distances. So the labels count only if each leads by more than both ways could err. */
+static int screen(const cm_points *points, const double *centers, const double *half_squares,
+                  ptrdiff_t n_centers, double *labels) {
+    enum { GROUP = REGISTERS / 8 };
+    const ptrdiff_t n_features = points->n_features, stride = points->stride;
+    const vec rounding = v_set((double)(n_features + 3) * 0x1p-49);
+    for (ptrdiff_t first = 0; first < stride; first += VECTORS * W) {
+        vec best[VECTORS], second[VECTORS], label[VECTORS], size[VECTORS];
+        CM_UNROLL for (int v = 0; v < VECTORS; v++) {
+            best[v] = second[v] = v_set(-INFINITY);
+            label[v] = v_zero();
+            size[v] = v_set(1e-290 + 2 * half_squares[n_centers]); /* underflow errs too */
+        }
+        for (ptrdiff_t d = 0; d < n_features; d++) {
+            CM_UNROLL for (int v = 0; v < VECTORS; v++) {
+                vec x = v_load(points->columns + d * stride + first + v * W);
+                size[v] = v_fma(x, x, size[v]);
+            }
+        }
+        for (ptrdiff_t c = 0; c < n_centers; c += GROUP) {
+            vec sum[GROUP][VECTORS];
+            const double *center[GROUP];
+            CM_UNROLL for (int g = 0; g < GROUP; g++) {
+                const int exists = c + g < n_centers;
+                center[g] = centers + (exists ? c + g : c) * n_features;
+                CM_UNROLL for (int v = 0; v < VECTORS; v++) sum[g][v] =
+                    v_set(exists ? -half_squares[c + g] : -INFINITY);
+            }
+            for (ptrdiff_t d = 0; d < n_features; d++) {
+                CM_UNROLL for (int v = 0; v < VECTORS; v++) {
+                    vec x = v_load(points->columns + d * stride + first + v * W);
+                    CM_UNROLL for (int g = 0; g < GROUP; g++) sum[g][v] =
+                        v_fma(x, v_set(center[g][d]), sum[g][v]);
+                }
+            }
+            CM_UNROLL for (int g = 0; g < GROUP; g++) {
+                const vec index = v_set((double)(c + g));
+                CM_UNROLL for (int v = 0; v < VECTORS; v++) {
+                    label[v] = v_select(v_lt(best[v], sum[g][v]), index, label[v]);
+                    second[v] = v_max(second[v], v_min(best[v], sum[g][v]));
+                    best[v] = v_max(best[v], sum[g][v]);
+                }
+            }
+        }
+        CM_UNROLL for (int v = 0; v < VECTORS; v++) {
+            const int leads = m_bits(v_lt(v_mul(size[v], rounding), v_sub(best[v], second[v])));
+            if ((leads & m_bits(v_lt(size[v], v_set(1e300)))) != ALL_LANES) return 0;
+            v_store(labels + first + v * W, label[v]);
+        }
+    }
+    return 1;
 }

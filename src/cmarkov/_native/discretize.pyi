@@ -1,10 +1,4 @@
-from cmarkov._typing import FloatArray, IntArray
+from cmarkov._typing import Array, FloatArray, IntArray
 
-def add_digit(values: FloatArray, edges: FloatArray, symbols: IntArray) -> bool: ...
-def nearest(
-    rows: FloatArray,
-    origin: FloatArray,
-    factors: FloatArray,
-    centers: FloatArray,
-    symbols: IntArray,
-) -> bool: ...
+def intervals(table: Array, edges: list[FloatArray], symbols: IntArray) -> bool: ...
+def nearest(table: Array, centers: FloatArray, scale: FloatArray, symbols: IntArray) -> bool: ...

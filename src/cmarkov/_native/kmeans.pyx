@@ -6,7 +6,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 from cmarkov._native.kmeans_api cimport CM_KMEANS_BLOCK, cm_kernels, cm_kmeans_kernels, cm_points
-from cmarkov._native.small cimport Doubles, doubles
+from cmarkov._native.small cimport Doubles, doubles, on_cache_line
 from cmarkov._native.status cimport require
 from cmarkov.capi cimport _kernel_tables
 
@@ -42,7 +42,7 @@ cdef class Points:
         # An odd number of blocks keeps the columns from competing for the same cache sets.
         cdef Py_ssize_t stride = (((n - 1) // CM_KMEANS_BLOCK + 1) | 1) * CM_KMEANS_BLOCK
         self.memory = doubles(empty((width + 5) * stride + 8))
-        self.labels = self.memory.values + (-<size_t>self.memory.values & 63) // sizeof(double)
+        self.labels = on_cache_line(self.memory)
         self.work = self.labels + stride
         self.points = cm_points(
             self.rows.values, self.units.values, self.units.values + width, self.work + 4 * stride,

@@ -12,6 +12,7 @@ cdef extern from "kmeans.h" nogil:
     ctypedef struct cm_kmeans_kernels:
         void lay_out(const cm_points *) nogil
         void nearest(const cm_points *, const double *, Py_ssize_t, double *, double *) nogil
+        bint screen(const cm_points *, const double *, const double *, Py_ssize_t, double *) nogil
         void add_center(const cm_points *, bint, const double *, Py_ssize_t, double *, double *,
                         double *) nogil
         Py_ssize_t step(const cm_points *, Py_ssize_t, double *, double *, double *, double *,

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from cmarkov._checks import as_table, require
-from cmarkov._native.discretize import add_digit, nearest
+from cmarkov._native.discretize import intervals, nearest
 from cmarkov._threads import map_chunks
-from cmarkov._typing import Array, ArrayLike, BoolArray, FloatArray, IntArray, Seed
+from cmarkov._typing import Array, ArrayLike, IntArray, Seed
 from cmarkov.base.abstract import _column_names
 from cmarkov.base.estimator import as_random, check_integer
 from cmarkov.emissions.clustering import kmeans, subsample
@@ -17,7 +17,7 @@ from cmarkov.emissions.parameters import check_axes, finite, positive, spread_ov
 
 MAX_SYMBOLS = 2**24
 MAX_CENTERS = 2**14
-_BLOCK_VALUES = 2**15
+_BLOCK_VALUES, _BLOCK_ROWS = 2**15, 512
 
 
 class _Discretizer:
@@ -27,29 +27,30 @@ class _Discretizer:
 
     def encode(self, X: ArrayLike, *, n_jobs: int | None = None) -> Array:
         """The symbol of each row. A row with a missing value gets NaN, which makes them float."""
-        table, names = as_table(X), _column_names(X)
-        if table.shape[1] != self.n_features:
-            raise ValueError(f"X has {table.shape[1]} features, but expected {self.n_features}")
-        if None not in (names, self.columns) and names != self.columns:
+        table = as_table(X)
+        n_rows, width = table.shape
+        if width != self.n_features:
+            raise ValueError(f"X has {width} features, but expected {self.n_features}")
+        if self.columns is not None and (names := _column_names(X)) not in (None, self.columns):
             raise ValueError(f"X has the columns {names}, but expected {self.columns}, in order")
-        symbols, step = np.zeros(len(table), np.int64), max(64, _BLOCK_VALUES // self.n_features)
+        symbols = np.empty(n_rows, np.int64)
+        if n_rows * width <= _BLOCK_VALUES:
+            gaps = self._fill(table, symbols, 0)
+        else:
+            gaps = self._fill_in_blocks(table, symbols, n_jobs)
+        return np.where(symbols < 0, np.nan, symbols) if gaps else symbols
 
-        def work(first: int) -> BoolArray | None:
-            rows = table[first : first + step].astype(np.float64, copy=not table.flags.aligned)
-            return self._fill(rows, symbols[first : first + step], first)
+    def _fill_in_blocks(self, table: Array, symbols: IntArray, n_jobs: int | None) -> bool:
+        step = max(_BLOCK_ROWS, _BLOCK_VALUES // self.n_features)
+
+        def work(first: int) -> bool:
+            return self._fill(table[first : first + step], symbols[first : first + step], first)
 
         firsts = range(0, len(table), step)
-        gaps = list(map_chunks(work, firsts, n_jobs) if len(firsts) > 8 else map(work, firsts))
-        if all(missing is None for missing in gaps):
-            return symbols
-        result = symbols.astype(np.float64)
-        for first, missing in zip(firsts, gaps, strict=True):
-            if missing is not None:
-                result[first : first + step][missing] = np.nan
-        return result
+        return sum(map_chunks(work, firsts, n_jobs) if len(firsts) > 8 else map(work, firsts)) > 0
 
-    def _fill(self, rows: FloatArray, symbols: IntArray, first: int) -> BoolArray | None:
-        """Write the symbols of a block, and return which rows are missing, if any are."""
+    def _fill(self, rows: Array, symbols: IntArray, first: int) -> bool:
+        """Write the symbols of a block, or -1 where a value is missing. Returns whether any is."""
         raise NotImplementedError
 
     def _named(self, columns: Any) -> Self:
@@ -110,11 +111,8 @@ class Thresholds(_Discretizer):
             )
         return cls(edges)._named(_column_names(X))
 
-    def _fill(self, rows: FloatArray, symbols: IntArray, first: int) -> BoolArray | None:
-        missing = False
-        for column, edges in zip(rows.T, self.edges, strict=True):
-            missing |= add_digit(column, edges, symbols)
-        return np.asarray(np.isnan(rows).any(axis=1)) if missing else None
+    def _fill(self, rows: Array, symbols: IntArray, first: int) -> bool:
+        return intervals(rows, self.edges, symbols)
 
     def __repr__(self) -> str:
         return f"Thresholds({[each.tolist() for each in self.edges]})"
@@ -164,15 +162,12 @@ class VectorQuantizer(_Discretizer):
         centers, labels = kmeans(rows, n_symbols, as_random(random_state), scale)
         return cls(np.unique(centers[np.unique(labels)], axis=0), scale)._named(_column_names(X))
 
-    def _fill(self, rows: FloatArray, symbols: IntArray, first: int) -> BoolArray | None:
-        origin, factors = self.centers[0], 1 / self.scale
-        rows = np.ascontiguousarray(rows)
-        if not nearest(rows, origin, factors, (self.centers - origin) * factors, symbols):
-            return None
-        missing: BoolArray = np.asarray(np.isnan(rows).any(axis=1))
-        for row in np.flatnonzero((symbols < 0) & ~missing)[:1]:
+    def _fill(self, rows: Array, symbols: IntArray, first: int) -> bool:
+        if not nearest(rows, self.centers, self.scale, symbols):
+            return False
+        for row in np.flatnonzero((symbols < 0) & ~np.isnan(rows).any(axis=1))[:1]:
             raise ValueError(f"row {first + row} of X is infinitely far from every center")
-        return missing
+        return True
 
     def __repr__(self) -> str:
         return f"<VectorQuantizer: {self.n_symbols:,} centers of {self.n_features:,} features>"
