@@ -20,28 +20,29 @@ static double largest_count(const double *values, ptrdiff_t n) {
 
 static void normalize_rows(const double *weights, const double *fallback, ptrdiff_t n_rows,
                            ptrdiff_t width, int keep_zeros, double least, double *out) {
-    const double forbidden = keep_zeros ? 0 : NAN;
     const ptrdiff_t whole = width / W * W;
     for (; n_rows--; weights += width, fallback += width, out += width) {
+        const double *support = keep_zeros ? fallback : weights;
         vec lanes = v_zero();
         for (ptrdiff_t i = 0; i < whole; i += W) {
-            vmask skipped = v_eq(v_load(fallback + i), v_set(forbidden));
+            vmask skipped = v_eq(v_load(support + i), v_zero());
             lanes = v_add(lanes, v_select(skipped, v_zero(), v_load(weights + i)));
         }
         double total = whole ? v_sum(lanes) : 0;
-        for (ptrdiff_t i = whole; i < width; i++)
-            total += fallback[i] == forbidden ? 0 : weights[i];
+        for (ptrdiff_t i = whole; i < width; i++) total += support[i] == 0 ? 0 : weights[i];
         if (!(total > least)) {
             memmove(out, fallback, (size_t)width * sizeof *out);
             continue;
         }
         for (ptrdiff_t i = 0; i < whole; i += W) {
-            vmask skipped = v_eq(v_load(fallback + i), v_set(forbidden));
-            v_store(out + i, v_select(skipped, v_zero(), v_div(v_load(weights + i), v_set(total))));
+            vmask skipped = v_eq(v_load(support + i), v_zero());
+            vec shares = v_zero();
+            if (m_bits(skipped) != ALL_LANES) { /* most of a large alphabet may be unseen */
+                shares = v_select(skipped, shares, v_div(v_load(weights + i), v_set(total)));
+            }
+            v_store(out + i, shares);
         }
-        for (ptrdiff_t i = whole; i < width; i++) {
-            out[i] = fallback[i] == forbidden ? 0 : weights[i] / total;
-        }
+        for (ptrdiff_t i = whole; i < width; i++) out[i] = support[i] == 0 ? 0 : weights[i] / total;
     }
 }
 

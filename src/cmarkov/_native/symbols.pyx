@@ -4,6 +4,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport log1p, pow, sqrt
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
 
 from cmarkov._native.small cimport Doubles, doubles, total
 from cmarkov._native.status cimport require
@@ -14,6 +15,13 @@ cdef object zeros = np.zeros, empty = np.empty, int64 = np.dtype(np.int64)
 
 # A symbol seen less often has no frequency to compare a window with.
 cdef double rare = 3
+
+# One pass over the symbols serves this many contrasts.
+cdef enum:
+    GROUP = 4
+
+ctypedef struct Group:
+    double of[GROUP]
 
 
 def tally(const int64_t[:] symbols, Py_ssize_t n_symbols):
@@ -67,15 +75,14 @@ def surprises(const int64_t[::1] symbols, const int64_t[::1] common, Py_ssize_t 
     cdef double *before = work.values
     cdef double *after = before + n
     cdef double *inverse = after + n
-    cdef double n_pairs = 0, of_before = -1, of_after = -1, squares = 0, value, share
+    cdef double *row
+    cdef double n_pairs = 0, of_before = -1, of_after = -1, squares = 0, share
     add_pairs(symbols, &ranks[0], n_symbols, n, 2 * n, pairs)
     for i in range(n):
-        value = 0
         for j in range(n):
-            value += pairs[2 * n * i + j]
             after[j] += pairs[2 * n * i + j]
-        before[i] = value
-        n_pairs += value
+        before[i] = total(pairs + 2 * n * i, n)
+        n_pairs += before[i]
     n_pairs = max(n_pairs, 1)
     for i in range(n):
         size[i] = sqrt(1 + (before[i] + after[i]) / 2)
@@ -83,20 +90,25 @@ def surprises(const int64_t[::1] symbols, const int64_t[::1] common, Py_ssize_t 
         of_before += before[i] * inverse[i] * inverse[i]
         of_after += after[i] * inverse[i] * inverse[i]
     for i in range(n):
-        share = before[i] / n_pairs
+        share, row = before[i] / n_pairs, pairs + 2 * n * i
         for j in range(n):
-            value = (pairs[2 * n * i + j] - share * after[j]) * (inverse[i] * inverse[j])
-            pairs[2 * n * i + j] = pairs[2 * n * j + n + i] = value
-            squares += value * value
+            row[j] = (row[j] - share * after[j]) * (inverse[i] * inverse[j])
+        squares += dot(row, row, n)
+    for i in range(n):
+        for j in range(n):
+            pairs[2 * n * i + n + j] = pairs[2 * n * j + i]
     return sizes, both_ways, squares, of_before * of_after / n_pairs
 
 
 cdef double dot(const double *a, const double *b, Py_ssize_t n) noexcept:
-    cdef double even = 0, odd = a[n - 1] * b[n - 1] if n % 2 else 0
-    cdef Py_ssize_t i
-    for i in range(0, n - 1, 2):
-        even, odd = even + a[i] * b[i], odd + a[i + 1] * b[i + 1]
-    return even + odd
+    cdef double[4] sums = [0, 0, 0, 0]  # which hide the latency of addition
+    cdef Py_ssize_t i, j
+    for i in range(n // 4):
+        for j in range(4):
+            sums[j] += a[4 * i + j] * b[4 * i + j]
+    for i in range(n // 4 * 4, n):
+        sums[0] += a[i] * b[i]
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
 cdef Py_ssize_t orthonormalize(double *rows, Py_ssize_t n, Py_ssize_t width) noexcept:
@@ -198,21 +210,30 @@ cdef class Windows:
                     counts[labels[row] * n_symbols + self.symbols[i]] += 1
         return result
 
-    cdef double sum_of(self, Py_ssize_t row, const double *scores, uint64_t n_symbols) noexcept:
-        cdef const int64_t *window = &self.symbols[row * self.step]
-        cdef Py_ssize_t i
-        cdef double result = 0
-        for i in range(self.width):
-            if <uint64_t>window[i] < n_symbols:
-                result += scores[window[i]]
-        return result
+    cdef void multiply(self, const Group *scores, uint64_t n_symbols, Group *sums,
+                       Group *images) noexcept:
+        """Sum the scores in each window, and add that to the images of its symbols, if any.
 
-    cdef void spread(self, Py_ssize_t row, double amount, double *out, uint64_t n_symbols) noexcept:
-        cdef const int64_t *window = &self.symbols[row * self.step]
-        cdef Py_ssize_t i
-        for i in range(self.width):
-            if <uint64_t>window[i] < n_symbols:
-                out[window[i]] += amount
+        Both tables end with an entry for the symbols that are left out.
+        """
+        cdef const int64_t *window
+        cdef const Group *score
+        cdef Group *image
+        cdef Py_ssize_t row, i, j
+        cdef Group found
+        for row in range(self.count):
+            window = &self.symbols[row * self.step]
+            for j in range(GROUP):
+                found.of[j] = 0
+            for i in range(self.width):
+                score = scores + min(<uint64_t>window[i], n_symbols)
+                for j in range(GROUP):
+                    found.of[j] += score.of[j]
+            sums[row] = found
+            for i in range(self.width if images else 0):
+                image = images + min(<uint64_t>window[i], n_symbols)
+                for j in range(GROUP):
+                    image.of[j] += found.of[j]
 
     def coordinates(self, guesses, shares, Py_ssize_t n_steps):
         """Where the windows lie along the contrasts of symbols in which they differ most.
@@ -221,41 +242,50 @@ cdef class Windows:
         itself. A contrast is held as the symbols' scores times the roots of their shares.
         """
         cdef Doubles held = doubles(np.array(guesses, np.float64, order="C"))
-        cdef Doubles share = doubles(shares, held.width), work = doubles(zeros(4 * held.width))
+        cdef Doubles share = doubles(shares, held.width)
         require(held.size and self.count)
-        cdef Py_ssize_t n = held.width, rank = held.size // n, c, row, s
-        cdef double *own = work.values
-        cdef double *size = own + n
+        cdef Py_ssize_t n = held.width, rank = held.size // n, first, j, row, s
+        cdef Doubles own = doubles(self.tally(zeros(self.count, int64), 1, n))
+        cdef Doubles work = doubles(zeros(2 * n + GROUP * (2 * n + 2 + self.count)))
+        cdef double *size = work.values
         cdef double *inverse = size + n
-        cdef double *scores = inverse + n
+        cdef Group *scores = <Group *>(inverse + n)
+        cdef Group *images = scores + n + 1
+        cdef Group *sums = images + n + 1
         cdef double *contrast
         cdef double mean
         for s in range(n):
             size[s] = sqrt(share.values[s])
             inverse[s] = 1 / size[s]
-        for row in range(self.count):
-            self.spread(row, 1, own, n)
         for _ in range(n_steps):
-            for c in range(rank):
-                contrast = held.values + c * n
-                mean = dot(contrast, size, n)
-                for s in range(n):
-                    scores[s] = contrast[s] * inverse[s] - mean
-                    contrast[s] = -own[s] * scores[s]
-                for row in range(self.count):
-                    self.spread(row, self.sum_of(row, scores, n), contrast, n)
-                mean = total(contrast, n)
-                for s in range(n):
-                    contrast[s] = contrast[s] * inverse[s] - mean * size[s]
+            for first in range(0, rank, GROUP):
+                memset(scores, 0, (2 * n + 2) * sizeof(Group))
+                for j in range(min(GROUP, rank - first)):
+                    contrast = held.values + (first + j) * n
+                    mean = dot(contrast, size, n)
+                    for s in range(n):
+                        scores[s].of[j] = contrast[s] * inverse[s] - mean
+                        images[s].of[j] = -own.values[s] * scores[s].of[j]
+                self.multiply(scores, n, sums, images)
+                for j in range(min(GROUP, rank - first)):
+                    contrast = held.values + (first + j) * n
+                    for s in range(n):
+                        contrast[s] = images[s].of[j]
+                    mean = total(contrast, n)
+                    for s in range(n):
+                        contrast[s] = contrast[s] * inverse[s] - mean * size[s]
             rank = max(orthonormalize(held.values, rank, n), 1)
             PyErr_CheckSignals()
         result = empty((self.count, rank))
         cdef double *out = doubles(result).values
-        for c in range(rank):
-            for s in range(n):
-                scores[s] = held.values[c * n + s] * inverse[s]
+        for first in range(0, rank, GROUP):
+            for j in range(min(GROUP, rank - first)):
+                for s in range(n):
+                    scores[s].of[j] = held.values[(first + j) * n + s] * inverse[s]
+            self.multiply(scores, n, sums, NULL)
             for row in range(self.count):
-                out[row * rank + c] = self.sum_of(row, scores, n)
+                for j in range(min(GROUP, rank - first)):
+                    out[row * rank + first + j] = sums[row].of[j]
         return result
 
 
