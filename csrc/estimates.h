@@ -45,7 +45,7 @@ typedef struct cm_estimates_kernels {
     /* The sum of lgamma(p) - lgamma(q) + (q - p) digamma(q), for positive p and q. */
     double (*gamma_divergence)(const double *q, const double *p, ptrdiff_t n);
     /* Adds the finite rows whose state is in range, and returns how many of those in range are not
-     * finite. weights may be NULL. work: n_states * (CM_PRODUCT_ROWS * (padded + 1) + 1) zeros. */
+     * finite. weights may be NULL. work: n_states * CM_PRODUCT_ROWS * (padded + 2) zeros. */
     ptrdiff_t (*sum_rows)(const double *rows, const int64_t *states, const double *weights,
                           ptrdiff_t n_rows, const cm_state_sums *sums, double *work);
 } cm_estimates_kernels;

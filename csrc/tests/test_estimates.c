@@ -129,7 +129,7 @@ static void check_sums(ptrdiff_t width, int order) {
     rows[broken * width + below(width)] = chance(0.5) ? NAN : INFINITY;
     cm_state_sums sums = {STATES, width, padded, zeros(STATES), zeros(size), zeros(size), NULL};
     if (order) sums.second = zeros(size * (padded ? padded : 1));
-    double *work = zeros(STATES * (CM_PRODUCT_ROWS * (padded + 1) + 1));
+    double *work = zeros(STATES * CM_PRODUCT_ROWS * (padded + 2));
     EXPECT(kernels->sum_rows(rows, states, weights, ROWS, &sums, work) == 1);
     for (ptrdiff_t at = 0; at < size; at++) {
         const ptrdiff_t state = at / width, i = at % width;

@@ -18,13 +18,13 @@ static void add_batch(const cm_state_sums *sums, ptrdiff_t state, double *batch)
             v_store(out + j, total);
         }
     }
-    fill(weights, CM_PRODUCT_ROWS + 1, 0);
+    fill(weights, 2 * CM_PRODUCT_ROWS, 0);
 }
 
 static ptrdiff_t sum_rows(const double *rows, const int64_t *states, const double *weights,
                           ptrdiff_t n_rows, const cm_state_sums *sums, double *work) {
     const ptrdiff_t width = sums->width, padded = sums->padded;
-    const ptrdiff_t batch_size = CM_PRODUCT_ROWS * (padded + 1) + 1;
+    const ptrdiff_t batch_size = CM_PRODUCT_ROWS * (padded + 2); /* whole cache lines */
     ptrdiff_t skipped = 0;
     for (ptrdiff_t t = 0; t < n_rows; t++) {
         if ((uint64_t)states[t] >= (uint64_t)sums->n_states) continue;

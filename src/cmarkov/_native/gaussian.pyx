@@ -283,22 +283,27 @@ def excess_over(matrices, bound, double share):
     return result
 
 
-def measure_columns(columns, Py_ssize_t n_groups, Py_ssize_t run_length, double far_apart):
-    """The noise and finest variance of each row of ascending values, which NaN may follow.
+def measure_columns(rows, Py_ssize_t n_groups, Py_ssize_t run_length, double far_apart):
+    """The noise and finest variance of each column, in which NaN is missing.
 
-    The rows are overwritten. A constant one has the least noise of the others, or 1.
+    A constant one has the least noise of the others, or 1.
     """
-    result = empty(len(columns)), empty(len(columns))
-    cdef Doubles given = doubles(columns), noise = doubles(result[0]), finest = doubles(result[1])
-    cdef Doubles work = doubles(empty(min(n_groups, given.width)))
-    cdef Py_ssize_t index, n
+    cdef Py_ssize_t n_rows, width, index, n
+    n_rows, width = rows.shape
+    result = empty(width), empty(width)
+    cdef Doubles noise = doubles(result[0]), finest = doubles(result[1]), block
+    cdef Doubles work = doubles(empty(min(n_groups, n_rows)))
+    cdef Py_ssize_t step = max(8, 2**15 // max(n_rows, 1))  # columns that stay in the cache
     cdef double *values
     cdef double extent, least = INFINITY
     cdef cm_column column
-    if given.size != noise.size * given.width or run_length < 1:
-        raise ValueError("the columns must be a table, and a run must have values")
-    for index in range(noise.size):
-        values, n = given.values + index * given.width, given.width
+    require(run_length > 0)
+    for index in range(width):
+        if index % step == 0:
+            columns = rows[:, index : index + step].T.copy()
+            columns.sort()
+            block = doubles(columns)
+        values, n = block.values + index % step * n_rows, n_rows
         while n and values[n - 1] != values[n - 1]:
             n -= 1
         extent = values[n - 1] - values[0] if n else 0

@@ -4,7 +4,7 @@ from libc.math cimport isnan
 from libc.stdint cimport int64_t
 
 from cmarkov._native.estimates_api cimport CM_PRODUCT_ROWS, cm_estimates_kernels, cm_state_sums
-from cmarkov._native.small cimport kernels
+from cmarkov._native.small cimport Doubles, doubles, kernels, on_cache_line
 from cmarkov._native.status cimport require
 
 import numpy as np
@@ -98,11 +98,12 @@ def sum_rows(const int64_t[::1] states, const double[:, ::1] rows, const double[
     )
     if squares:
         sums.second = &second[0, 0]
-    cdef double[::1] work = np.zeros(n_states * (CM_PRODUCT_ROWS * (padded + 1) + 1))
+    cdef Doubles memory = doubles(np.zeros(n_states * CM_PRODUCT_ROWS * (padded + 2) + 8))
+    cdef double *work = on_cache_line(memory)
     cdef const double *row_weights = NULL
     if weighted:
         row_weights = &weights[0]
     cdef const cm_estimates_kernels *table = kernels()
     with nogil:
-        skipped = table.sum_rows(&rows[0, 0], &states[0], row_weights, n_rows, &sums, &work[0])
+        skipped = table.sum_rows(&rows[0, 0], &states[0], row_weights, n_rows, &sums, work)
     return skipped

@@ -114,6 +114,25 @@ cdef double total(const double *values, Py_ssize_t n) noexcept:
     return (a + b) + (c + d)
 
 
+def sum_of(array):
+    cdef Doubles held = doubles(array)
+    return total(held.values, held.size)
+
+
+def with_traces(counts, probabilities, double share):
+    """The counts plus a share of their row's sum wherever the probability is positive."""
+    result = empty(counts.shape)
+    cdef Doubles given = doubles(counts), allowed = doubles(probabilities, given.size)
+    cdef double *out = doubles(result).values
+    cdef Py_ssize_t row, i
+    cdef double trace
+    for row in range(count_rows(given)):
+        trace = share * total(given.values + row * given.width, given.width)
+        for i in range(row * given.width, (row + 1) * given.width):
+            out[i] = given.values[i] + (trace if allowed.values[i] > 0 else 0.0)
+    return result
+
+
 def totals_by_state(Py_ssize_t n_states, tuple arrays):
     """A column for each array: the sums of its ``n_states`` equal parts, or zeros for None."""
     result = empty((n_states, len(arrays)))

@@ -104,12 +104,11 @@ class _AbstractHMM(Fitting):
         iteration did.
         """
         table, sizes, weights = self._training_data(X, lengths, sample_weight)
-        given = None if len(sizes) == 1 and not is_overridden(self._do_estep) else sizes
         columns = self._training_columns(X)
         training.train(
             self,
             start=lambda model: model._start_unlabeled(table, sizes, columns),
-            estep=training.Unlabeled(table, given, weights),
+            estep=training.Unlabeled(table, self._estep_lengths(sizes), weights),
             n_rows=len(table),
             progress=progress,
         )

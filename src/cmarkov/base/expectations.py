@@ -1,6 +1,5 @@
 """The result of an E-step."""
 
-import numbers
 from typing import Any
 
 from cmarkov._typing import FloatArray
@@ -24,18 +23,18 @@ class Expectations(dict[str, Any]):
     pending: tuple[FloatArray, FloatArray] | None = None
 
     def __add__(self, other: "Expectations") -> "Expectations":
-        total = Expectations({**other, **self})
-        total.update({key: value + other[key] for key, value in self.items() if key in other})
+        total = Expectations(other)
+        for key, value in self.items():
+            total[key] = value + other[key] if key in other else value
         total.log_prob = self.log_prob + other.log_prob
         return total
 
     def __mul__(self, factor: float) -> "Expectations":
-        scaled = Expectations(self)
+        scaled = Expectations()
         for key, value in self.items():
-            if isinstance(value, list | tuple | dict | set | str):
+            if isinstance(value, (list, tuple, dict, set, str)):
                 raise ValueError(f"stats[{key!r}] is not a sum, so it cannot be weighted")
-            if isinstance(value, numbers.Number) or hasattr(value, "__mul__"):
-                scaled[key] = value * factor
+            scaled[key] = value * factor if hasattr(value, "__mul__") else value
         scaled.log_prob = self.log_prob * factor
         return scaled
 

@@ -156,6 +156,10 @@ class Fitting(Hooks):
         stats.log_prob = log_prob
         return stats
 
+    def _estep_lengths(self, sizes: IntArray) -> IntArray | None:
+        """None for one sequence, which the engine sets up sooner, unless a hook would see it."""
+        return None if len(sizes) == 1 and not is_overridden(self._do_estep) else sizes
+
     def _shortcut(self, X: Array, lengths: IntArray | None) -> Iteration | None:
         """A quicker way to iterate on unlabelled, unweighted data, if this model has one."""
         return None

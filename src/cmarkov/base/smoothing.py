@@ -19,7 +19,7 @@ from cmarkov.emissions.categorical import ProbabilityTable
 
 
 def checked(smoothing: Any) -> float:
-    if not isinstance(smoothing, numbers.Real) or not 0 <= float(smoothing) <= 1e100:
+    if not isinstance(smoothing, (float, numbers.Real)) or not 0 <= float(smoothing) <= 1e100:
         raise ValueError(f"smoothing must be a finite number of at least 0, not {smoothing!r}")
     return float(smoothing)
 

@@ -23,7 +23,7 @@ def subsample(X: Array, n_groups: int) -> FloatArray:
     if X.dtype.kind != "f" or all_finite_above(rows, -np.inf):
         return rows
     if n_rows > size:
-        for column in np.flatnonzero(np.isfinite(rows).sum(axis=0) < size // 16):
+        for column in np.flatnonzero(column_means(np.isfinite(rows)) < 1 / 16):
             if np.isfinite(rows[:, column]).sum() < size // 16:
                 known = np.flatnonzero(np.isfinite(X[:, column]))
                 rows = np.concatenate([rows, X[known[scattered(len(known), size // 8)]]])
@@ -100,7 +100,7 @@ def kmeans(
     return points.finish(centers, 50, 1e-6)
 
 
-def column_means(rows: FloatArray) -> FloatArray:
+def column_means(rows: Array) -> FloatArray:
     """As ``rows.mean(axis=0)``, which is several times slower for a few columns."""
     return np.asarray(np.ones(len(rows)) @ rows / len(rows))
 

@@ -32,9 +32,7 @@ class DataScale(NamedTuple):
     @classmethod
     def of(cls, rows: FloatArray, n_groups: int, correlated: bool = False) -> "DataScale":
         """Measure float64 rows, in which NaN is missing, for a model of ``n_groups`` Gaussians."""
-        columns = rows.T.copy()
-        columns.sort()
-        noise, finest = measure_columns(columns, n_groups, _NARROW_STATE, _FAR_APART)
+        noise, finest = measure_columns(rows, n_groups, _NARROW_STATE, _FAR_APART)
         return cls(noise, finest, _correlation(rows) if correlated else None)
 
     @property
@@ -51,7 +49,8 @@ def _correlation(rows: FloatArray) -> FloatArray:
     means = column_means(rows)
     if np.isnan(means).any():
         present = ~np.isnan(rows)
-        means = np.where(present, rows, 0.0).sum(axis=0) / np.maximum(present.sum(axis=0), 1)
+        shares = np.maximum(column_means(present), 1 / len(rows))
+        means = column_means(np.where(present, rows, 0.0)) / shares
         rows = np.where(present, rows, means)
     deviations = rows - means
     products = deviations.T @ deviations

@@ -1,15 +1,13 @@
 """Changes to an estimator's attributes that hold for EM and variational models alike."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native.plain import overrides_any
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.base import VariationalBaseHMM
-from cmarkov.base.hooks import is_overridden
 from cmarkov.base.smoothing import support
 
 #: The attributes behind each letter of ``params``, of which a model has some.
@@ -24,40 +22,47 @@ PARAMETERS = {
 }
 
 
-@contextlib.contextmanager
-def overriding(model: Any, **values: Any) -> Iterator[None]:
+class overriding:
     """Give the model these attributes for a while."""
-    before = {name: vars(model)[name] for name in values if name in vars(model)}
-    try:
-        vars(model).update(values)
-        yield
-    finally:
-        for name in values.keys() - before.keys():
-            vars(model).pop(name, None)
-        vars(model).update(before)
+
+    def __init__(self, model: Any, **values: Any) -> None:
+        self.model, self.values = model, values
+
+    def __enter__(self) -> None:
+        self.before = vars(self.model).copy()
+        vars(self.model).update(self.values)
+
+    def __exit__(self, *error: object) -> None:
+        attributes = vars(self.model)
+        for name in self.values:
+            if name in self.before:
+                attributes[name] = self.before[name]
+            else:
+                attributes.pop(name, None)
 
 
-@contextlib.contextmanager
-def all_or_nothing(model: Any) -> Iterator[None]:
+class all_or_nothing:
     """Put every attribute back after an error or Ctrl-C. Arrays must not be changed in place."""
-    before = dict(vars(model))
-    try:
-        yield
-    except BaseException:
-        model.__dict__ = before
-        raise
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def __enter__(self) -> None:
+        self.before = vars(self.model).copy()
+
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
+        if error is not None:
+            self.model.__dict__ = self.before
 
 
 def has_custom_steps(model: Any) -> bool:
     """Whether a subclass has a hand in the E-step or the M-step."""
-    hooks = (*model._ESTEP_HOOKS, "_do_estep", "_do_mstep")
-    return any(is_overridden(getattr(model, name)) for name in hooks)
+    return overrides_any(model, (*model._ESTEP_HOOKS, "_do_estep", "_do_mstep"))
 
 
 def is_kept(model: Any, letter: str) -> bool:
     """Whether a fit starts from the values that this parameter has now."""
-    is_set = any(name in vars(model) for name in PARAMETERS[letter])
-    return is_set and letter not in model.init_params
+    return letter not in model.init_params and not vars(model).keys().isdisjoint(PARAMETERS[letter])
 
 
 def rows_scaled(matrix: Any, factors: FloatArray) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from cmarkov._checks import require
 from cmarkov._loaded import is_sparse
 from cmarkov._native import labeled
+from cmarkov._native.small import sum_of
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.base.expectations import Expectations
 from cmarkov.chain.sequences import first_positions
@@ -54,7 +55,7 @@ def count_chain(data: Labeled, n_states: int, sparse: bool) -> tuple[Expectation
         seen = np.ones(len(rows)) if data.weights is None else data.row_weights()[rows]
         places = data.states[rows - 1], data.states[rows]
         transitions = csr_array((seen, places), shape=(n_states, n_states))
-    return Expectations(nobs=starts.sum(), start=starts, trans=transitions), not unknown
+    return Expectations(nobs=sum_of(starts), start=starts, trans=transitions), not unknown
 
 
 def _blocks(data: Labeled, dtype: type) -> Iterator[tuple[IntArray, Array, FloatArray]]:
@@ -62,7 +63,11 @@ def _blocks(data: Labeled, dtype: type) -> Iterator[tuple[IntArray, Array, Float
     weights, step = data.row_weights(), max(1, _BLOCK_VALUES // data.table.shape[1])
     for start in range(0, len(data.table), step):
         part = slice(start, start + step)
-        yield data.states[part], np.require(data.table[part], dtype, ["C", "A"]), weights[part]
+        yield data.states[part], _readable(data.table[part], dtype), weights[part]
+
+
+def _readable(rows: Array, dtype: type) -> Array:
+    return rows.astype(dtype, "C", copy=not rows.flags.aligned)
 
 
 def count_table(data: Labeled, n_states: int, n_symbols: int) -> FloatArray:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native.small import sum_of
 from cmarkov._typing import FloatArray
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.base.expectations import Expectations
@@ -20,7 +21,7 @@ def known_evidence(model: Any) -> FloatArray | None:
     if totals is None or np.shape(totals) != (model.n_components, 4):
         return None
     totals = finite("evidence_", totals)
-    return totals if totals[:, :2].sum() > 0 else None
+    return totals if sum_of(totals[:, :2]) > 0 else None
 
 
 def implied_statistics(model: Any, batch: Expectations) -> Expectations:

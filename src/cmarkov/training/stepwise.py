@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native.small import sum_of, with_traces
 from cmarkov._typing import IntArray
 from cmarkov.base.estimator import check_integer
 from cmarkov.base.expectations import Expectations
@@ -23,6 +24,9 @@ from cmarkov.training.labeled import read_labeled, start_from_labels
 DECAY = 0.6
 # What is left of something long unseen, relative to its row. Zero would forbid it for good.
 _TRACE = 1e-30
+_FINGERPRINTED = [
+    name for names in attributes.PARAMETERS.values() for name in names if "subnorm" not in name
+]
 _MOMENTS = ("occupancy", "observed", "first", "second", "centers")
 
 
@@ -42,25 +46,27 @@ def partial_fit(
                 "states holds names, but the model was fitted without any; set state_names_ to "
                 "say which state has which"
             )
-        with attributes.overriding(model, init_params=""):
-            columns = model._training_columns(X)
-            # A start that ignored the labels would number the states in some other order.
-            first = data is not None and not fitted and not _has_emissions(model)
-            if fitted:
-                model._check()
-            elif data is not None and first:
-                start_from_labels(model, data, columns)
-            else:
-                model._start_unlabeled(table, sizes, columns)
+        # A start that ignored the labels would number the states in some other order.
+        first = data is not None and not fitted and not _has_emissions(model)
+        if fitted:
+            model._check_column_names(X)
+            model._check()
+        else:
+            with attributes.overriding(model, init_params=""):
+                columns = model._training_columns(X)
+                if data is not None and first:
+                    start_from_labels(model, data, columns)
+                else:
+                    model._start_unlabeled(table, sizes, columns)
         emissions = model._emissions()
         _check_alphabet(model, emissions, table)
-        batch = model._expect(table, sizes, labels, weights)
+        batch = model._expect(table, model._estep_lengths(sizes), labels, weights)
         trials = vars(model).get("_found_n_trials")
         if trials is not None and (abs(table.sum(axis=1, dtype=np.float64) - trials) > 0).any():
             del model._found_n_trials
         n_batches, average = _resumed(model, batch)
         known = known_evidence(model)
-        n_rows = 0.0 if known is None else known[:, :2].sum()
+        n_rows = 0.0 if known is None else sum_of(known[:, :2])
         rate = _rate(learning_rate, n_batches + 1, n_rows / _size(average))
         rate = 1.0 if first else rate
         average = batch if rate == 1 else average * (1 - rate) + batch * rate
@@ -111,14 +117,15 @@ def renumbering(model: Any, order: IntArray) -> Iterator[None]:
 
 def _size(stats: Expectations) -> float:
     """The number of rows behind the statistics."""
-    return float(stats["start"].sum() + stats["trans"].sum()) or 1.0
+    moves = stats["trans"]
+    return sum_of(stats["start"]) + sum_of(moves.tocsr().data if is_sparse(moves) else moves) or 1.0
 
 
 def _rate(learning_rate: Any, number: int, batches_worth_seen: float) -> float:
     if learning_rate is None:
         return float((batches_worth_seen + 2) ** -DECAY)
     rate = learning_rate(number) if callable(learning_rate) else learning_rate
-    if not isinstance(rate, numbers.Real) or not 0 < float(rate) <= 1:
+    if not isinstance(rate, (float, numbers.Real)) or not 0 < float(rate) <= 1:
         raise ValueError(f"learning_rate must be above 0 and at most 1, not {rate!r}")
     return float(rate)
 
@@ -136,12 +143,10 @@ def _check_alphabet(model: Any, emissions: Emissions | None, table: Any) -> None
 def _fingerprint(model: Any) -> int:
     """Changes when the parameters do, which makes the running average out of date."""
     checksum = 0
-    for names in attributes.PARAMETERS.values():
-        for name in names:
-            values = vars(model).get(name)
-            if values is not None and "subnorm" not in name:
-                values = values.tocsr().data if is_sparse(values) else values
-                checksum = zlib.crc32(np.ascontiguousarray(values, "<f8").data, checksum)
+    for values in map(vars(model).get, _FINGERPRINTED):
+        if values is not None:
+            values = values.tocsr().data if is_sparse(values) else values
+            checksum = zlib.crc32(np.ascontiguousarray(values, "<f8").data, checksum)
     return checksum
 
 
@@ -174,25 +179,33 @@ def _resumed(model: Any, batch: Expectations) -> tuple[int, Expectations]:
 
 def _layout(plain: dict[str, Any]) -> dict[str, Any]:
     return {
-        key: [np.shape(part) for part in value] if key == "moments" else np.shape(value)
+        key: list(map(_shape, value)) if key == "moments" else _shape(value)
         for key, value in plain.items()
     }
+
+
+def _shape(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        return value.shape
+    return () if value is None or isinstance(value, (int, float)) else np.shape(value)
 
 
 def _with_traces(model: Any, stats: Expectations, emissions: Emissions | None) -> Expectations:
     """The statistics, changed in place so that nothing which is allowed has a count of zero."""
     for key, name in (("start", "startprob_"), ("trans", "transmat_")):
-        stats[key] = stats[key] + _traces(stats[key], model._fitted(name))
+        stats[key] = _traced(stats[key], model._fitted(name))
     moments = stats.get("moments")
     if moments is not None and isinstance(emissions, Poisson):
         moments.first += _TRACE * moments.weights * support(emissions.rates)
     elif moments is not None and isinstance(emissions, ProbabilityTable):
-        moments.first += _traces(moments.first, emissions.probabilities)
+        moments.first = _traced(moments.first, emissions.probabilities)
     return stats
 
 
-def _traces(counts: Any, probabilities: Any) -> Any:
+def _traced(counts: Any, probabilities: Any) -> Any:
+    if not is_sparse(probabilities):
+        return with_traces(counts, probabilities, _TRACE)
     allowed = support(probabilities)
-    if is_sparse(allowed) and not is_sparse(counts):
+    if not is_sparse(counts):
         allowed = allowed.toarray()
-    return attributes.rows_scaled(allowed, _TRACE * attributes.row_sums(counts))
+    return counts + attributes.rows_scaled(allowed, _TRACE * attributes.row_sums(counts))
