@@ -49,7 +49,7 @@ class GMMHMM(RegularizedModel):
         self,
         n_components: int = 1,
         n_mix: int = 1,
-        min_covar: float = DEFAULT_MIN_COVAR,
+        min_covar: float | None = DEFAULT_MIN_COVAR,
         startprob_prior: ArrayLike = 1.0,
         transmat_prior: ArrayLike = 1.0,
         weights_prior: ArrayLike = 1.0,
