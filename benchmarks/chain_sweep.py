@@ -2,8 +2,9 @@
 
 Usage: python benchmarks/chain_sweep.py [seed [shapes for each operation [words,of,operations]]]
 A new seed gives shapes that nothing was tuned to. With words, every short cell is listed. To sweep
-AVX2, set CMARKOV_ISA=avx2 and OPENBLAS_CORETYPE=Haswell. Besides libraries, the peers include the
-usual few lines of NumPy, which check nothing.
+AVX2, set CMARKOV_ISA=avx2 and OPENBLAS_CORETYPE=Haswell. Each operation's docstring says what its
+peers do: a library's call, or the usual few lines of NumPy, which check nothing. Where a peer does
+less than cmarkov, its time still stands.
 """
 
 from harness import best_time
@@ -83,6 +84,7 @@ def by_lu(call):
 
 
 def count(random):
+    """deeptime's count matrix of integers, or a Counter of pairs of strings, which is no matrix."""
     name, _, _, paths = draw_paths(random)
     peers = {"Counter": lambda: runs_of(paths, 2)}
     if not isinstance(paths[0], list):
@@ -91,6 +93,7 @@ def count(random):
 
 
 def fit(random):
+    """deeptime's count matrix, divided by its row sums."""
     name, _, _, paths = draw_paths(random, kinds=("int64", "int16"))
 
     def by_deeptime():
@@ -109,6 +112,7 @@ def fit(random):
 
 
 def count_second_order(random):
+    """NumPy or a Counter tallies the triples alone; cmarkov also gives pairs, labels and starts."""
     name, matrix, _, paths = draw_paths(random, 10**6, fewest=3)
 
     def by_numpy():
@@ -125,6 +129,7 @@ def count_second_order(random):
 
 
 def from_events(random):
+    """pandas sorts the log, shifts it within each id and counts the pairs."""
     name, _, _, paths = draw_paths(random, 10**5)
     states = np.concatenate(paths)
     hosts = np.repeat(np.arange(len(paths)), [len(path) for path in paths])
@@ -144,6 +149,7 @@ def from_events(random):
 
 
 def score(random):
+    """NumPy sums entries of the matrix's logarithm, which it is given beforehand."""
     name, matrix, labels, paths = draw_paths(random)
     chain, places = MarkovChain(matrix, labels), {label: i for i, label in enumerate(labels)}
     with np.errstate(divide="ignore"):
@@ -157,6 +163,7 @@ def score(random):
 
 
 def predict_next(random):
+    """NumPy sorts one row."""
     name, matrix = draw_matrix(random)
     chain = MarkovChain(matrix)
 
@@ -168,6 +175,7 @@ def predict_next(random):
 
 
 def sample(random):
+    """quantecon's compiled simulation. Both draw one NumPy double a step, half of its time."""
     name, matrix = draw_matrix(random, (*MIXING, "left-to-right", *SPARSE))
     steps, paths = int(random.choice([1, *STEPS[1:-1]])), random.choice([None, None, 100])
     steps = min(steps, 10**4) if paths else steps
@@ -185,6 +193,7 @@ def sample(random):
 
 
 def stationary(random):
+    """quantecon's GTH, or LU with the sum added as a constraint; if sparse, SuperLU."""
     name, matrix = draw_matrix(random, (*MIXING, "left-to-right", *SPARSE))
     n = matrix.shape[0]
 
@@ -202,6 +211,7 @@ def stationary(random):
 
 
 def distribution(random):
+    """A product with the vector for each step, or NumPy's matrix_power."""
     name, matrix = draw_matrix(random, (*MIXING, "left-to-right", *SPARSE))
     steps = int(random.choice([1, 7, 100] if sp.issparse(matrix) else [1, 7, 100, 10**4, 10**7]))
     chain, start = MarkovChain(matrix), np.eye(1, matrix.shape[0])[0]
@@ -219,6 +229,7 @@ def distribution(random):
 
 
 def transition_matrix(random):
+    """NumPy's matrix_power, which does not bring rows back to a sum of one."""
     name, matrix = draw_matrix(random)
     chain, steps = MarkovChain(matrix), int(random.choice([2, 7, 100, 10**4, 10**7]))
     peers = {"matrix_power": lambda: np.linalg.matrix_power(matrix, steps)}
@@ -226,6 +237,7 @@ def transition_matrix(random):
 
 
 def classes(random):
+    """quantecon lists each class, as cmarkov does. SciPy only numbers the states, in place."""
     name, matrix = draw_matrix(random, (*MIXING, "left-to-right", *SPARSE))
     peers = {
         "quantecon": lambda: len(quantecon.MarkovChain(matrix).communication_classes),
@@ -235,6 +247,7 @@ def classes(random):
 
 
 def period(random):
+    """quantecon's period of a new chain."""
     name, matrix = draw_matrix(random, (*MIXING, "left-to-right", *SPARSE))
     peers = {"quantecon": lambda: quantecon.MarkovChain(matrix).period}
     return name, lambda: MarkovChain(matrix).period, peers, close
@@ -254,6 +267,7 @@ def by_first_steps(matrix, inside, right, result):
 
 
 def hitting_time(random):
+    """LU or SuperLU on the first-step equations, or deeptime's mfpt."""
     name, matrix = draw_matrix(random, (*MIXING, "left-to-right", *SPARSE))
     last = matrix.shape[0] - 1
     peers = by_first_steps(matrix, slice(last), np.ones(last), np.zeros(last + 1))
@@ -263,6 +277,7 @@ def hitting_time(random):
 
 
 def hitting_probability(random):
+    """As hitting_time with the right-hand side given, or deeptime's committor."""
     name, matrix = draw_matrix(random, (*MIXING, "left-to-right", *SPARSE), 3)
     last = matrix.shape[0] - 1
     goal = np.eye(1, last + 1, last)[0]
@@ -273,6 +288,7 @@ def hitting_probability(random):
 
 
 def absorption(random):
+    """LU for the chances and times at once, told which states are absorbing."""
     name, matrix = draw_matrix(random, fewest=3)
     n = len(matrix)
     ends = int(random.choice([1, 2, n // 3]))
@@ -294,6 +310,7 @@ def absorption(random):
 
 
 def select_order(random):
+    """NumPy finds each order's log-likelihood with np.unique, but counts no parameters."""
     name, matrix, _, paths = draw_paths(random, 10**6, ("int64", "int16"), 20)
 
     def x_log_x(keys):
@@ -312,6 +329,7 @@ def select_order(random):
 
 
 def save(random):
+    """np.savez and pickle write in place, where cmarkov syncs a new file and then renames it."""
     name, matrix = draw_matrix(random)
     chain = MarkovChain(matrix)
     peers = {
@@ -322,6 +340,7 @@ def save(random):
 
 
 def load(random):
+    """np.load reads the matrix alone. pickle rebuilds and checks the chain, with no checksum."""
     name, ours, peers, _ = save(random)
     for write in (ours, *peers.values()):
         write()

@@ -33,9 +33,10 @@ int cm_build_slots(ptrdiff_t n, const int64_t *indptr, const int32_t *indices,
 void cm_walk(const int64_t *indptr, const cm_slot *slots, ptrdiff_t degree, const double *uniforms,
              ptrdiff_t n_paths, ptrdiff_t steps, int64_t *paths);
 
-/* As cm_walk for one path through a dense matrix, making the slots of each row as it is met. */
-int cm_walk_unprepared(ptrdiff_t n, const double *matrix, const double *uniforms, ptrdiff_t steps,
-                       int64_t *path);
+/* As cm_walk for one path through a dense matrix, making the slots of each row as it is entered.
+ * Each takes one from the budget. Stops once that looks too small, and returns the steps taken. */
+ptrdiff_t cm_walk_unprepared(ptrdiff_t n, const double *matrix, const double *uniforms,
+                             ptrdiff_t steps, ptrdiff_t *budget, int64_t *path);
 
 /* Draws `replicates` tables with the given margins and adds the sum of x log x over the cells of
  * each to `sums`. The margins are positive and have the same total. */

@@ -1,4 +1,5 @@
 /* Simulation by the alias method: constant time a step, however many successors there are. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "chain.h"
@@ -8,6 +9,7 @@
 #define LANES 8
 #define MIN_STRETCH 64
 #define TRIAL 48
+#define FIRST_ROWS 6
 
 /* Vose's construction. Slots short of a full share wait at the bottom of `waiting`, and those
  * with some to spare at the top. */
@@ -29,13 +31,19 @@ static void build_row(const int32_t *indices, const double *probabilities, int32
         const int32_t state = indices ? indices[j] : j;
         slots[j] = (cm_slot){(int64_t)ONE, {state, state}};
     }
+    /* Rounding can use up the donors a little early, and then the largest serves. */
     while (poor) {
-        const int32_t j = waiting[--poor];
-        /* Rounding can use up the donors a little early. */
-        const int32_t donor = rich < count ? waiting[rich] : largest;
-        slots[j].threshold = (int64_t)(shares[j] * ONE);
-        slots[j].choice[0] = slots[donor].choice[1];
-        if (rich < count && (shares[donor] = (shares[donor] + shares[j]) - 1.0) < 1.0) {
+        const int32_t donor = rich < count ? waiting[rich] : largest,
+                      state = slots[donor].choice[1];
+        double share = rich < count ? shares[donor] : HUGE_VAL;
+        do {
+            const int32_t j = waiting[--poor];
+            slots[j].threshold = (int64_t)(shares[j] * ONE);
+            slots[j].choice[0] = state;
+            share -= 1.0 - shares[j];
+        } while (poor && share >= 1.0);
+        if (share < 1.0) {
+            shares[donor] = share;
             waiting[poor++] = donor;
             rich++;
         }
@@ -59,27 +67,47 @@ int cm_build_slots(ptrdiff_t n, const int64_t *indptr, const int32_t *indices,
 
 /* The whole part of uniform * count picks the slot, and the fraction picks within it. */
 static inline int64_t draw(const cm_slot *row, int64_t count, double uniform) {
-    const double scaled = uniform * (double)count;
-    const int64_t column = (int64_t)scaled, fraction = (int64_t)((scaled - (double)column) * ONE);
+    int64_t column, fraction;
+    if (count < 1024) { /* then both fit in one integer, which saves two conversions */
+        const int64_t scaled = (int64_t)(uniform * (double)(count << 53));
+        column = scaled >> 53;
+        fraction = scaled & ((int64_t)ONE - 1);
+    } else {
+        const double scaled = uniform * (double)count;
+        column = (int64_t)scaled;
+        fraction = (int64_t)((scaled - (double)column) * ONE);
+    }
     const cm_slot *slot = row + column;
     /* A mask, because a branch would be mispredicted and an indexed load would wait. */
     const int64_t kept = -(int64_t)(fraction < slot->threshold);
     return slot->choice[0] ^ ((slot->choice[0] ^ slot->choice[1]) & kept);
 }
 
-int cm_walk_unprepared(ptrdiff_t n, const double *matrix, const double *uniforms, ptrdiff_t steps,
-                       int64_t *path) {
+/* Walks from step t until the state changes, and returns the next step. Till then, none has to wait
+ * for the one before it. */
+static ptrdiff_t stay(const cm_slot *row, int64_t count, const double *uniforms, ptrdiff_t t,
+                      ptrdiff_t steps, int64_t *path) {
+    const int64_t state = path[t];
+    do path[t + 1] = draw(row, count, uniforms[t]);
+    while (++t < steps && path[t] == state);
+    return t;
+}
+
+ptrdiff_t cm_walk_unprepared(ptrdiff_t n, const double *matrix, const double *uniforms,
+                             ptrdiff_t steps, ptrdiff_t *budget, int64_t *path) {
     cm_slot *slots = calloc((size_t)n, sizeof *slots + sizeof(double) + sizeof(int32_t));
-    if (!slots) return CM_NO_MEMORY;
+    if (!slots) return 0;
     double *shares = (double *)(slots + n);
-    for (ptrdiff_t t = 0; t < steps; t++) {
-        if (!t || path[t] != path[t - 1])
-            build_row(NULL, matrix + path[t] * n, (int32_t)n, shares, (int32_t *)(shares + n),
-                      slots);
-        path[t + 1] = draw(slots, n, uniforms[t]);
+    ptrdiff_t t = 0, built = 0;
+    for (; t < steps && built < *budget; built++) {
+        if ((int64_t)(built - FIRST_ROWS) * steps > (int64_t)*budget * t) break;
+        const int64_t state = path[t];
+        build_row(NULL, matrix + state * n, (int32_t)n, shares, (int32_t *)(shares + n), slots);
+        t = stay(slots, n, uniforms, t, steps, path);
     }
+    *budget -= built;
     free(slots);
-    return CM_OK;
+    return t;
 }
 
 typedef struct {
@@ -95,13 +123,11 @@ static inline int64_t step(tables chain, int64_t state, double uniform) {
     return draw(chain.slots + first, chain.indptr[state + 1] - first, uniform);
 }
 
-/* While the state stays the same, no step need wait for the last. */
 static void walk_sticky(tables chain, const double *uniforms, ptrdiff_t steps, int64_t *path) {
     for (ptrdiff_t t = 0; t < steps;) {
-        const int64_t state = path[t];
-        int64_t next;
-        do path[t + 1] = next = step(chain, state, uniforms[t]);
-        while (++t < steps && next == state);
+        const int64_t first = chain.degree ? path[t] * chain.degree : chain.indptr[path[t]];
+        const int64_t count = chain.degree ? chain.degree : chain.indptr[path[t] + 1] - first;
+        t = stay(chain.slots + first, count, uniforms, t, steps, path);
     }
 }
 

@@ -332,3 +332,15 @@ def test_sparse_steps_match_plain_products(offsets):
         wanted.append(wanted[-1] @ matrix)
     counts = [70, 0, 1, 33]
     assert_allclose(MarkovChain(matrix).distribution(n - 40, counts), np.array(wanted)[counts])
+
+
+@pytest.mark.parametrize("stay", [0, 0.9, 0.999])
+@pytest.mark.parametrize("steps", [1, 9, 700, 5000])
+def test_a_seed_gives_one_path_however_it_is_walked(stay, steps):
+    matrix = stay * np.eye(60) + (1 - stay) * np.random.default_rng(0).dirichlet(np.ones(60), 60)
+    used = MarkovChain(matrix)
+    # Eight paths are walked side by side, and the first takes the first numbers.
+    wanted = used.sample(min(steps, 2000), 1, start=3, n_sequences=8)[0]
+    fresh = MarkovChain(matrix).sample(steps, 1, start=3)
+    assert fresh[:2000].tolist() == wanted.tolist()
+    assert fresh.tolist() == used.sample(steps, 1, start=3).tolist()

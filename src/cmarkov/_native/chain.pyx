@@ -23,7 +23,9 @@ cdef extern from "chain/chain.h" nogil:
     void cm_walk(
         const int64_t *, const cm_slot *, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t, int64_t *
     )
-    int cm_walk_unprepared(ptrdiff_t, const double *, const double *, ptrdiff_t, int64_t *)
+    ptrdiff_t cm_walk_unprepared(
+        ptrdiff_t, const double *, const double *, ptrdiff_t, ptrdiff_t *, int64_t *
+    )
     int cm_shuffle_table(
         const int64_t *, ptrdiff_t, const int64_t *, ptrdiff_t, ptrdiff_t, uint64_t *, double *
     )
@@ -162,18 +164,21 @@ def shuffle_table(
     return seed
 
 
-def unprepared_path(const double[:, ::1] matrix, int64_t first, const double[::1] uniforms):
-    """As Walker.path for a validated dense matrix, at the cost of one row's table a step."""
-    cdef int status
+def unprepared_path(
+    const double[:, ::1] matrix, int64_t first, const double[::1] uniforms, ptrdiff_t budget
+):
+    """The start of Walker.path for a validated dense matrix, and what is left of a budget of rows.
+
+    Each change of state costs the table of one row.
+    """
     cdef Py_ssize_t n = matrix.shape[0], steps = uniforms.shape[0]
     require(0 <= first < n == matrix.shape[1])
     result = np.empty(steps + 1, np.int64)
-    cdef int64_t[::1] path = result
+    cdef int64_t *path = <int64_t *>memory_of(result, steps + 1, sizeof(int64_t))
     path[0] = first
     with nogil:
-        status = cm_walk_unprepared(n, &matrix[0, 0], &uniforms[0], steps, &path[0])
-    check_status(status)
-    return result
+        steps = cm_walk_unprepared(n, &matrix[0, 0], &uniforms[0], steps, &budget, path)
+    return result[:steps + 1], budget
 
 
 cdef class Walker:

@@ -55,7 +55,7 @@ class MarkovChain:
         self, transmat: Any, states: Iterable[Hashable] | None = None, *, startprob: Any = None
     ) -> None:
         matrix, self._states = check_transmat(transmat, states)
-        self._matrix = read_only(matrix)
+        self._matrix = self._lifted = read_only(matrix)
         self._estimate: Estimate | None = None
         self._startprob = (
             None if startprob is None else self._states.distribution(startprob, "startprob")

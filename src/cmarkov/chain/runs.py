@@ -16,7 +16,8 @@ from cmarkov.chain.labels import MISSING
 from cmarkov.chain.sequences import Sequences, first_positions
 
 _KEY_BITS = 62
-_SORTED_AT_ONCE = 512
+#: So few windows are quickest simply sorted.
+_FEW = 512
 
 
 class Runs(NamedTuple):
@@ -77,7 +78,7 @@ def _sorted_windows(
     values: IntArray, origin: int, begins: IntArray, order: int, bits: int
 ) -> Windows:
     span = 1 << (order + 1) * bits
-    if max(span // 4, _SORTED_AT_ONCE) <= values.size and max(span, values.size) < 2**31:
+    if max(span // 4, _FEW) <= values.size and max(span, values.size) < 2**31:
         table = np.zeros(span, np.int32)
         pack_windows(values, origin, begins, order + 1, bits, table, True)
         (seen,) = (table != 0).nonzero()
@@ -85,4 +86,11 @@ def _sorted_windows(
     windows = np.empty(values.size, np.int32 if span <= 2**31 else np.int64)
     pack_windows(values, origin, begins, order + 1, bits, windows, False)
     windows.sort()
+    if values.size > _FEW:
+        changes = np.ones(values.size + 1, bool)
+        np.not_equal(windows[1:], windows[:-1], out=changes[1:-1])
+        if np.count_nonzero(changes) < values.size // 2:
+            (bounds,) = changes.nonzero()
+            counts = as_int64(bounds[1:] - bounds[:-1])
+            return Windows(windows.take(bounds[:-1]), counts, order, bits)
     return Windows(windows, None, order, bits)

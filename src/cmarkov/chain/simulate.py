@@ -23,8 +23,8 @@ class Sampler:
         self, matrix: Matrix, states: States, last_states: IntArray | None, startprob: FloatArray
     ) -> None:
         self._matrix, self._states, self._cumulative = matrix, states, startprob.cumsum()
-        # Until so many steps have been taken, the tables of all rows would not have paid.
-        self._unprepared_steps = len(matrix) if isinstance(matrix, np.ndarray) else 0
+        # Until so many rows have had a table made, making them all would not have paid.
+        self._spare_rows = len(matrix) if isinstance(matrix, np.ndarray) else 0
         if last_states is None:
             self._labels = None if states.are_numbered else states.array
         else:
@@ -33,7 +33,7 @@ class Sampler:
     @cached_property
     def walker(self) -> Walker:
         """The alias tables of all rows."""
-        self._unprepared_steps = 0
+        self._spare_rows = 0
         return make_walker(self._matrix)
 
     def sample(self, n: int, seed: Seed, start: Any, n_sequences: int | None) -> Array:
@@ -41,18 +41,20 @@ class Sampler:
         n = whole_number(n, "n")
         random = as_generator(seed)
         if n_sequences is None and 0 < n <= _BLOCK:
-            first, uniforms = self._firsts(start, None, random), random.random(n - 1)
-            if n <= self._unprepared_steps:
-                self._unprepared_steps -= n
-                paths = unprepared_path(self._matrix, first, uniforms)
-            else:
-                paths = self.walker.path(first, uniforms)
+            paths = self._path(self._firsts(start, None, random), random.random(n - 1))
         else:
             count = 1 if n_sequences is None else whole_number(n_sequences, "n_sequences")
             check_result_size((count, max(n, 1)), "the sample")
             paths = walk(self.walker, np.full(count, self._firsts(start, count, random)), n, random)
             paths = paths[0] if n_sequences is None else paths
         return paths if self._labels is None else self._labels.take(paths)
+
+    def _path(self, first: int, uniforms: FloatArray) -> IntArray:
+        if not (budget := self._spare_rows):
+            return self.walker.path(first, uniforms)
+        path, left = unprepared_path(self._matrix, first, uniforms, budget)
+        self._spare_rows = left if path.size > uniforms.size else 0
+        return path if path.size > uniforms.size else self.walker.path(first, uniforms)
 
     def _firsts(self, start: Any, count: int | None, random: Random) -> Any:
         if start is not None and start in self._states:

@@ -9,7 +9,7 @@ from cmarkov.chain.graph import Matrix, edges_of
 from cmarkov.chain.solvers.dense import Trapped
 
 #: In a wider band, nested dissection is quicker.
-MAX_WIDTH = 300
+MAX_WIDTH = 240
 _MAX_STORED = 1 << 25
 _MAX_WIDE_WORK = 10**9
 
