@@ -52,6 +52,16 @@ typedef struct cm_ctmc_kernels {
                       int (*interrupted)(void), double *workspace, double *distributions,
                       double *occupancies);
 
+    /* The two halves of uniformize, so that many calls can share the first. `steps` has steps_size
+     * doubles, must not move, and suits only the instruction set that prepared it. */
+    int64_t (*steps_size)(int64_t n, int64_t n_rates);
+    int (*prepare_steps)(int64_t n, const int64_t *indptr, const int64_t *indices,
+                         const double *rates, double *steps);
+    int64_t (*walk_workspace)(int64_t n);
+    int (*follow_steps)(const double *steps, const double *start, int64_t n_times,
+                        const double *times, int (*interrupted)(void), double *workspace,
+                        double *distributions, double *occupancies);
+
     /* The workspace of transition_matrices and follow_by_squaring, for up to n_times times. */
     int64_t (*matrices_workspace)(int64_t n, int64_t n_times);
 

@@ -17,6 +17,7 @@ enum {
     SCRATCH_MATRICES = 4,
     LEAST_STATES_TO_PLAN = 12,
     LAST_PROBE = 7,
+    CACHED_DOUBLES = 1 << 17,
     NESTED_TERMS = 22 /* that sum_nested matches */
 };
 #define MAX_MEAN_JUMPS 2.0
@@ -170,7 +171,8 @@ static void plan_series(int64_t n_times, const double *times, series *s) {
         s->terms =
             (int)smaller(s->terms, terms_by_growth(s->n_waits > 1 ? s->most_jumps : y, bound));
         int block = best_block(s->n_waits, s->terms, s);
-        double passes = s->terms * (s->n > 100 ? 25.0 : 4.0) / (double)s->n; /* in products */
+        int is_cached = s->n <= 100 && block * s->size <= CACHED_DOUBLES;
+        double passes = s->terms * (is_cached ? 4.0 : 25.0) / (double)s->n; /* in products */
         double by_blocks = (double)(block - s->known) / (double)s->n_waits + (s->terms - 2) / block;
         double most = longest_nested(s->rate * shortest, bound, s->n);
         if (3.5 + halve_time(mean, s->rate, most, &y) < by_blocks + passes + squarings) {

@@ -8,6 +8,7 @@ typedef struct {
     ptrdiff_t n;
     double *values; /* R in compressed rows */
     int32_t *ends, *columns;
+    ptrdiff_t down, up; /* the longest jumps to a lower and to a higher index */
     double y;
     double *strips; /* 3 n STRIP doubles for each of count_parts(n) */
     double *sum;
@@ -16,7 +17,7 @@ typedef struct {
 /* Takes n * n doubles of space. Gives up, and returns 0, beyond an eighth of the entries. */
 static ptrdiff_t compress_rows(ptrdiff_t n, const double *matrix, double *space, sparse_series *s) {
     ptrdiff_t most = n * n / 8, count = 0;
-    s->n = n, s->values = space;
+    s->n = n, s->values = space, s->down = s->up = 0;
     s->ends = (int32_t *)(space + most + n), s->columns = s->ends + n;
     for (ptrdiff_t i = 0; i < n; i++, matrix += pad_to_lanes(n)) {
         for (ptrdiff_t j = 0; j < n; j += W) {
@@ -24,6 +25,7 @@ static ptrdiff_t compress_rows(ptrdiff_t n, const double *matrix, double *space,
                 int lane = highest_bit((uint64_t)filled);
                 filled ^= 1 << lane;
                 s->values[count] = matrix[j + lane], s->columns[count] = (int32_t)(j + lane);
+                s->down = larger(s->down, i - j - lane), s->up = larger(s->up, j + lane - i);
             }
         }
         if (count > most || (i > n / 8 && count > (i + 1) * n / 4)) return 0;
@@ -48,11 +50,16 @@ static int longest_distance(const sparse_series *s, int32_t *space) {
 }
 
 /* Writes next = scale R last, adds it to sum, and returns whether that changed any entry much. If
- * one term is negligible in every entry, so are the later ones, since R is not negative. */
-static int add_term(const sparse_series *s, double scale, const double *last, double *next,
-                    double *sum) {
+ * one term is negligible in every entry, so are the later ones, since R is not negative.
+ * All three are zero outside the rows, which are widened. */
+static int add_term(const sparse_series *s, double scale, span *rows, const double *last,
+                    double *next, double *sum) {
     vec excess = v_zero();
-    for (ptrdiff_t i = 0, e = 0; i < s->n; i++, next += STRIP, sum += STRIP) {
+    const ptrdiff_t first = rows->first = larger(rows->first - s->up, 0);
+    const ptrdiff_t stop = rows->end = smaller(rows->end + s->down, s->n);
+    next += first * STRIP, sum += first * STRIP;
+    for (ptrdiff_t i = first, e = first ? s->ends[first - 1] : 0; i < stop;
+         i++, next += STRIP, sum += STRIP) {
         vec terms[3] = {v_zero(), v_zero(), v_zero()};
         for (ptrdiff_t end = s->ends[i]; e < end; e++) {
             const double *row = last + s->columns[e] * STRIP;
@@ -79,10 +86,10 @@ static void sum_sparse_part(void *work, int64_t part) {
     double *sum = s->strips + 3 * part * size, *last = sum + size, *next = last + size;
     unsigned float_mode = flush_subnormals();
     for (ptrdiff_t left = columns.first; left < columns.end; left += STRIP) {
-        memset(sum, 0, (size_t)size * sizeof(double));
-        memset(last, 0, (size_t)size * sizeof(double));
-        for (ptrdiff_t j = left; j < smaller(left + STRIP, n); j++) last[j * STRIP + j - left] = 1;
-        for (int k = 1; add_term(s, s->y / k, last, next, sum) || k < s->y; k++)
+        memset(sum, 0, (size_t)(3 * size) * sizeof(double)); /* and the two terms */
+        span rows = {left, smaller(left + STRIP, n)};
+        for (ptrdiff_t j = left; j < rows.end; j++) last[j * STRIP + j - left] = 1;
+        for (int k = 1; add_term(s, s->y / k, &rows, last, next, sum) || k < s->y; k++)
             swap_pointers(&last, &next);
         for (ptrdiff_t i = 0; i < n; i++)
             for (ptrdiff_t j = 0; j < smaller(STRIP, stride - left); j += W)

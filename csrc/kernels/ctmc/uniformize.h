@@ -38,8 +38,24 @@ static int most_stops(int64_t n) { return n <= MOST_STATES_TO_SHARE ? MOST_STOPS
 
 static int count_vectors(int64_t n) { return 6 + 2 * most_stops(n); }
 
+static int64_t walk_workspace(int64_t n) { return count_vectors(n) * (n + 8) + 8; }
+
+static int64_t steps_size(int64_t n, int64_t n_rates) {
+    return (int64_t)(sizeof(step_matrix) / sizeof(double)) + 9 + step_matrix_space(n, n_rates);
+}
+
 static int64_t uniformize_workspace(int64_t n, int64_t n_rates) {
-    return step_matrix_space(n, n_rates) + count_vectors(n) * (n + 8) + 8;
+    return walk_workspace(n) + steps_size(n, n_rates);
+}
+
+static int prepare_steps(int64_t n, const int64_t *indptr, const int64_t *indices,
+                         const double *rates, double *steps) {
+    step_matrix matrix;
+    double *space = aligned(steps + sizeof(matrix) / sizeof(double) + 1);
+    if (n < 1 || n > INT32_MAX || !build_step_matrix(n, indptr, indices, rates, space, &matrix))
+        return CM_BAD_ARGUMENT;
+    memcpy(steps, &matrix, sizeof(matrix));
+    return CM_OK;
 }
 
 /* The logarithm of Chernoff's bound on P(Poisson(mean) <= k), for k <= mean. */
@@ -161,17 +177,14 @@ static int advance(int count, stop *stops, walk *w) {
     return interrupted ? CM_INTERRUPTED : CM_OK;
 }
 
-static int uniformize(int64_t n, const int64_t *indptr, const int64_t *indices, const double *rates,
-                      const double *start, int64_t n_times, const double *times,
-                      int (*interrupted)(void), double *workspace, double *distributions,
-                      double *occupancies) {
-    if (n < 1 || n > INT32_MAX || n_times < 0) return CM_BAD_ARGUMENT;
+static int follow_steps(const double *steps, const double *start, int64_t n_times,
+                        const double *times, int (*interrupted)(void), double *workspace,
+                        double *distributions, double *occupancies) {
+    if (n_times < 0) return CM_BAD_ARGUMENT;
     walk w = {.interrupted = interrupted};
-    ptrdiff_t stride = pad_to_lanes(n);
+    memcpy(&w.matrix, steps, sizeof(w.matrix));
+    const ptrdiff_t n = w.matrix.n, stride = pad_to_lanes(n);
     double *vectors = aligned(workspace), mass = 0;
-    if (!build_step_matrix(n, indptr, indices, rates, vectors + count_vectors(n) * stride,
-                           &w.matrix))
-        return CM_BAD_ARGUMENT;
     for (int64_t t = 0; t < n_times; t++)
         if (!(times[t] >= (t ? times[t - 1] : 0) && times[t] * w.matrix.rate <= CM_CTMC_MAX_STEPS))
             return CM_BAD_ARGUMENT;
@@ -220,6 +233,18 @@ static int uniformize(int64_t n, const int64_t *indptr, const int64_t *indices, 
         }
     }
     return CM_OK;
+}
+
+static int uniformize(int64_t n, const int64_t *indptr, const int64_t *indices, const double *rates,
+                      const double *start, int64_t n_times, const double *times,
+                      int (*interrupted)(void), double *workspace, double *distributions,
+                      double *occupancies) {
+    if (n < 1 || n > INT32_MAX) return CM_BAD_ARGUMENT;
+    double *steps = workspace + walk_workspace(n);
+    int status = prepare_steps(n, indptr, indices, rates, steps);
+    if (status != CM_OK) return status;
+    return follow_steps(steps, start, n_times, times, interrupted, workspace, distributions,
+                        occupancies);
 }
 
 #endif

@@ -3,15 +3,22 @@ from cmarkov._typing import Array, FloatArray, IntArray, Random
 MAX_STEPS: float
 LONGEST_CARRY: float
 
-def uniformize(
-    indptr: IntArray | None,
-    indices: IntArray | None,
-    rates: FloatArray,
-    start: FloatArray,
-    times: FloatArray,
-    distributions: FloatArray,
-    occupancies: FloatArray | None,
-) -> None: ...
+class Stepper:
+    is_current: bool
+    def __init__(
+        self, n: int, indptr: IntArray | None, indices: IntArray | None, rates: FloatArray
+    ) -> None: ...
+    def follow(
+        self,
+        start: FloatArray,
+        times: FloatArray,
+        distributions: FloatArray,
+        occupancies: FloatArray | None,
+    ) -> None: ...
+    def follow_once(
+        self, start: object, time: float, integrate: bool, tolerance: float
+    ) -> FloatArray | None: ...
+
 def fill_diagonal(generator: FloatArray, tolerance: float) -> bool: ...
 
 class Panel:

@@ -5,7 +5,8 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint8_t
 
 from cmarkov._native.ctmc_api cimport (
-    CM_CTMC_LONGEST_CARRY, CM_CTMC_MAX_STEPS, allocate, cm_ctmc_panel, kernels, require_bounds,
+    CM_CTMC_LONGEST_CARRY, CM_CTMC_MAX_STEPS, allocate, cm_ctmc_kernels, cm_ctmc_panel, kernels,
+    normalize, require_bounds,
 )
 from cmarkov._native.hmm cimport address, describe_data
 from cmarkov._native.hmm_api cimport CM_INT64, cm_data
@@ -46,42 +47,87 @@ cdef int raise_pending_exception() except -1:
     return -1
 
 
-def uniformize(
-    const int64_t[::1] indptr,
-    const int64_t[::1] indices,
-    const double[::1] rates,
-    const double[::1] start,
-    const double[::1] times,
-    double[:, ::1] distributions,
-    double[:, ::1] occupancies,
-):
-    """The distribution at ascending times and, unless occupancies is None, its integral.
+cdef class Stepper:
+    """A generator laid out for uniformization. With indptr None, rates is the flat dense one."""
 
-    With indptr None, rates is the flattened dense generator.
-    """
-    cdef int64_t n = start.shape[0], n_times = times.shape[0]
-    cdef const int64_t *row_starts = NULL
-    cdef const int64_t *columns = NULL
-    cdef double *integrals = NULL
-    cdef int status
-    require(distributions.shape[0] == n_times and distributions.shape[1] == n)
-    if indptr is None:
-        require(rates.shape[0] == n * n)
-    else:
-        require(indptr.shape[0] == n + 1 and indptr[n] == indices.shape[0] == rates.shape[0])
-        row_starts, columns = &indptr[0], &indices[0]
-    if occupancies is not None:
-        require(occupancies.shape[0] == n_times and occupancies.shape[1] == n)
-        integrals = &occupancies[0, 0]
-    cdef double *workspace = allocate(kernels().uniformize_workspace(n, rates.shape[0]))
-    with nogil:
-        status = kernels().uniformize(
-            n, row_starts, columns, &rates[0], &start[0], n_times, &times[0],
-            signal_handler_raised, workspace, &distributions[0, 0], integrals)
-    PyMem_Free(workspace)
-    if status == CM_INTERRUPTED:
-        raise_pending_exception()
-    check_status(status)
+    cdef const cm_ctmc_kernels *kernels
+    cdef double *steps
+    cdef object memory
+    cdef Py_ssize_t n
+
+    def __cinit__(
+        self,
+        Py_ssize_t n,
+        const int64_t[::1] indptr,
+        const int64_t[::1] indices,
+        const double[::1] rates,
+    ):
+        cdef const int64_t *row_starts = NULL
+        cdef const int64_t *columns = NULL
+        cdef int status
+        require(0 < n < 2**31)
+        if indptr is None:
+            require(rates.shape[0] == n * n)
+        else:
+            require(indptr.shape[0] == n + 1 and indptr[n] == indices.shape[0] == rates.shape[0])
+            row_starts, columns = &indptr[0], &indices[0]
+        self.n, self.kernels = n, kernels()
+        # NumPy asks for huge pages, which large matrices fill several times faster.
+        self.memory = empty(self.kernels.steps_size(n, rates.shape[0]))
+        self.steps = <double *>address(self.memory)
+        with nogil:
+            status = self.kernels.prepare_steps(n, row_starts, columns, &rates[0], self.steps)
+        check_status(status)
+
+    @property
+    def is_current(self):
+        """Whether it was laid out for the instruction set now in use."""
+        return self.kernels == kernels()
+
+    cdef int run(
+        self, const double *start, int64_t n_times, const double *times, double *distributions,
+        double *occupancies,
+    ) except -1:
+        cdef int status
+        cdef double *workspace = allocate(self.kernels.walk_workspace(self.n))
+        with nogil:
+            status = self.kernels.follow_steps(
+                self.steps, start, n_times, times, signal_handler_raised, workspace, distributions,
+                occupancies)
+        PyMem_Free(workspace)
+        if status == CM_INTERRUPTED:
+            raise_pending_exception()
+        return check_status(status)
+
+    def follow(
+        self,
+        const double[::1] start,
+        const double[::1] times,
+        double[:, ::1] distributions,
+        double[:, ::1] occupancies,
+    ):
+        """The distribution at ascending times and, unless occupancies is None, its integral."""
+        cdef int64_t n_times = times.shape[0]
+        cdef double *integrals = NULL
+        require(distributions.shape[0] == n_times)
+        require(distributions.shape[1] == start.shape[0] == self.n)
+        if occupancies is not None:
+            require(occupancies.shape[0] == n_times and occupancies.shape[1] == self.n)
+            integrals = &occupancies[0, 0]
+        self.run(&start[0], n_times, &times[0], &distributions[0, 0], integrals)
+
+    def follow_once(self, start, double time, bint integrate, double tolerance):
+        """As `exponential.follow_once`."""
+        cdef Doubles given = in_place(start)
+        if given is None or given.view.ndim != 1 or given.size != self.n:
+            return None
+        row, integral = empty(self.n), empty(self.n) if integrate else None
+        cdef double *out = <double *>address(row)
+        if not normalize(given.values, self.n, tolerance, out):
+            return None
+        # The kernel copies the start before it writes.
+        self.run(out, 1, &time, out, <double *>address(integral) if integrate else NULL)
+        return integral if integrate else row
 
 
 def fill_diagonal(generator, double tolerance):

@@ -1,6 +1,7 @@
 """csrc/ctmc.h, and what its wrappers share."""
 
 from cpython.mem cimport PyMem_Malloc
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint8_t
 
 from cmarkov._native.status cimport CM_NO_MEMORY, CM_OK, check_status, require
@@ -25,10 +26,13 @@ cdef extern from "ctmc.h" nogil:
         void *context
         int (*spread)(void *context, cm_ctmc_task task, void *work, int64_t parts) noexcept nogil
     ctypedef struct cm_ctmc_kernels:
-        int64_t uniformize_workspace(int64_t n, int64_t n_rates) nogil
-        int uniformize(
+        int64_t steps_size(int64_t n, int64_t n_rates) nogil
+        int prepare_steps(
             int64_t n, const int64_t *indptr, const int64_t *indices, const double *rates,
-            const double *start, int64_t n_times, const double *times,
+            double *steps) nogil
+        int64_t walk_workspace(int64_t n) nogil
+        int follow_steps(
+            const double *steps, const double *start, int64_t n_times, const double *times,
             int (*interrupted)() noexcept nogil, double *workspace, double *distributions,
             double *occupancies) nogil
         int64_t matrices_workspace(int64_t n, int64_t n_times) nogil
@@ -72,6 +76,19 @@ cdef inline double *allocate(int64_t doubles) except NULL:
     cdef double *workspace = <double *>PyMem_Malloc(doubles * sizeof(double))
     check_status(CM_OK if workspace else CM_NO_MEMORY)
     return workspace
+
+
+cdef inline bint normalize(
+    const double *weights, Py_ssize_t n, double tolerance, double *out
+) noexcept nogil:
+    """Whether the weights were probabilities that sum to 1 within the tolerance."""
+    cdef Py_ssize_t i
+    cdef double total = 0
+    for i in range(n):
+        total += weights[i] if weights[i] >= 0 else INFINITY
+    for i in range(n):
+        out[i] = weights[i] / total
+    return fabs(total - 1) <= tolerance
 
 
 cdef inline int require_bounds(

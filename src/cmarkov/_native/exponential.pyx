@@ -1,13 +1,14 @@
 """exp(Q t) for dense generators."""
 
 from cpython.mem cimport PyMem_Free
-from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t
 
-from cmarkov._native.ctmc_api cimport allocate, cm_ctmc_host, cm_ctmc_task, kernels, require_bounds
+from cmarkov._native.ctmc_api cimport (
+    allocate, cm_ctmc_host, cm_ctmc_task, kernels, normalize, require_bounds,
+)
 from cmarkov._native.hmm cimport address
 from cmarkov._native.small cimport Doubles, doubles, in_place
-from cmarkov._native.status cimport CM_INTERRUPTED, CM_OK, check_status, require
+from cmarkov._native.status cimport CM_BAD_ARGUMENT, CM_INTERRUPTED, CM_OK, check_status, require
 
 import numpy as np
 
@@ -193,24 +194,18 @@ def log_transition_matrix(
 def follow_once(generator, start, double time, bint integrate, double tolerance):
     """start exp(Q t) or its integral, at the least cost; None unless the input is valid."""
     cdef Doubles rates = doubles(generator), given = in_place(start)
-    cdef Py_ssize_t n = rates.width, i
-    cdef double total = 0
+    cdef Py_ssize_t n = rates.width
     require(rates.size == n * n > 0)
     if given is None or given.view.ndim != 1 or given.size != n:
-        return None
-    for i in range(n):
-        total += given.values[i] if given.values[i] >= 0 else INFINITY
-    if not fabs(total - 1) <= tolerance:
         return None
     result = empty(n)
     cdef double *out = <double *>address(result)
     cdef double *own = allocate(2 * n + kernels().matrices_workspace(n, 1))
-    for i in range(n):
-        own[i] = given.values[i] / total
-    cdef int status
+    cdef int status = CM_BAD_ARGUMENT
     with nogil:
-        status = kernels().follow_by_squaring(
-            n, rates.values, own, 1, &time, NULL, own + 2 * n, own + n if integrate else out,
-            out if integrate else NULL)
+        if normalize(given.values, n, tolerance, own):
+            status = kernels().follow_by_squaring(
+                n, rates.values, own, 1, &time, NULL, own + 2 * n, own + n if integrate else out,
+                out if integrate else NULL)
     PyMem_Free(own)
     return result if status == CM_OK else None

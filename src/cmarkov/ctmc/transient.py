@@ -58,6 +58,7 @@ class Uniformizer:
         self.generator = generator
         self.n = n = int(generator.shape[0])
         self._is_modest = n <= _MODEST and type(generator) is np.ndarray
+        self._kept_stepper: native.Stepper | None = None
 
     @cached_property
     def rate(self) -> float:
@@ -93,22 +94,35 @@ class Uniformizer:
         return (jumps + 15 * math.sqrt(jumps * runs) + 30 * runs) * self.step_seconds
 
     def step(self, start: FloatArray, times: FloatArray, out: Solution) -> None:
-        native.uniformize(*self._arrays, start, times, *out)
+        self._stepper().follow(start, times, *out)
+
+    def _stepper(self) -> native.Stepper:
+        """Laying out the generator takes as long as a dozen steps, so that is done once."""
+        stepper = self._kept_stepper
+        if stepper is None or not stepper.is_current:
+            self._kept_stepper = stepper = native.Stepper(self.n, *self._arrays)
+        return stepper
 
     def solve_once(self, start: object, t: object, integrate: bool = False) -> FloatArray | None:
-        """One time by squaring, if that is the cheapest route and needs no threads.
+        """One time, if that is quick work for one thread.
 
         Gives None for anything else, and unless the start is a plain array of probabilities.
         """
-        if not (self._is_modest and is_plain_time(t)):
+        if not is_plain_time(t):
             return None
-        if self.n > _SMALL and self.stepping_seconds((t,)) <= self._squaring_seconds((t,)):
-            return None
+        if self.n > _SMALL or not self._is_modest:
+            stepping = self.stepping_seconds((t,))
+            if stepping < _CALL_SECONDS / 2 or stepping <= min(
+                self._squaring_seconds((t,)), _NOT_WORTH_PLANNING
+            ):
+                return self._stepper().follow_once(start, t, integrate, SUM_TOLERANCE)
+            if not self._is_modest:
+                return None
         return exponential.follow_once(self.generator, start, t, integrate, SUM_TOLERANCE)
 
     def solve(self, start: FloatArray, times: FloatArray, integrate: bool = False) -> Solution:
         """The solution at times in any order."""
-        is_single = len(times) == 1 and not integrate and self.n <= _SMALL
+        is_single = len(times) == 1 and not integrate
         if is_single and (found := self.solve_once(start, times[0])) is not None:
             return Solution(found[None], None)
         check_result_size((len(times), self.n), "the distributions")
