@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from continuous_peers import COLUMNS, birth_death, dense, scattered, tandem_queues
+from continuous_peers import COLUMNS, OPERATIONS, birth_death, dense, scattered, tandem_queues
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 from scipy.sparse.linalg import expm_multiply
@@ -163,6 +163,17 @@ def without_peers():
             harness.print_row(name, 1e9 * harness.best_time(call) / rows, {})
 
 
+def long_queue():
+    """Over short waits, the far states of a queue are too improbable for a double."""
+    chain = CTMC.from_rates(birth_death(100).toarray())
+    for operation in ("hidden stream", "hidden score"):
+        for jumps in (1e-6, 0.1):
+            name = f"{operation}, birth-death, 100 states, 10 waits, Λt = {jumps:g}"
+            if harness.selected(name):
+                times = np.sort(np.random.default_rng(0).uniform(0.5, 1, 10)) * jumps / 2.2
+                compare(name, *OPERATIONS[operation](chain, times))
+
+
 def many_states(n, size, fast=1):
     """With a fast pair of rates, half of the waits are short enough to show them."""
     stiffness = f", rates {fast:.0e} apart" if fast > 1 else ""
@@ -189,6 +200,7 @@ if __name__ == "__main__":
     transient()
     matrices()
     published_fits()
+    long_queue()
     without_peers()
     many_states(40, 12_000)
     for n_states in (4, 12, 40):

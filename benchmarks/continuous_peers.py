@@ -1,7 +1,23 @@
 """Chains to time, and each operation on them as one would write it with NumPy and SciPy.
 
 An operation gives cmarkov's call and its peers', which all return the same array. A peer is left
-out where it would take seconds.
+out where it would take seconds. No peer checks its input, and each starts from the generator:
+
+| Operation | Peers |
+|---|---|
+| P(t) | `scipy.linalg.expm` on the stack of Q t |
+| transient | That times the start; `expm_multiply` from each time to the next |
+| occupancy, survival | The same, on Q with a feeder or less the target, made beforehand |
+| median passage | `solve` for the mean, then `brentq` on `expm` below twice that |
+| hitting time, long run | `numpy.linalg.solve` and `spsolve` on a block of Q |
+| sample | Gillespie's loop in Python, which prepares only the states that it visits |
+| from_paths | `lexsort`, `unique` and `bincount`, with no standard errors |
+| hidden models | One `expm` of all the waits, even for the stream, then the recursion in NumPy |
+
+cmarkov's chain is made beforehand too, and keeps the layouts of its generator and, for the last
+target of a passage, the stopped generator and the mean times. So survival, median passage and
+remaining life are timed as repeated questions. Hitting times and long runs are solved afresh.
+continuous.py times transient solutions with the making of the chain.
 """
 
 import bisect

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special, stats
 
-from cmarkov import CTMC, HiddenCTMC
+from cmarkov import CTMC, HiddenCTMC, capi
 from cmarkov._native import tiny
 from cmarkov.emissions import Categorical, Gaussian, Poisson
 
@@ -49,15 +49,34 @@ def test_stiff_long_runs_match_mpmath(isa, n, orders):
     assert_allclose(CTMC.from_rates(rates).occupancy(start), np.r_[np.inf, times], rtol=1e-13)
 
 
-@pytest.mark.parametrize("n", [21, 22, 23, 24, 25, 48, 95, 97, 119, 120])
+@pytest.mark.parametrize("n", [21, 22, 23, 24, 25, 48, 95, 97, 263])
 def test_one_call_elimination_matches_the_general_solvers(isa, n):
     rates, targets = random_rates(n, 3), np.arange(n) % 40 == 3
     dense, spread = CTMC.from_rates(rates), CTMC.from_rates(sparse.csr_array(rates))
-    assert_allclose(tiny.stationary(dense.generator), spread.stationary(), rtol=1e-12)
-    assert_allclose(tiny.hitting_times(dense.generator, targets), spread.hitting_time(targets))
+    assert_allclose(dense.hitting_time(targets), spread.hitting_time(targets))
     rates[5] = 0
     dense, spread = CTMC.from_rates(rates), CTMC.from_rates(sparse.csr_array(rates))
     assert_allclose(tiny.total_occupancy(dense.generator, np.eye(n)[-1]), spread.occupancy(n - 1))
+
+
+def test_a_chain_steps_alike_after_a_change_of_instruction_set():
+    chain, active = CTMC.from_rates(random_rates(45)), capi.active_isa()
+    expected = chain.transition_matrix(0.01)[3]
+    try:
+        for isa in capi.supported_isas():
+            capi.use_isa(isa)
+            assert_allclose(chain.transient(3, 0.01), expected, rtol=1e-13)
+    finally:
+        capi.use_isa(active)
+    with pytest.raises(ValueError, match="sums to 45"):
+        chain.transient(np.ones(45), 0.01)
+
+
+@pytest.mark.parametrize(("up", "down"), [(1, 0), (2, -3), (0, -1)])
+def test_the_matrix_of_a_band_over_a_tiny_time_matches_its_rows(isa, up, down):
+    chain = CTMC.from_rates(np.eye(150, k=up) + 0.5 * np.eye(150, k=down))
+    rows = [chain.transient(state, 1e-7) for state in range(150)]
+    assert_allclose(chain.transition_matrix(1e-7), rows, rtol=1e-12, atol=1e-280)
 
 
 def test_reducible_chains_keep_their_answers():

@@ -193,7 +193,10 @@ static int plan_sparse(int64_t n_times, const double *times, series *s) {
     double most = fmin(fmax(1 / per_term, MAX_MEAN_JUMPS), 64), time = times[n_times / 2];
     int spared = halve_time(time, s->rate, MAX_MEAN_JUMPS, &y);
     spared -= halve_time(time, s->rate, most, &y);
-    double products = per_term * (y + 8 * sqrt(y) + 10 + distance) - spared;
+    distance = fmin(distance, count_terms(y, 1e-300));
+    double terms = y + 8 * sqrt(y) + 10 + distance;
+    double rows = STRIP + terms * (double)(s->sparse.up + s->sparse.down) / 2;
+    double products = per_term * terms * fmin(rows / (double)s->n, 1) - spared;
     /* Products of banded matrices are cheap too. */
     if (products > fmin(distance > 50 ? 3 : 10, 2 + 30 / (double)s->n_waits)) return 0;
     s->scheme = SPARSE, s->terms = 2, s->most_jumps = most;

@@ -155,6 +155,7 @@ static int advance(int count, stop *stops, walk *w) {
     /* R is non-negative, so no later step changes an entry by a larger factor than the largest in
      * this one. Below `stillness`, all the remaining steps together stay within the error bound. */
     double stillness = 0x1p-52 + 1e-13 / (1 + end[-1].mean);
+    const int steps_are_dear = w->matrix.layout != BY_DIAGONALS && w->matrix.n > 100;
     int still = 0, interrupted = 0;
     w->float_mode = flush_subnormals();
     for (int64_t k = 0; pending < end && !(interrupted = is_interrupted(w)); k++) {
@@ -171,7 +172,8 @@ static int advance(int count, stop *stops, walk *w) {
                                            stillness);
         }
         w->work += (double)(w->high - w->low);
-        while (k % 4 == 3 && pending < end && is_complete(w, pending, k)) pending++;
+        while ((k % 4 == 3 || steps_are_dear) && pending < end && is_complete(w, pending, k))
+            pending++;
     }
     restore_subnormals(w->float_mode);
     return interrupted ? CM_INTERRUPTED : CM_OK;

@@ -8,11 +8,13 @@ the range of a double. `cmarkov.chain.solvers` handles all of those.
 from cpython.mem cimport PyMem_Free
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
-from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from cmarkov._native.aligned cimport LINE, allocate, on_line, round_up
+from cmarkov._native.gth_api cimport (
+    CM_GTH_STEP, CM_NO_EXIT, cm_factor, cm_gth_kernels, cm_kernels, cm_stretch,
+)
 from cmarkov._native.hmm cimport address
 from cmarkov._native.small cimport Doubles, doubles, in_place
 from cmarkov._native.status cimport require
@@ -20,37 +22,10 @@ from cmarkov.capi cimport _kernel_tables
 
 import numpy as np
 
-
-cdef extern from "gth.h" nogil:
-    enum: CM_GTH_STEP, CM_NO_EXIT
-
-    ctypedef struct cm_factor:
-        ptrdiff_t n, sides, count, width
-        double *jumps
-        int32_t *tops
-
-    ctypedef struct cm_stretch:
-        int32_t end, exit
-
-    ctypedef struct cm_gth_kernels:
-        ptrdiff_t factor_size(const cm_factor *)
-        void reroute(const cm_factor *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *)
-        ptrdiff_t eliminate(const cm_factor *, ptrdiff_t, ptrdiff_t, double *)
-        void collect(const cm_factor *, ptrdiff_t, double *)
-        double passage_row(
-            const double *, ptrdiff_t, ptrdiff_t, const cm_stretch *, ptrdiff_t, ptrdiff_t, double *
-        )
-
-
-cdef extern from "dispatch.h":
-    ctypedef struct cm_kernels:
-        const cm_gth_kernels *gth
-
-
-cdef object empty = np.empty, zeros = np.zeros
+cdef object zeros = np.zeros
 
 cdef enum:
-    MOST_STATES = 120
+    MOST_STATES = 500
 
 
 cdef class Front:
@@ -95,7 +70,7 @@ cdef Doubles small_square(matrix):
 def hitting_times(matrix, targets):
     """The mean time from each state to one in a boolean mask."""
     cdef Doubles weights = small_square(matrix)
-    if weights is None:
+    if weights is None or weights.width > 120:  # beyond which the general solver is as quick
         return None
     cdef Py_ssize_t n = weights.width, i, size = 0, last = -1
     cdef bytes mask = targets.tobytes()
@@ -130,83 +105,56 @@ def hitting_times(matrix, targets):
     return result
 
 
-cdef bint balance(const double *weights, Py_ssize_t n, double *mass) except -1:
-    """Whether it wrote the stationary mass of each state, relative to the last."""
-    cdef Front front = new_front(n)
-    cdef Py_ssize_t i, j, width = front.factor.width
-    cdef cm_stretch whole = cm_stretch(n, CM_NO_EXIT)
-    cdef double *totals = front.values
-    cdef const double *column
-    cdef double inflow, other
-    for i in range(n):
-        totals[i] = front.kernels.passage_row(
-            weights + i * n, n, i, &whole, n, width, front.rows + i * width)
-        if not 1e-40 < totals[i] < 1e40:
-            return False
-    if not front.eliminate(n):
-        return False
-    mass[n - 1] = 1
-    for j in range(n - 2, -1, -1):
-        column, inflow, other = front.rows + j, 0, 0
-        for i in range(n - 1, j + 1, -2):
-            inflow += mass[i] * column[i * width]
-            other += mass[i - 1] * column[(i - 1) * width]
-        inflow += other + (mass[j + 1] * column[(j + 1) * width] if (n - j) % 2 == 0 else 0)
-        mass[j] = inflow / column[j * width]
-        for i in range(j + 1, n if inflow < 1e-150 else 0):
-            if mass[i] > 0 and column[i * width] > 0:
-                return False
-        if not mass[j] < 1e150:
-            return False
-    for i in range(n):
-        mass[i] *= totals[n - 1] / totals[i]
-    return True
-
-
-def stationary(matrix):
-    """The stationary distribution, if every state leads to the last and that is ever left."""
-    cdef Doubles weights = small_square(matrix)
-    if weights is None:
-        return None
-    cdef Py_ssize_t n = weights.width, i
-    cdef double total = 0
-    result = empty(n)
-    cdef double *shares = <double *>address(result)
-    if not balance(weights.values, n, shares):
-        return None
-    for i in range(n):
-        total += shares[i]
-    for i in range(n):
-        shares[i] /= total
-    return result
-
-
 def total_occupancy(generator, start):
     """The expected time ever spent in each state, if every state leads to one absorbing state.
 
-    Let that state restart the chain at the rates ``start``: the times are then relative masses.
+    Let that state restart the chain at the rates ``start``: the times are then stationary masses
+    relative to its own. It changes places with the last state, which is never eliminated.
     """
     cdef Doubles rates = small_square(generator)
     if rates is None:
         return None
-    cdef Py_ssize_t n = rates.width, i, end = n - 1
-    cdef Doubles first = doubles(start, n)
+    cdef Py_ssize_t n = rates.width, last = n - 1, end = last, i
     while end >= 0 and rates.values[end * (n + 1)] != 0:
         end -= 1
     if end < 0:
         return None
-    result = empty(n)
+    cdef Doubles first = doubles(start, n)
+    cdef Front front = new_front(n)
+    cdef cm_stretch whole = cm_stretch(n, CM_NO_EXIT)
+    cdef double *totals = front.values
+    cdef double *row
+    for i in range(n):
+        row = front.rows + (last if i == end else end if i == last else i) * front.factor.width
+        totals[i] = front.kernels.passage_row(
+            first.values if i == end else rates.values + i * n, n, i, &whole, n, front.factor.width,
+            row)
+        row[end], row[last] = row[last], row[end]
+        if not 1e-40 < totals[i] < 1e40:
+            return None
+    result = zeros(n)
     cdef double *times = <double *>address(result)
-    cdef Doubles restarting = doubles(generator.copy())
-    cdef double *moved = restarting.values
-    # The absorbing state changes places with the last.
-    for i in range(n):
-        moved[end * n + i] = moved[(n - 1) * n + i]
-        moved[(n - 1) * n + i] = first.values[i]
-    for i in range(n):
-        moved[i * n + end], moved[i * n + n - 1] = moved[i * n + n - 1], moved[i * n + end]
-    if not balance(moved, n, times):
+    if not (front.eliminate(n) and spread_mass(front.rows, front.factor.width, n, times)):
         return None
-    times[n - 1] = times[end]
+    times[last] = times[end]
+    for i in range(n):
+        times[i] *= totals[end] / totals[i]
     times[end] = INFINITY
     return result
+
+
+cdef bint spread_mass(const double *rows, Py_ssize_t width, Py_ssize_t n, double *mass) noexcept:
+    """Whether the masses relative to the last state's, added to zeros, stayed far within range."""
+    cdef Py_ssize_t i, j
+    cdef double own
+    mass[n - 1] = 1
+    for j in range(n - 1, -1, -1):
+        for i in range(j + 1, n if mass[j] < 1e-150 else 0):
+            if mass[i] > 0 and rows[i * width + j] > 0:
+                return False
+        mass[j] = own = mass[j] / rows[j * width + j] if j < n - 1 else 1
+        if not own < 1e150:
+            return False
+        for i in range(j):
+            mass[i] += own * rows[j * width + i]
+    return True

@@ -8,7 +8,6 @@ import numpy as np
 
 from cmarkov._checks import as_generator
 from cmarkov._loaded import is_sparse
-from cmarkov._native import tiny
 from cmarkov._native.ctmc import Jumps, fill_diagonal
 from cmarkov._typing import Array, ArrayLike, FloatArray, Seed
 from cmarkov.chain import solvers
@@ -284,8 +283,6 @@ class CTMC:
 
     def stationary(self) -> FloatArray:
         """The distribution π with πQ = 0. If there are several, ValueError; see `limit`."""
-        if (found := tiny.stationary(self._generator)) is not None:
-            return found
         return solvers.stationary_distribution(self._generator, self._states.labels)
 
     def limit(self, start: Any) -> FloatArray:
