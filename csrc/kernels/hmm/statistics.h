@@ -170,6 +170,30 @@ static int add_statistics(worker *w, const double *posteriors, ptrdiff_t n) {
     return CM_OK;
 }
 
+/* The last row of the sums is for missing symbols, which count towards the occupancy alone. */
+static void export_symbol_counts(const job *job) {
+    ptrdiff_t width = job->problem.density.width, padded = job->padded, n = job->n_states;
+    for (ptrdiff_t k = 0; k < n; k += W) {
+        const double *counts = job->workers[0].sums.first + k;
+        vec occupancy = v_load(counts + width * padded);
+        for (ptrdiff_t symbol = 0; symbol < width; symbol += W) {
+            vec square[W];
+            CM_UNROLL
+            for (int i = 0; i < W; i++) {
+                square[i] = symbol + i < width ? v_load(counts + (symbol + i) * padded) : v_zero();
+                occupancy = v_add(occupancy, square[i]);
+            }
+            v_transpose(square);
+            CM_UNROLL
+            for (int i = 0; i < W; i++)
+                if (k + i < n)
+                    store_first(job->results.first + (k + i) * width + symbol, width - symbol,
+                                square[i]);
+        }
+        store_first(job->results.occupancy + k, n - k, occupancy);
+    }
+}
+
 static void export_statistics(const job *job) {
     const sums *s = &job->workers[0].sums;
     const cm_results *out = &job->results;
@@ -177,14 +201,7 @@ static void export_statistics(const job *job) {
     ptrdiff_t width = job->problem.density.width, entries = job->n_components * width;
     if (family == CM_GIVEN) return;
     if (family == CM_TABLE) {
-        fill(out->occupancy, job->n_states, 0);
-        for (ptrdiff_t symbol = 0; symbol <= width; symbol++) {
-            for (ptrdiff_t k = 0; k < job->n_states; k++) {
-                double count = s->first[symbol * job->padded + k];
-                out->occupancy[k] += count;
-                if (symbol < width) out->first[k * width + symbol] = count;
-            }
-        }
+        export_symbol_counts(job);
         return;
     }
     memcpy(out->occupancy, s->occupancy, (size_t)job->n_components * sizeof(double));

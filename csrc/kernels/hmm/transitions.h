@@ -5,9 +5,10 @@ typedef enum { COUNT_TILES, FILL_TILES, EXPORT_COUNTS } visit;
 /* Counts this small are below what the scaled form resolves, so they are reported as none. */
 #define NEGLIGIBLE 0x1p-800
 
-CM_INLINE double expected_count(const sums *s, ptrdiff_t at, double weight) {
-    double count = s->pairs[at] * weight + s->wide_pairs[at];
-    return count < NEGLIGIBLE ? 0 : count;
+CM_INLINE vec expected_counts(const sums *s, ptrdiff_t tile, vec weights) {
+    vec counts =
+        v_add(v_mul(v_load(s->pairs + tile * W), weights), v_load(s->wide_pairs + tile * W));
+    return v_select(v_lt(counts, v_set(NEGLIGIBLE)), v_zero(), counts);
 }
 
 /* Walks the non-zero entries row by row, giving each its tile. Every visit assigns the same tiles.
@@ -43,8 +44,7 @@ CM_INLINE void visit_entries(visit visit, worker *w, int direction) {
             ptrdiff_t at = slots[key] * W + (ptrdiff_t)(target % W);
             if (visit == FILL_TILES)
                 matrix->sources[slots[key]] = (int32_t)source, matrix->values[at] = weight;
-            if (visit == EXPORT_COUNTS)
-                job->results.transition_counts[k] = expected_count(&w->sums, at, weight);
+            if (visit == EXPORT_COUNTS) job->results.transition_counts[k] = w->sums.pairs[at];
         }
     }
 }
@@ -235,14 +235,19 @@ CM_INLINE void load_step(worker *w, form form, int direction, ptrdiff_t t) {
 static void export_pairs(worker *w, ptrdiff_t offset) {
     const job *job = w->job;
     if (!w->matrix[FORWARD].dense) {
+        const tiles *matrix = &w->matrix[FORWARD];
+        for (ptrdiff_t tile = 0; tile < matrix->starts[job->vectors]; tile++)
+            v_store(w->sums.pairs + tile * W,
+                    expected_counts(&w->sums, tile, v_load(matrix->values + tile * W)));
         visit_entries(EXPORT_COUNTS, w, FORWARD);
         return;
     }
-    size_t n = (size_t)job->n_states;
+    ptrdiff_t n = job->n_states;
     const double *weights = job->problem.chain.transitions + offset;
     double *out = job->results.transition_counts + offset;
-    for (size_t i = 0; i < n; i++)
-        for (size_t j = 0; j < n; j++)
-            out[i * n + j] = expected_count(&w->sums, (ptrdiff_t)((j / W * n + i) * W + j % W),
-                                            weights[i * n + j]);
+    for (ptrdiff_t i = 0; i < n; i++)
+        for (ptrdiff_t v = 0, j = 0; j < n; v++, j += W)
+            store_first(
+                out + i * n + j, n - j,
+                expected_counts(&w->sums, v * n + i, load_first(weights + i * n + j, n - j, 0)));
 }
