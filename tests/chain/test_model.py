@@ -344,3 +344,10 @@ def test_a_seed_gives_one_path_however_it_is_walked(stay, steps):
     fresh = MarkovChain(matrix).sample(steps, 1, start=3)
     assert fresh[:2000].tolist() == wanted.tolist()
     assert fresh.tolist() == used.sample(steps, 1, start=3).tolist()
+
+
+def test_a_distribution_that_spreads_through_a_large_dense_band():
+    matrix = np.triu(np.tril(np.random.default_rng(0).random((400, 400)), 3), -2)
+    matrix /= matrix.sum(axis=1, keepdims=True)
+    wanted = [np.linalg.matrix_power(matrix, steps)[200] for steps in (1, 14)]
+    np.testing.assert_allclose(MarkovChain(matrix).distribution(200, [1, 14]), wanted, rtol=1e-13)

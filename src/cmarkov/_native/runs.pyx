@@ -48,6 +48,19 @@ def number_labels(tuple labels, dict positions, out, bint grow):
     return True
 
 
+def invert_order(list order, Py_ssize_t size):
+    """Where each number below ``size`` is in the list, or -1."""
+    cdef Py_ssize_t i, number
+    result = empty(size, int64)
+    cdef int64_t *places = integers(result)
+    for i in range(size):
+        places[i] = -1
+    for i, number in enumerate(order):
+        require(0 <= number < size)
+        places[number] = i
+    return result
+
+
 def all_below(array, uint64_t limit):
     """Whether 0 <= value < limit for all of a contiguous int64 array."""
     cdef const uint64_t *values = <uint64_t *>integers(array)

@@ -45,11 +45,13 @@ class TransitionCounts:
         """Count sequences of labels; the arguments are those of `MarkovChain.from_sequences`."""
         order = whole_number(order, "order", 1, MAX_ORDER)
         data = sequences if isinstance(sequences, Sequences) else read_sequences(sequences, lengths)
-        if order == 1 and end is None and (found := count_integer_pairs(data, n_jobs)):
-            labels, starts, keys, counts = found
-            return cls(labels, starts, [Runs(keys, counts)])
-        if end is None and (counted := count_integers(data, order)):
-            return cls(*counted)
+        first = data.parts[0]
+        if end is None and type(first) is np.ndarray and first.dtype.kind in "iu":
+            if order == 1 and (found := count_integer_pairs(data, n_jobs)):
+                labels, starts, keys, counts = found
+                return cls(labels, starts, [Runs(keys, counts)])
+            if counted := count_integers(data, order):
+                return cls(*counted)
         labels, codes = data.encode()
         return cls._from_codes(labels, codes, first_positions(data.lengths), order, end)
 

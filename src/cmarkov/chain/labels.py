@@ -11,7 +11,7 @@ import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_null
-from cmarkov._native.runs import all_below, number_labels
+from cmarkov._native.runs import all_below, invert_order, number_labels
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 from cmarkov.chain.integers import as_int64, encode_integers
 from cmarkov.chain.limits import check_result_size
@@ -255,9 +255,7 @@ def encode_labels(values: Any) -> tuple[list[Any], IntArray]:
         present = [place for place in present if not is_missing(found[place])]
         ordered = [present[place] for place in sort_order([found[place] for place in present])]
     # The extra last entry serves the code -1.
-    rank = np.full(len(found) + 1, MISSING, np.int64)
-    rank[ordered] = np.arange(len(ordered))
-    return [found[place] for place in ordered], rank[codes]
+    return [found[place] for place in ordered], invert_order(ordered, len(found) + 1).take(codes)
 
 
 def _factorize(values: Any) -> tuple[Any, Array]:

@@ -22,9 +22,9 @@ Pairs: TypeAlias = tuple[list[int], IntArray, IntArray, IntArray]
 
 
 def count_integer_pairs(sequences: Sequences, n_jobs: int | None) -> Pairs | None:
-    """The pairs in the sequences, or None if the labels are not integers or are too far apart."""
+    """The pairs in arrays of integers, or None if those are too far apart."""
     parts = [part for part in sequences.parts if len(part)]
-    if not parts or type(parts[0]) is not np.ndarray or parts[0].dtype.kind not in "iu":
+    if not parts:
         return None
     total = sum(map(len, parts))
     # The range of a sample, with a margin, usually spares two passes over the data.

@@ -102,7 +102,9 @@ def _step(matrix: Matrix, vector: FloatArray, steps: int) -> FloatArray:
     if not isinstance(matrix, np.ndarray):
         return step_sparse(matrix.indptr, matrix.indices, matrix.data, vector, steps)
     for _ in range(steps):
-        vector = vector @ matrix
+        (reached,) = vector.nonzero()
+        is_early = 8 * reached.size < vector.size
+        vector = vector.take(reached) @ matrix.take(reached, 0) if is_early else vector @ matrix
     return vector
 
 

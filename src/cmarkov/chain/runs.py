@@ -57,10 +57,7 @@ def count_codes(codes: IntArray, begins: IntArray, n: int, order: int) -> list[R
 
 
 def count_integers(data: Sequences, order: int) -> tuple[list[int], IntArray, list[Runs]] | None:
-    """The labels, how often each is first, and the runs; None unless they are close integers."""
-    part = data.parts[0]
-    if type(part) is not np.ndarray or part.dtype.kind not in "iu":
-        return None
+    """The labels, how often each is first, and the runs; None if the integers are far apart."""
     values = data.joined()
     low, high = extremes(values) if values.size else (0, 2**63)
     width = high - low + 1

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from cmarkov._loaded import is_sparse
+from cmarkov._native import tiny
 from cmarkov._native.elimination import NO_EXIT, number_exits
 from cmarkov._native.graph import number_sinks
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
@@ -86,7 +87,8 @@ def stationary_distributions(matrix: Matrix) -> Matrix:
 
 def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
-    if (found := _passage(matrix, targets)) is not None:
+    found = tiny.hitting_times(matrix, targets)
+    if found is not None or (found := _passage(matrix, targets)) is not None:
         return found
     times, weights = np.zeros(targets.size), off_diagonal(matrix)
     if not targets.any() or communicating_classes(weights).closed.size > 1:

@@ -60,7 +60,9 @@ def is_filled(matrix: Matrix) -> bool:
     n = matrix.shape[0]
     if isinstance(matrix, np.ndarray):
         return bool(n <= DENSE_STATES or np.count_nonzero(matrix[:: n // 64]) > 64 * 8)
-    return bool(n <= DENSE_STATES // 2 or matrix.nnz > n * n // 8)
+    # With so few entries, it may be a ring or a tree, which peels away.
+    small = DENSE_STATES if matrix.nnz > 4 * n else DENSE_STATES // 2
+    return bool(n <= small or matrix.nnz > n * n // 8)
 
 
 def as_filled(matrix: Matrix) -> FloatArray | None:
