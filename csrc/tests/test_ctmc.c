@@ -150,6 +150,22 @@ static void check_panel(const cm_ctmc_kernels *kernels) {
     free(workspace);
 }
 
+/* Enough times to be summed in tiles, and some left over. */
+static void check_many_times(const cm_ctmc_kernels *kernels, int n) {
+    enum { TIMES = 19 };
+    double times[TIMES], *generator = doubles(n * n), *matrices = doubles(TIMES * n * n);
+    double *workspace = doubles(kernels->matrices_workspace(n, TIMES));
+    for (int i = 0; i < n * n; i++) generator[i] = i % n == i / n + 1;
+    for (int t = 0; t < TIMES; t++) times[t] = 0.01 * (1 + t * t);
+    int status =
+        kernels->transition_matrices(n, generator, TIMES, times, NULL, workspace, matrices);
+    expect(status == CM_OK, "many times status", n);
+    for (int t = 0; t < TIMES; t++)
+        for (int k = 0; k + 1 < n; k++)
+            expect(close_to(matrices[t * n * n + k], poisson(k, times[t])), "many times", n);
+    free(generator), free(matrices), free(workspace);
+}
+
 static int always(void) { return 1; }
 
 static void check_refusals(const cm_ctmc_kernels *kernels) {
@@ -172,6 +188,7 @@ int main(void) {
         const cm_ctmc_kernels *kernels = cm_active_kernels()->ctmc;
         for (int n = 2; n <= 64; n += n < 18 ? 1 : 23) {
             check_birth_chain(kernels, n, 1);
+            check_many_times(kernels, n);
             check_birth_chain(kernels, n, n - 1);
             check_birth_chain(kernels, n, 0);
         }

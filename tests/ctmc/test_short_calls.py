@@ -79,6 +79,14 @@ def test_the_matrix_of_a_band_over_a_tiny_time_matches_its_rows(isa, up, down):
     assert_allclose(chain.transition_matrix(1e-7), rows, rtol=1e-12, atol=1e-280)
 
 
+@pytest.mark.parametrize(("n", "count"), [(12, 8), (13, 21), (50, 7), (50, 43), (110, 3)])
+def test_times_of_very_different_sizes_share_a_series(isa, n, count):
+    times = np.r_[0, np.geomspace(1e-9, 30, count - 1)]
+    found = CTMC.from_rates(np.eye(n, k=1)).transition_matrix(times)[:, 0, :-1]
+    expected = stats.poisson.pmf(np.arange(n - 1), times[:, None])
+    assert_allclose(found, expected, rtol=1e-11, atol=1e-280)
+
+
 def test_reducible_chains_keep_their_answers():
     chain = CTMC.from_rates({(0, 1): 1, (1, 2): 2, (0, 3): 1, (4, 5): 1, (5, 4): 1}, range(6))
     assert_allclose(chain.occupancy(1), [0, 0.5, np.inf, 0, 0, 0])

@@ -9,7 +9,8 @@
 #include "series.h"
 
 static int64_t matrices_workspace(int64_t n, int64_t n_times) {
-    return series_space(n, n_times) + (MAX_TERMS + 4) * widest_row(n);
+    int64_t rows = larger(MAX_TERMS + 4, shares_passes(n, n_times) ? 2 * MOST_AT_ONCE * n : 0);
+    return series_space(n, n_times) + rows * widest_row(n);
 }
 
 static int64_t gradient_workspace(int64_t n, int64_t n_times) {
@@ -28,19 +29,44 @@ CM_INLINE int square(series *s, int left, double **p, double **spare) {
     return settled || s->products.interrupted;
 }
 
+CM_INLINE void square_into(series *s, int left, double **p, double **spare, double *out) {
+    while (left && !square(s, --left, p, spare)) continue;
+    unpad(s->n, *p, out);
+}
+
+/* P(t) for TILE_ROWS times, by blocks. */
+static void tile_of_matrices(series *s, const double *times, double *matrices) {
+    double coefficients[TILE_ROWS * MAX_TERMS], *sums = s->rest,
+                                                *spares = sums + TILE_ROWS * s->size;
+    int left[TILE_ROWS];
+    for (int r = 0; r < TILE_ROWS; r++) {
+        left[r] = scale_time(times[r], s);
+        memcpy(coefficients + r * MAX_TERMS, s->coefficients, (size_t)s->terms * sizeof(double));
+    }
+    sum_by_blocks(s, TILE_ROWS, coefficients, &sums, &spares);
+    for (int r = 0; r < TILE_ROWS; r++) {
+        double *p = sums + r * s->size, *spare = s->scratch;
+        normalize_rows(s->n, 1, p);
+        square_into(s, left[r], &p, &spare, matrices + r * s->n * s->n);
+    }
+}
+
 static int transition_matrices(int64_t n, const double *generator, int64_t n_times,
                                const double *times, const cm_ctmc_host *host, double *workspace,
                                double *matrices) {
     series s;
     int status = begin_series(n, generator, n_times, times, host, workspace, &s);
     if (status != CM_OK) return status;
-    if (!plan_sparse(n_times, times, &s)) plan_series(n_times, times, &s);
+    const int is_shared = shares_passes(n, n_times);
+    if (!plan_sparse(n_times, times, &s)) plan_series(n_times, times, is_shared, &s);
     double *p = s.scratch, *spare = p + s.size;
-    for (int64_t t = 0; t < n_times && !s.products.interrupted; t++) {
+    int64_t t = 0;
+    for (; is_shared && s.scheme == BY_BLOCKS && t + TILE_ROWS <= n_times; t += TILE_ROWS)
+        tile_of_matrices(&s, times + t, matrices + t * n * n);
+    for (; t < n_times && !s.products.interrupted; t++) {
         int left = scale_time(times[t], &s);
         sum_series(&s, &p, &spare);
-        while (left && !square(&s, --left, &p, &spare)) continue;
-        unpad(n, p, matrices + t * n * n);
+        square_into(&s, left, &p, &spare, matrices + t * n * n);
     }
     return end_series(&s);
 }
@@ -58,7 +84,7 @@ static int follow_by_squaring(int64_t n, const double *generator, const double *
     series s;
     int status = begin_series(n, generator, n_times, times, host, workspace, &s);
     if (status != CM_OK) return status;
-    plan_series(n_times, times, &s);
+    plan_series(n_times, times, 0, &s);
     const ptrdiff_t stride = pad_to_lanes(n);
     const int by_vectors = (int)larger(highest_bit((uint64_t)n) - 3, 0);
     double *p = s.scratch, *spare = p + s.size, tails[MAX_TERMS];

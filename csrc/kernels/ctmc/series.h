@@ -17,6 +17,8 @@ enum {
     SCRATCH_MATRICES = 4,
     LEAST_STATES_TO_PLAN = 12,
     LAST_PROBE = 7,
+    MOST_AT_ONCE = 8, /* TILE_ROWS on any instruction set */
+    MOST_STATES_TO_SHARE_PASSES = 256,
     CACHED_DOUBLES = 1 << 17,
     NESTED_TERMS = 22 /* that sum_nested matches */
 };
@@ -30,7 +32,7 @@ typedef struct {
     int64_t n_waits; /* times above 0 */
     multiplier products;
     double rate;
-    double most_jumps; /* the largest y */
+    double most_jumps; /* the largest y; for NESTED, the largest that suits every time */
     enum { BY_BLOCKS, NESTED, SPARSE } scheme;
     sparse_series sparse;
     int terms;
@@ -142,25 +144,32 @@ static int terms_by_growth(double y, growth_bound bound) {
     return (int)larger(k, 2);
 }
 
-/* The largest y for sum_nested. Without a bound on growth, a path must hardly ever have more jumps
- * in one piece than there are terms, and the least likely may make n - 1 beyond the Poisson number.
- * So the pieces shrink in proportion. */
-static double longest_nested(double jumps, growth_bound bound, ptrdiff_t n) {
+/* The largest y for sum_nested that a bound on growth allows. */
+static double nested_by_growth(growth_bound bound) {
     double room = 2 * SHARE_LEFT_OUT; /* less than half of each of the next terms is left out */
     for (int k = bound.first + 1; k <= NESTED_TERMS; k++) room *= k;
-    double by_growth = pow(room, 1.0 / (NESTED_TERMS - bound.first)) / bound.growth;
-    return fmax(by_growth, 1.75 / (1 + (double)n / jumps));
+    return pow(room, 1.0 / (NESTED_TERMS - bound.first)) / bound.growth;
+}
+
+/* The largest y for sum_nested at one time. Without a bound on growth, a path must hardly ever have
+ * more jumps in one piece than there are terms, and the least likely may make n - 1 beyond the
+ * Poisson number. So the pieces shrink in proportion. */
+static double longest_nested(double time, double by_growth, const series *s) {
+    double jumps = s->rate * time;
+    return fmax(by_growth, jumps > 1e-290 ? 1.75 / (1 + (double)s->n / jumps) : 1);
+}
+
+/* Whether times are summed TILE_ROWS at once, so that each pass over the powers serves them all. */
+static int shares_passes(int64_t n, int64_t n_times) {
+    return n >= LEAST_STATES_TO_PLAN && n <= MOST_STATES_TO_SHARE_PASSES && n_times >= MOST_AT_ONCE;
 }
 
 /* Chooses the scheme that takes the fewest products, with the times' mean standing for them all.
  * Where a few jumps lead everywhere, the first powers show that a short series will do. */
-static void plan_series(int64_t n_times, const double *times, series *s) {
+static void plan_series(int64_t n_times, const double *times, int is_shared, series *s) {
     if (s->n >= LEAST_STATES_TO_PLAN && s->terms > 7 && s->n_waits) {
-        double mean = 0, shortest = INFINITY, y;
-        for (int64_t t = 0; t < n_times; t++) {
-            mean += times[t] / (double)s->n_waits;
-            if (times[t] > 0 && times[t] < shortest) shortest = times[t];
-        }
+        double mean = 0, y;
+        for (int64_t t = 0; t < n_times; t++) mean += times[t] / (double)s->n_waits;
         growth_bound bound = {0, INFINITY};
         for (int k = 3; k <= LAST_PROBE && bound.growth > 4; k += 2) {
             add_powers(k, s);
@@ -172,11 +181,13 @@ static void plan_series(int64_t n_times, const double *times, series *s) {
             (int)smaller(s->terms, terms_by_growth(s->n_waits > 1 ? s->most_jumps : y, bound));
         int block = best_block(s->n_waits, s->terms, s);
         int is_cached = s->n <= 100 && block * s->size <= CACHED_DOUBLES;
-        double passes = s->terms * (is_cached ? 4.0 : 25.0) / (double)s->n; /* in products */
+        double alone = is_shared ? (double)(n_times % MOST_AT_ONCE) / (double)n_times : 1;
+        double slowdown = alone * (is_cached ? 4 : 25) + (1 - alone) * 3;
+        double passes = s->terms * slowdown / (double)s->n; /* in products */
         double by_blocks = (double)(block - s->known) / (double)s->n_waits + (s->terms - 2) / block;
-        double most = longest_nested(s->rate * shortest, bound, s->n);
+        double by_growth = nested_by_growth(bound), most = longest_nested(mean, by_growth, s);
         if (3.5 + halve_time(mean, s->rate, most, &y) < by_blocks + passes + squarings) {
-            s->scheme = NESTED, s->terms = NESTED_TERMS, s->most_jumps = most;
+            s->scheme = NESTED, s->terms = NESTED_TERMS, s->most_jumps = by_growth;
             return;
         }
     }
@@ -206,9 +217,9 @@ static int plan_sparse(int64_t n_times, const double *times, series *s) {
 
 /* Sets the coefficients y^k / k! for one time and returns the number of squarings. */
 static int scale_time(double time, series *s) {
-    double y;
-    int squarings =
-        halve_time(time, s->rate, s->scheme == BY_BLOCKS ? MAX_MEAN_JUMPS : s->most_jumps, &y);
+    double y, most = s->scheme == BY_BLOCKS ? MAX_MEAN_JUMPS : s->most_jumps;
+    if (s->scheme == NESTED) most = longest_nested(time, most, s);
+    int squarings = halve_time(time, s->rate, most, &y);
     double coefficient = s->coefficients[0] = 1;
     for (int k = 1; k < s->terms; k++) s->coefficients[k] = coefficient *= y * s->reciprocals[k];
     return squarings;
@@ -246,6 +257,56 @@ static void sum_nested(series *s, double *sum) {
     multiply(&s->products, left, right, 1, sum);
 }
 
+CM_INLINE void combine_tile(int vectors, ptrdiff_t size, int count, const double *weights,
+                            const double *matrices, double *out) {
+    vec sums[TILE_ROWS][3];
+    CM_UNROLL
+    for (int r = 0; r < TILE_ROWS; r++) {
+        CM_UNROLL
+        for (int v = 0; v < vectors; v++) sums[r][v] = v_zero();
+    }
+    for (int k = count - 1; k >= 0; k--) {
+        CM_UNROLL
+        for (int r = 0; r < TILE_ROWS; r++) {
+            vec weight = v_set(weights[r * MAX_TERMS + k]);
+            CM_UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[r][v] = v_fma(weight, v_load(matrices + k * size + v * W), sums[r][v]);
+        }
+    }
+    CM_UNROLL
+    for (int r = 0; r < TILE_ROWS; r++) {
+        CM_UNROLL
+        for (int v = 0; v < vectors; v++) v_store(out + r * size + v * W, sums[r][v]);
+    }
+}
+
+/* Combines the first powers for 1 or TILE_ROWS times, whose weights are MAX_TERMS apart. */
+static void combine_powers(const series *s, int n_times, int count, const double *weights,
+                           double *out) {
+    if (n_times == 1) {
+        combine(s->size, count, weights, s->powers, out);
+        return;
+    }
+    ptrdiff_t j = 0;
+    for (; j + STRIP <= s->size; j += STRIP)
+        combine_tile(3, s->size, count, weights, s->powers + j, out + j);
+    for (; j < s->size; j += W) combine_tile(1, s->size, count, weights, s->powers + j, out + j);
+}
+
+/* The series less the identity, for as many times. *sums and *spares have a matrix for each. */
+static void sum_by_blocks(series *s, int n_times, const double *coefficients, double **sums,
+                          double **spares) {
+    int first = (s->terms - 2) / s->block * s->block;
+    combine_powers(s, n_times, s->terms - 1 - first, coefficients + first + 1, *sums);
+    while ((first -= s->block) >= 0) {
+        combine_powers(s, n_times, s->block, coefficients + first + 1, *spares);
+        for (ptrdiff_t at = 0; at < n_times * s->size; at += s->size)
+            multiply(&s->products, *sums + at, power(s, s->block), 1, *spares + at);
+        swap_pointers(sums, spares);
+    }
+}
+
 /* Leaves the series in *sum. It and *spare are the first two scratch matrices, in either order. */
 static void sum_series(series *s, double **sum, double **spare) {
     if (s->coefficients[1] == 0) {
@@ -256,13 +317,7 @@ static void sum_series(series *s, double **sum, double **spare) {
         s->sparse.y = s->coefficients[1], s->sparse.sum = *sum;
         run_parts(&s->products, sum_sparse_part, &s->sparse);
     } else {
-        int first = (s->terms - 2) / s->block * s->block;
-        combine(s->size, s->terms - 1 - first, s->coefficients + first + 1, s->powers, *sum);
-        while ((first -= s->block) >= 0) {
-            combine(s->size, s->block, s->coefficients + first + 1, s->powers, *spare);
-            multiply(&s->products, *sum, power(s, s->block), 1, *spare);
-            swap_pointers(sum, spare);
-        }
+        sum_by_blocks(s, 1, s->coefficients, sum, spare);
     }
     normalize_rows(s->n, 1, *sum);
 }

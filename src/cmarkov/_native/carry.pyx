@@ -48,7 +48,7 @@ cdef class Carrier:
         """About what `carry` costs. Nothing is timed."""
         cdef double jumps = self.rate * wait
         cdef double terms = 1.6 * jumps + 8 * sqrt(jumps) + 30
-        return 1e-5 + terms * (6e-10 * self.n_jumps + 1.5e-9 * self.n)
+        return 1e-5 + 1.2e-8 * self.n_jumps + terms * (6e-10 * self.n_jumps + 1.5e-9 * self.n)
 
     def carry(self, beliefs, double wait):
         """The next belief as one row, and the log of its total; None if the units overflow."""

@@ -20,7 +20,9 @@ import numpy as np
 cdef object empty = np.empty, int64 = np.dtype(np.int64)
 
 cdef enum:
-    MOST_ROWS = 128
+    ALWAYS_SHORT = 128
+    MOST_ROWS = 1024
+    MOST_ENTRIES = 1 << 23
 
 
 cdef bint read_waits(const cm_data *times, double *waits) noexcept:
@@ -121,6 +123,10 @@ cdef class TimedChain:
         if not (describe_data(X, &p.data) and describe_data(times, &stamps) == 1):
             return None
         if not 0 < p.data.rows == stamps.rows <= MOST_ROWS:
+            return None
+        # The search for equal waits is quadratic, and must cost less than their matrices.
+        cdef Py_ssize_t size = self.n * self.n
+        if stamps.rows > max(ALWAYS_SHORT, min(size, MOST_ENTRIES // size)):
             return None
         if stamps.type not in (CM_FLOAT64, CM_INT64) or not read_waits(&stamps, waits):
             return None
