@@ -31,7 +31,7 @@ from cmarkov.ctmc.generator import (
 )
 from cmarkov.ctmc.history import find_states
 from cmarkov.ctmc.long_run import limit_distribution, total_occupancy
-from cmarkov.ctmc.passage import FirstPassage, StoppedChain, mean_times, target_mask
+from cmarkov.ctmc.passage import FirstPassage, StoppedChain, target_mask
 from cmarkov.ctmc.paths import fit_ordered, fit_paths, plain_columns
 from cmarkov.ctmc.saved import saved_value
 from cmarkov.ctmc.simulation import draw_starts, same_starts, simulate
@@ -296,7 +296,7 @@ class CTMC:
 
     def hitting_time(self, targets: Any) -> FloatArray:
         """The mean time from each state to one of ``targets``; inf if they may never be reached."""
-        return mean_times(self._generator, target_mask(self._states, targets))
+        return solvers.hitting_times(self._generator, target_mask(self._states, targets))
 
     def hitting_probability(self, targets: Any, avoid: Any = None) -> FloatArray:
         """The probability, from each state, of reaching a target before any state in ``avoid``."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._native import tiny
 from cmarkov._native.quantiles import invert_cdf
 from cmarkov._typing import ArrayLike, BoolArray, FloatArray
 from cmarkov.chain.graph import Matrix, entry_rows
@@ -25,11 +24,6 @@ def target_mask(states: States, targets: Any) -> BoolArray:
     return mask
 
 
-def mean_times(generator: Matrix, targets: BoolArray) -> FloatArray:
-    found = tiny.hitting_times(generator, targets)
-    return hitting_times(generator, targets) if found is None else found
-
-
 class StoppedChain:
     """A chain that stops at its targets. It serves any number of starting distributions."""
 
@@ -46,7 +40,7 @@ class StoppedChain:
     @property
     def means(self) -> FloatArray:
         if self._means is None:
-            self._means = mean_times(self._generator, self.targets)
+            self._means = hitting_times(self._generator, self.targets)
         return self._means
 
     @cached_property
