@@ -127,7 +127,7 @@ def test_one_stay_is_exponential(t):
     ],
 )
 @pytest.mark.parametrize("rows", [1, 2, 9, 128, 129])
-def test_one_short_sequence_is_inferred_as_one_of_several(isa, emissions, rows):
+def test_short_sequences_are_inferred_as_with_a_column_of_unknown_states(isa, emissions, rows):
     rates = random_rates(4)
     rates[1], rates[:, 1] = 0, 1e-9
     model = HiddenCTMC.from_parameters(CTMC.from_rates(rates), emissions, [0.5, 0, 0.5, 0], exact=1)
@@ -136,9 +136,14 @@ def test_one_short_sequence_is_inferred_as_one_of_several(isa, emissions, rows):
     X[3::4] = np.nan
     for times in (stamps, stamps.tolist(), np.repeat(stamps % 2**60 / 7, 2)[::2]):
         for method in (model.score, model.filter_proba, model.predict_proba, model.predict):
-            assert_allclose(method(X, times), method(X, times, [rows]), rtol=1e-11)
-    life, (among,) = model.remaining_life(X, times), model.remaining_life(X, times, [rows])
-    assert life.mean == pytest.approx(among.mean, rel=1e-12)
+            assert_allclose(method(X, times), method(X, times, None, [None] * rows), rtol=1e-11)
+    data = np.r_[X, X[:1], X[::-1]], np.r_[times, -5, times], [rows, 1, rows]
+    known = [None] * (2 * rows + 1)
+    for method in (model.score_sequences, model.filter_proba, model.predict_proba, model.predict):
+        assert_allclose(method(*data), method(*data, known), rtol=1e-11)
+    means = [life.mean for life in model.remaining_life(*data, known)]
+    assert_allclose([life.mean for life in model.remaining_life(*data)], means, rtol=1e-12)
+    assert model.remaining_life(X, times).mean == pytest.approx(means[0], rel=1e-12)
 
 
 @pytest.mark.parametrize(

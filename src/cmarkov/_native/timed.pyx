@@ -25,8 +25,29 @@ cdef enum:
     MOST_ENTRIES = 1 << 23
 
 
-cdef bint read_waits(const cm_data *times, double *waits) noexcept:
-    """Whether the times are finite and ascending. Integers are subtracted before rounding."""
+cdef Py_ssize_t read_bounds(lengths, Py_ssize_t rows, int64_t *bounds) except -1:
+    """The number of sequences; 0 unless the lengths are None, or positive and add up to rows."""
+    cdef cm_data given
+    cdef int64_t length
+    cdef Py_ssize_t s
+    bounds[0], bounds[1] = 0, rows
+    if lengths is None:
+        return 1
+    if describe_data(lengths, &given) != 1 or given.type != CM_INT64:
+        return 0
+    for s in range(given.rows):
+        memcpy(&length, given.base + s * given.row_stride, sizeof(length))
+        if not 0 < length <= rows - bounds[s]:
+            return 0
+        bounds[s + 1] = bounds[s] + length
+    return given.rows if bounds[given.rows] == rows else 0
+
+
+cdef bint read_waits(const cm_data *times, const int64_t *bounds, double *waits) noexcept:
+    """Writes the wait before each row, and returns whether the times are finite and ascending.
+
+    Integers are subtracted before rounding.
+    """
     cdef Py_ssize_t t
     cdef double now, before = 0
     cdef int64_t tick, last_tick = 0
@@ -39,7 +60,11 @@ cdef bint read_waits(const cm_data *times, double *waits) noexcept:
         else:
             memcpy(&now, times.base + t * times.row_stride, sizeof(now))
             waits[t], before = now - before, now
-        if not (fabs(waits[t]) < INFINITY and (waits[t] >= 0 or t == 0)):
+        if not fabs(waits[t]) < INFINITY:
+            return False
+        if t == bounds[0]:
+            waits[t], bounds = 0, bounds + 1
+        elif waits[t] < 0:
             return False
     return True
 
@@ -107,17 +132,16 @@ cdef class TimedChain:
         check_status(status)
         return None if is_faint else result
 
-    def infer(self, int task, density, X, times):
-        """One short sequence's log probability, and its states or rows if the task has any.
+    def infer(self, int task, density, X, times, lengths):
+        """Each short sequence's log probability, and the states or rows if the task has any.
 
         Returns None if anything is unusual, so that `Steps` does the work or names the fault.
         """
         cdef cm_problem p
         cdef cm_results results
         cdef cm_data stamps
-        cdef double log_prob
         cdef double waits[MOST_ROWS]
-        cdef int64_t bounds[2]
+        cdef int64_t bounds[MOST_ROWS + 1]
         memset(&p, 0, sizeof(p))
         memset(&results, 0, sizeof(results))
         if not (describe_data(X, &p.data) and describe_data(times, &stamps) == 1):
@@ -128,7 +152,10 @@ cdef class TimedChain:
         cdef Py_ssize_t size = self.n * self.n
         if stamps.rows > max(ALWAYS_SHORT, min(size, MOST_ENTRIES // size)):
             return None
-        if stamps.type not in (CM_FLOAT64, CM_INT64) or not read_waits(&stamps, waits):
+        p.n_sequences = read_bounds(lengths, stamps.rows, bounds)
+        if not p.n_sequences or stamps.type not in (CM_FLOAT64, CM_INT64):
+            return None
+        if not read_waits(&stamps, bounds, waits):
             return None
         family, parameters, whitening, log_weights, _, n_mix = density
         cdef Doubles table = doubles(parameters), scales
@@ -142,10 +169,10 @@ cdef class TimedChain:
             scales = doubles(
                 whitening, table.size * (table.width if p.density.family == CM_FULL else 1))
             p.density.whitening = scales.values
-        bounds[0], bounds[1] = 0, p.data.rows
-        p.task, p.n_sequences, p.bounds, p.beam = <cm_task>task, 1, bounds, INFINITY
+        p.task, p.bounds, p.beam = <cm_task>task, bounds, INFINITY
         p.chain.n_states, p.chain.step_stride = self.k, self.k * self.k
-        p.chain.start, results.log_prob, found = &self.start[0], &log_prob, None
+        log_prob, found = empty(p.n_sequences), None
+        p.chain.start, results.log_prob = &self.start[0], <double *>address(log_prob)
         if task == CM_VITERBI:
             found = empty(p.data.rows, int64)
             results.states = <int64_t *>address(found)
@@ -194,10 +221,10 @@ cdef class TimedChain:
         cdef double lows[MOST_ROWS]
         cdef double highs[MOST_ROWS]
         cdef int64_t states[MOST_ROWS]
-        cdef double log_prob
+        cdef double log_probs[MOST_ROWS]
         cdef cm_results high
         memset(&high, 0, sizeof(high))
-        high.log_prob, high.states = &log_prob, states
+        high.log_prob, high.states = log_probs, states
         if p.task == CM_FILTER:
             low.running, high.running = lows, highs
         if solve(p, low) != CM_OK:
@@ -208,6 +235,6 @@ cdef class TimedChain:
                     steps[t * size + c] = self.above
         if p.task == CM_SMOOTH:
             p.task = CM_SCORE
-        if solve(p, &high) != CM_OK or not agree(low.log_prob, &log_prob, 1):
+        if solve(p, &high) != CM_OK or not agree(low.log_prob, log_probs, p.n_sequences):
             return False
         return p.task != CM_FILTER or agree(lows, highs, p.data.rows)

@@ -236,12 +236,6 @@ class HiddenCTMC:
         model.check_times(readings.is_dated)
         return readings
 
-    def _infer_short(
-        self, task: int, X: Any, times: Any, lengths: ArrayLike | None, known: Any
-    ) -> tuple[float, Any] | None:
-        is_plain = lengths is None and known is None
-        return self._model.infer_short(task, X, times) if is_plain else None
-
     def _each(self, readings: Readings, work: Callable[..., Result], *leading: Any) -> list[Result]:
         """The result of a method of `Steps` for each batch of sequences."""
         structure, (rates, start, emissions) = self._structure, self._model.values
@@ -267,8 +261,8 @@ class HiddenCTMC:
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
     ) -> FloatArray:
         """The log-likelihood of each sequence; -inf if it is impossible."""
-        if found := self._infer_short(SCORE, X, times, lengths, known):
-            return np.array(found[:1])
+        if found := self._model.infer_short(SCORE, X, times, lengths, known):
+            return found[0]
         readings = self._read(X, times, lengths, known)
         scores = self._each(readings, Steps.run, engine.score)
         return _joined(scores, np.zeros(len(readings.timeline.bounds) - 1))
@@ -277,14 +271,13 @@ class HiddenCTMC:
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
     ) -> float:
         """The log-likelihood of all the sequences."""
-        scores = self.score_sequences(X, times, lengths, known)
-        return float(scores[0] if len(scores) == 1 else scores.sum())
+        return _total(self.score_sequences(X, times, lengths, known))
 
     def predict_proba(
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
     ) -> FloatArray:
         """For each row, the probability of each state given its whole sequence."""
-        if found := self._infer_short(SMOOTH, X, times, lengths, known):
+        if found := self._model.infer_short(SMOOTH, X, times, lengths, known):
             return self._structure.widened(found[1])
         return self._probabilities(self._read(X, times, lengths, known), engine.smooth)
 
@@ -292,7 +285,7 @@ class HiddenCTMC:
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
     ) -> FloatArray:
         """For each row, the probability of each state given the rows up to it: no look-ahead."""
-        if found := self._infer_short(FILTER, X, times, lengths, known):
+        if found := self._model.infer_short(FILTER, X, times, lengths, known):
             return self._structure.widened(found[1])
         return self._probabilities(self._read(X, times, lengths, known), engine.filter)
 
@@ -300,8 +293,9 @@ class HiddenCTMC:
         self, X: Any, times: Any, lengths: ArrayLike | None = None, known: Any = None
     ) -> Decoded:
         """The most probable states at the times of the readings, taken together."""
-        if found := self._infer_short(VITERBI, X, times, lengths, known):
-            return Decoded(found[0], self._structure.states.array[self._structure.live[found[1]]])
+        if found := self._model.infer_short(VITERBI, X, times, lengths, known):
+            labels = self._structure.states.array[self._structure.live[found[1]]]
+            return Decoded(_total(found[0]), labels)
         readings = self._read(X, times, lengths, known)
         parts, entered = self._each(readings, Steps.decode), readings.timeline.entered
         path = _joined([part.states for part in parts], np.empty(0, np.int64))
@@ -345,8 +339,9 @@ class HiddenCTMC:
                 number, or one for each sequence. The life is counted from its end.
         """
         model = self._model
-        if found := self._infer_short(FILTER, X, times, lengths, known):
-            now = self._structure.widened(found[1][-1:].copy())
+        if found := self._model.infer_short(FILTER, X, times, lengths, known):
+            last = found[1][-1:].copy() if lengths is None else found[1][np.cumsum(lengths) - 1]
+            now = self._structure.widened(last)
         else:
             now = self._last_distributions(self._read(X, times, lengths, known))
         stopped = model.stopped_chain(targets)
@@ -438,6 +433,10 @@ class HiddenCTMC:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._from_state, (self._to_state(),)
+
+
+def _total(values: FloatArray) -> float:
+    return float(values[0] if len(values) == 1 else values.sum())
 
 
 def _joined(parts: list[Array], if_none: Array) -> Array:

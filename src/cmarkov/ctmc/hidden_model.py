@@ -88,15 +88,19 @@ class HiddenModel:
     def carrier(self) -> Carrier:
         return self.structure.live_chain.carrier(self.generator)
 
-    def infer_short(self, task: int, X: Any, times: Any) -> tuple[float, Any] | None:
-        """As `TimedChain.infer`, for one sequence without known states."""
-        if self.structure.emission == "misclassification":
+    def infer_short(
+        self, task: int, X: Any, times: Any, lengths: Any, known: Any
+    ) -> tuple[FloatArray, Any] | None:
+        """As `TimedChain.infer`, which takes no labels of states."""
+        if known is not None or self.structure.emission == "misclassification":
             return None
+        if type(lengths) is list:
+            lengths = column_values(lengths)
         if type(X) is list:
             X = as_table(X)
         if type(times) is list:
             times = column_values(times)
-        return self.compiled.infer(task, self.values.emissions.density(), X, times)
+        return self.compiled.infer(task, self.values.emissions.density(), X, times, lengths)
 
     @cached_property
     def _until_failure(self) -> StoppedChain:
