@@ -119,28 +119,29 @@ cdef tuple tally(
 ):
     cdef Py_ssize_t t, key, after, size = 0, before = places[offset_of(states, 0, low, width)]
     cdef double longest = 0
-    exposure, table = zeros(n), zeros(n * n)
+    exposure, table, seen = zeros(n), zeros(n * n), empty(min(n * n, times.rows), int64)
     cdef double *stays = <double *>address(exposure)
     cdef double *counts = <double *>address(table)
+    cdef int64_t *keys = <int64_t *>address(seen)
     for t in range(1, times.rows):
         after = places[offset_of(states, t, low, width)]
         if integer_at(ids, t) == integer_at(ids, t - 1):
             stays[before] += double_at(times, t) - double_at(times, t - 1)
-            counts[before * n + after] += 1
+            key = before * n + after
+            if counts[key] == 0 and before != after:
+                keys[size], size = key, size + 1
+            counts[key] += 1
         before = after
     for t in range(n):
-        longest, counts[t * n + t] = max(longest, stays[t]), 0
+        longest = max(longest, stays[t])
     if not 0 < longest < INFINITY:
         return None
-    for key in range(n * n):
-        size += counts[key] > 0
-    seen, jumps = empty(size, int64), empty(size)
-    cdef int64_t *keys = <int64_t *>address(seen)
+    seen, jumps = seen[:size], empty(size)
+    if size > 1:
+        seen.sort()
     cdef double *out = <double *>address(jumps)
-    t = key = 0
-    while t < size:
-        keys[t], out[t] = key, counts[key]
-        t, key = t + (counts[key] > 0), key + 1
+    for t in range(size):
+        out[t] = counts[keys[t]]
     return seen, jumps, exposure
 
 
