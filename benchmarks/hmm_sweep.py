@@ -76,10 +76,10 @@ def main(seed: int = 0, n_shapes: int = 30, steps: int = 0) -> None:
             ratios = hmmlearn / ours, peers[fastest] / ours
             cells.append((min(ratios[0] / 4, ratios[1] / 2), name, operation, *ratios, fastest))
     cells.sort()
-    print("| Shape | Operation | Over hmmlearn | Over the fastest peer |\n|---|---|---|---|")
-    for _, name, operation, hmmlearn, best, fastest in cells[:12]:
-        print(f"| {name} | {operation} | {hmmlearn:.1f}× | {best:.1f}× {fastest} |")
     short = sum(cell[0] < 1 for cell in cells)
+    print("| Shape | Operation | Over hmmlearn | Over the fastest peer |\n|---|---|---|---|")
+    for _, name, operation, hmmlearn, best, fastest in cells[: short + 3]:
+        print(f"| {name} | {operation} | {hmmlearn:.1f}× | {best:.1f}× {fastest} |")
     median = np.median([cell[3] for cell in cells])
     print(f"\n{len(cells)} cells, median {median:.0f}× hmmlearn; {short} short of a target.")
 
