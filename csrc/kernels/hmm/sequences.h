@@ -87,13 +87,21 @@ CM_INLINE ptrdiff_t seam_row(const division *d, ptrdiff_t seam) {
     return d->first_row + d->steps / d->n_blocks * seam + smaller(seam, d->steps % d->n_blocks);
 }
 
-/* Makes the index-th block from the direction's own end the block in hand, as one segment. */
+/* The block in hand, as one segment of the sequence. */
+static segment block_in_hand(const worker *w, form form, const division *d) {
+    segment part = whole_sequence(w->job, form, d->sequence, d->first_row);
+    part.count = w->n_rows;
+    return part;
+}
+
+/* Makes the index-th block from the direction's own end the block in hand. */
 static int emit_divided(worker *w, form form, const division *d, int direction, ptrdiff_t index,
                         segment *part) {
     ptrdiff_t block = direction == FORWARD ? index : d->n_blocks - 1 - index;
-    *part = whole_sequence(w->job, form, d->sequence, d->first_row);
-    part->count = seam_row(d, block + 1) - seam_row(d, block) + 1;
-    return emit_block(w, form, seam_row(d, block), part->count);
+    int status =
+        emit_block(w, form, seam_row(d, block), seam_row(d, block + 1) - seam_row(d, block) + 1);
+    *part = block_in_hand(w, form, d);
+    return status;
 }
 
 /* One end of a long sequence. Each half is swept towards the middle by its own worker, so two
@@ -167,8 +175,9 @@ static int join_halves(const half halves[2], int bound, double *log_prob) {
     const division *d = &halves->division;
     tally scale = halves[0].scale[bound];
     tally_combine(&scale, halves[1].scale[bound]);
-    TRY(emit_block(w, halves->form, seam_row(d, d->n_blocks / 2), 1));
-    *log_prob =
-        log_join(w, halves->form, 0, halves[0].middle[bound], halves[1].middle[bound], scale);
+    ptrdiff_t seam = seam_row(d, d->n_blocks / 2);
+    if (w->first_row + w->n_rows - 1 != seam) TRY(emit_block(w, halves->form, seam, 1));
+    *log_prob = log_join(w, halves->form, w->n_rows - 1, halves[0].middle[bound],
+                         halves[1].middle[bound], scale);
     return CM_OK;
 }

@@ -39,13 +39,15 @@ static int smooth_half(half *h) {
     const double *carried = h->other->middle[0];
     tally scale = TALLY_ONE;
     for (ptrdiff_t i = h->division.n_blocks / 2 - 1; i >= 0; i--) {
-        segment part;
-        TRY(emit_divided(w, h->form, &h->division, inward, i, &part));
+        /* The first pass ended on the block at the middle, and left it in hand and swept. */
+        int is_in_hand = i + 1 == h->division.n_blocks / 2;
+        segment part = block_in_hand(w, h->form, &h->division);
+        if (!is_in_hand) TRY(emit_divided(w, h->form, &h->division, inward, i, &part));
         part.entry[inward] = checkpoint(h, i), part.entry[outward] = carried;
         sweep_block(w, h->form, outward, smoothing_floor(outward), &part, 1);
         copy_row(w->job, h->form, exit_row(w, h->form, outward, &part), w->carry[0]);
         carried = w->carry[0];
-        if (i + 1 == h->division.n_blocks / 2)
+        if (is_in_hand)
             part.scale = h->last_sweep;
         else
             sweep_block(w, h->form, inward, smoothing_floor(inward), &part, 1);

@@ -67,7 +67,8 @@ def count_integers(data: Sequences, order: int) -> tuple[list[int], IntArray, li
     values, begins = as_int64(values), first_positions(data.lengths)
     windows = _sorted_windows(values, low - 1, begins, order, bits)
     labels, ranks, starts = windows.rank_heads(width, values, low - 1, begins)
-    runs = [Runs(*windows.runs(level, len(labels), ranks)) for level in range(order)]
+    gaps = None if len(labels) == width else ranks
+    runs = [Runs(*windows.runs(level, len(labels), gaps)) for level in range(order)]
     return labels, starts, runs
 
 
