@@ -5,7 +5,7 @@ from cpython.buffer cimport (
     PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer,
 )
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, nextafter
+from libc.math cimport INFINITY, log, nextafter
 from libc.stdlib cimport free, malloc
 
 from cmarkov._native cimport hmm_api
@@ -117,6 +117,17 @@ cdef double total(const double *values, Py_ssize_t n) noexcept:
 def sum_of(array):
     cdef Doubles held = doubles(array)
     return total(held.values, held.size)
+
+
+def flat_logs(array):
+    """The C library's logarithms, as compiled EM takes them. NumPy's can differ in the last bit."""
+    cdef Doubles given = doubles(array)
+    result = empty(given.size)
+    cdef Doubles out = doubles(result)
+    cdef Py_ssize_t i
+    for i in range(given.size):
+        out.values[i] = log(given.values[i])
+    return result
 
 
 def with_traces(counts, probabilities, double share):

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from cmarkov._checks import as_doubles, check_distributions
+from cmarkov._native.small import flat_logs
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions import dirichlet
 from cmarkov.emissions.clustering import completed, kmeans
@@ -72,9 +73,7 @@ class GaussianMixture(Gaussian):
         return Gaussian.from_labels(moved, rows, labels, params.replace("w", ""), random)
 
     def _weigh(self, weights: FloatArray) -> None:
-        self.weights = weights
-        with np.errstate(divide="ignore"):
-            self.log_weights = np.log(weights).ravel()
+        self.weights, self.log_weights = weights, flat_logs(weights)
 
     def updated(
         self, moments: Moments, prior: GaussianPrior | None = None, params: str | None = None
