@@ -1,11 +1,11 @@
 # cython: binding=False
 """n-best paths, posterior sampling and smoothing. cmarkov.inference.paths builds the arguments."""
 
-from cpython.buffer cimport PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from cmarkov._native.held cimport memory_of
 from cmarkov._native.small cimport Doubles, doubles
 from cmarkov._native.status cimport CM_IMPOSSIBLE, check_status, require
 from cmarkov.capi cimport _kernel_tables
@@ -58,21 +58,10 @@ cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept:
     return (n + CM_PATHS_PADDING - 1) // CM_PATHS_PADDING * CM_PATHS_PADDING
 
 
-cdef void *memory_of(array, Py_ssize_t count) except NULL:
-    """The `count` 8-byte values of a C-contiguous array, which the caller keeps alive."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, 0)
-    cdef void *memory = view.buf
-    cdef bint fits = view.len == 8 * count
-    PyBuffer_Release(&view)
-    require(fits)
-    return memory
-
-
 cdef cm_paths paths_in(states) except *:
     cdef cm_paths paths
     paths.n_paths, paths.n_rows = states.shape
-    paths.states = <int64_t *>memory_of(states, paths.n_paths * paths.n_rows)
+    paths.states = <int64_t *>memory_of(states, paths.n_paths * paths.n_rows, 8)
     return paths
 
 
@@ -122,7 +111,7 @@ cdef class Moves:
 
     cdef int64_t *new_integers(self, Py_ssize_t count) except NULL:
         self.arrays.append(empty(count, int64))
-        return <int64_t *>memory_of(self.arrays[len(self.arrays) - 1], count)
+        return <int64_t *>memory_of(self.arrays[len(self.arrays) - 1], count, 8)
 
     cdef double *new_doubles(self, Py_ssize_t count, Py_ssize_t first, double value) except NULL:
         """An array whose entries from `first` on have this value."""
@@ -194,8 +183,8 @@ cdef class Moves:
         cdef Py_ssize_t s, n_sequences = len(bounds) - 1
         cdef cm_filtered filtered = cm_filtered(NULL, first, len(rows), are_beliefs)
         cdef cm_paths paths = paths_in(states)
-        cdef const int64_t *ends = <int64_t *>memory_of(bounds, n_sequences + 1)
-        filtered.rows = <double *>memory_of(rows, filtered.n_rows * self.moves.n_states)
+        cdef const int64_t *ends = <int64_t *>memory_of(bounds, n_sequences + 1, 8)
+        filtered.rows = <double *>memory_of(rows, filtered.n_rows * self.moves.n_states, 8)
         require(self.start == NULL and first + filtered.n_rows <= paths.n_rows)
         flags = bytearray(n_sequences)
         cdef uint8_t *lost = flags
@@ -209,9 +198,9 @@ cdef class Moves:
         cdef cm_filtered filtered = cm_filtered(NULL, 0, len(beliefs), True)
         cdef Py_ssize_t size = filtered.n_rows * self.moves.n_states
         require(self.start == NULL and not self.moves.step_stride)
-        filtered.rows = <double *>memory_of(beliefs, size)
+        filtered.rows = <double *>memory_of(beliefs, size, 8)
         result = empty((filtered.n_rows, self.moves.n_states))
-        cdef double *out = <double *>memory_of(result, size)
+        cdef double *out = <double *>memory_of(result, size, 8)
         with nogil:
             status = kernels().smooth(&self.moves, &filtered, ended, out)
         return None if status == CM_IMPOSSIBLE or check_status(status) else result
@@ -226,8 +215,8 @@ cdef class Moves:
         )
         cdef cm_paths paths = paths_in(states)
         cdef Py_ssize_t s, found = 0, stride = len(bounds) - 1
-        cdef const int64_t *ends = <int64_t *>memory_of(bounds, stride + 1)
-        cdef double *scores = <double *>memory_of(log_prob, paths.n_paths * stride)
+        cdef const int64_t *ends = <int64_t *>memory_of(bounds, stride + 1, 8)
+        cdef double *scores = <double *>memory_of(log_prob, paths.n_paths * stride, 8)
         require(self.start != NULL and 0 <= first <= last <= stride)
         with nogil:
             status = kernels().n_best(
@@ -261,7 +250,7 @@ cdef class Densities:
             self.block = self.evaluate(first, n)
             count, self.n_states = self.block.shape
             require(count >= n)
-            self.rows = <double *>memory_of(self.block, count * self.n_states)
+            self.rows = <double *>memory_of(self.block, count * self.n_states, 8)
             self.first, self.end = first, first + count
         except BaseException as error:
             self.error = error
