@@ -69,7 +69,7 @@ typedef enum {
     CM_VITERBI,    /* log_prob and states */
     CM_DENSITIES,  /* rows = log densities */
     CM_STATISTICS, /* the statistics of the weights in `posteriors` */
-    CM_STREAM      /* prepares the workspace for stream_step */
+    CM_STREAM      /* prepares the workspace for stream_rows and open_stream */
 } cm_task;
 
 /* Sequence s is rows bounds[s] to bounds[s + 1] - 1. Per-row arrays are indexed like the data. */
@@ -99,6 +99,19 @@ typedef struct {
     double *occupancy, *observed, *first, *second;
 } cm_results;
 
+/* Takes in one row of log densities, as stream_rows would, and writes its log-likelihood. */
+typedef int cm_stream_update(void *prepared, const double *log_densities, const double *previous,
+                             double *belief, double *log_prob);
+
+typedef struct {
+    void *prepared;
+    cm_stream_update *update;
+    /* The same with logarithms in place of beliefs. `filtered` is NULL or gets the probabilities.
+     */
+    int (*update_logs)(void *prepared, const double *log_densities, const double *previous,
+                       double *log_filtered, double *filtered, double *log_prob);
+} cm_stream;
+
 typedef struct cm_hmm_kernels {
     /* Bytes that run needs, at any alignment. Reads only sizes, bounds and row_starts. */
     size_t (*workspace_size)(const cm_problem *problem);
@@ -115,11 +128,12 @@ typedef struct cm_hmm_kernels {
      * Writes each row's belief: P(state | rows so far), or the logarithm of one below about 1e-307.
      * `previous` is the last belief, or NULL at the start. With a non-zero step_stride, `matrices`
      * lead into each row. The log-likelihood is added to log_prob. Nothing is written for a row
-     * that fails. With log_filtered there is one row, `previous` is the last log_filtered, and
-     * `beliefs` is NULL or gets plain probabilities. */
-    int (*stream_step)(void *workspace, const cm_data *rows, const double *matrices,
-                       const double *previous, double *log_filtered, double *beliefs,
-                       double *log_prob);
+     * that fails. */
+    int (*stream_rows)(void *workspace, const cm_data *rows, const double *matrices,
+                       const double *previous, double *beliefs, double *log_prob);
+
+    /* The quickest way to single rows, for a stream of given densities and one matrix. */
+    cm_stream (*open_stream)(void *workspace);
 
     double (*log_sum_exp)(const double *values, ptrdiff_t n);
 

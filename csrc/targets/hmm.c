@@ -38,5 +38,6 @@
 #include "kernels/hmm/stream.h"
 #include "kernels/hmm/run.h"
 
-const cm_hmm_kernels CM_TARGETED(cm_hmm) = {
-    workspace_size, row_cost, run, stream_step, log_sum_exp, are_distributions, inverse_factors};
+const cm_hmm_kernels CM_TARGETED(cm_hmm) = {workspace_size,    row_cost,       run,
+                                            stream_rows,       open_stream,    log_sum_exp,
+                                            are_distributions, inverse_factors};

@@ -210,23 +210,36 @@ static void check_stream(const example *e, const reference *r) {
     p.task = CM_STREAM, p.n_sequences = 1, p.bounds = (const int64_t[]){0, 1}, p.data.rows = 1;
     void *workspace = workspace_for(&p);
     if (!EXPECT(kernels->run(&p, workspace, &(cm_results){0}) == CM_OK)) return;
-    double *logs = doubles(e->n), *filtered = doubles(e->n), total = 0;
+    double *belief = doubles(e->n), *filtered = doubles(e->n), total = 0;
     for (int64_t t = 0; t < rows; t++) {
         cm_data row = p.data;
         row.base += t * row.row_stride;
-        EXPECT(kernels->stream_step(workspace, &row, t ? matrix_at(e, t - 1) : NULL,
-                                    t ? logs : NULL, logs, filtered, &total) == CM_OK);
+        EXPECT(kernels->stream_rows(workspace, &row, t ? matrix_at(e, t - 1) : NULL,
+                                    t ? belief : NULL, belief, &total) == CM_OK);
+        for (int64_t k = 0; k < e->n; k++) filtered[k] = fmax(belief[k], 0);
         expect_logs("streamed log_prob", &total, r->running + t, 1);
         expect_probabilities("streamed", filtered, r->filtered + t * e->n, e->n);
+    }
+    if (p.density.family == CM_GIVEN && !p.chain.step_stride) {
+        cm_stream stream = kernels->open_stream(workspace);
+        double *logs = doubles(e->n), gain;
+        total = 0;
+        for (int64_t t = 0; t < rows; t++) {
+            EXPECT(!stream.update_logs(stream.prepared, e->x + t * e->n, t ? logs : NULL, logs,
+                                       filtered, &gain));
+            total += gain;
+            expect_logs("log_prob in logarithms", &total, r->running + t, 1);
+            expect_probabilities("in logarithms", filtered, r->filtered + t * e->n, e->n);
+        }
     }
     if (rows < 2) return;
 
     double *beliefs = doubles(rows * e->n);
     cm_data rest = p.data;
     rest.base += rest.row_stride, rest.rows = rows - 1, total = 0;
-    EXPECT(!kernels->stream_step(workspace, &p.data, NULL, NULL, NULL, beliefs, &total));
-    EXPECT(!kernels->stream_step(workspace, &rest, matrix_at(e, 0), beliefs, NULL, beliefs + e->n,
-                                 &total));
+    EXPECT(!kernels->stream_rows(workspace, &p.data, NULL, NULL, beliefs, &total));
+    EXPECT(
+        !kernels->stream_rows(workspace, &rest, matrix_at(e, 0), beliefs, beliefs + e->n, &total));
     for (int64_t i = 0; i < rows * e->n; i++) beliefs[i] = fmax(beliefs[i], 0);
     expect_logs("log_prob of the beliefs", &total, r->running + rows - 1, 1);
     expect_probabilities("beliefs", beliefs, r->filtered, rows * e->n);

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from cmarkov._native.hmm_api cimport (
     CM_BACKWARD, CM_EXPECT, CM_FLOAT64, CM_FORWARD, CM_GIVEN, CM_SCORE, CM_SMOOTH, CM_STREAM,
-    CM_VITERBI, cm_hmm_kernels, cm_problem, cm_results, cm_task,
+    CM_VITERBI, cm_hmm_kernels, cm_problem, cm_results, cm_stream, cm_task,
 )
 from cmarkov._native.status cimport CM_IMPOSSIBLE, CM_NO_MEMORY, CM_OK
 
@@ -42,12 +42,6 @@ cdef extern from "cmarkov.h":
 cdef struct sequence:
     cm_problem problem
     int64_t bounds[2]
-
-# The start of a stream's workspace. The model follows it, then the kernels' own workspace.
-cdef struct stream:
-    const cm_hmm_kernels *kernels
-    void *workspace
-    sequence first
 
 
 cdef const void *_kernel_tables() noexcept nogil:
@@ -279,7 +273,7 @@ cdef size_t stream_size_for(const cm_hmm_kernels *kernels, int64_t n_states) noe
         return 0
     one.problem.task = CM_STREAM
     cdef size_t model = n_states * (n_states + 1) * sizeof(double)
-    return 8 + sizeof(stream) + model + kernels.workspace_size(&one.problem)
+    return 8 + sizeof(cm_stream) + model + kernels.workspace_size(&one.problem)
 
 
 cdef size_t stream_workspace_size(int64_t n_states) noexcept nogil:
@@ -290,13 +284,15 @@ cdef int stream_prepare(
     int64_t n_states, const double *startprob, const double *transmat,
     void *workspace, size_t workspace_size,
 ) noexcept nogil:
+    """The workspace holds a cm_stream, then the model, then the kernels' own workspace."""
     cdef const cm_hmm_kernels *kernels = cm_active_kernels().hmm
     cdef size_t needed = stream_size_for(kernels, n_states)
-    cdef stream *head = <stream *>aligned(workspace)
+    cdef cm_stream *head = <cm_stream *>aligned(workspace)
+    cdef sequence first
     cdef cm_results no_results
     # Until this succeeds, stream_step refuses the workspace.
-    if workspace and workspace_size >= 8 + sizeof(stream):
-        head.kernels = NULL
+    if workspace and workspace_size >= 8 + sizeof(cm_stream):
+        head.prepared = NULL
     if not (needed and startprob and transmat):
         return BAD_ARGUMENT
     if not workspace or workspace_size < needed:
@@ -304,50 +300,36 @@ cdef int stream_prepare(
     cdef double *model = <double *>(head + 1)
     memcpy(model, startprob, n_states * sizeof(double))
     memcpy(model + n_states, transmat, n_states * n_states * sizeof(double))
-    head.workspace = model + n_states * (n_states + 1)
-    describe(&head.first, n_states, 1, model, model + n_states, NULL)
-    head.first.problem.task = CM_STREAM
+    workspace = model + n_states * (n_states + 1)
+    describe(&first, n_states, 1, model, model + n_states, NULL)
+    first.problem.task = CM_STREAM
     memset(&no_results, 0, sizeof(no_results))
-    cdef int status = kernels.run(&head.first.problem, head.workspace, &no_results)
+    cdef int status = kernels.run(&first.problem, workspace, &no_results)
     if status == CM_OK:
-        head.kernels = kernels
+        head[0] = kernels.open_stream(workspace)
     return public_status(status)
-
-
-cdef inline int take_row(
-    void *workspace, const double *log_emissions, const double *previous,
-    double *log_prob, double *log_filtered, double *belief,
-) noexcept nogil:
-    cdef stream *head = <stream *>aligned(workspace)
-    cdef double gain = 0
-    if not (workspace and head.kernels and log_emissions and log_prob):
-        return BAD_ARGUMENT
-    head.first.problem.data.base = <const char *>log_emissions
-    cdef int status = head.kernels.stream_step(
-        head.workspace, &head.first.problem.data, NULL, previous, log_filtered, belief, &gain
-    )
-    if status != CM_OK:
-        return public_status(status)
-    log_prob[0] = gain
-    return OK
 
 
 cdef int stream_step(
     void *workspace, const double *log_emissions, const double *previous,
     double *log_prob, double *log_filtered, double *filtered,
 ) noexcept nogil:
-    if not log_filtered:
+    cdef const cm_stream *head = <cm_stream *>aligned(workspace)
+    if not (workspace and head.prepared and log_emissions and log_prob and log_filtered):
         return BAD_ARGUMENT
-    return take_row(workspace, log_emissions, previous, log_prob, log_filtered, filtered)
+    return public_status(
+        head.update_logs(head.prepared, log_emissions, previous, log_filtered, filtered, log_prob)
+    )
 
 
 cdef int stream_update(
     void *workspace, const double *log_emissions, const double *previous,
     double *log_prob, double *belief,
 ) noexcept nogil:
-    if not belief:
+    cdef const cm_stream *head = <cm_stream *>aligned(workspace)
+    if not (workspace and head.prepared and log_emissions and log_prob and belief):
         return BAD_ARGUMENT
-    return take_row(workspace, log_emissions, previous, log_prob, NULL, belief)
+    return public_status(head.update(head.prepared, log_emissions, previous, belief, log_prob))
 
 
 cdef double log_sum_exp(int64_t n, const double *values) noexcept nogil:

@@ -13,21 +13,28 @@ CM_INLINE double scale_weights(ptrdiff_t padded, double *row) {
     return top;
 }
 
-/* The emission rows and shifts of n symbols. `labels` may be NULL. */
-static void symbol_rows(const job *job, form form, const int32_t *symbols, const int64_t *labels,
-                        ptrdiff_t n, double *rows, double *shifts) {
-    ptrdiff_t n_states = job->n_states, padded = job->padded, size = row_size(job, form),
-              width = job->problem.density.width;
-    for (ptrdiff_t t = 0; t < n; t++) {
+/* Each state's weight for each of n symbols, in padded rows that are `size` apart. */
+CM_INLINE void gather_weights(const job *job, const int32_t *symbols, ptrdiff_t n, ptrdiff_t size,
+                              double *rows) {
+    ptrdiff_t n_states = job->n_states, padded = job->padded, width = job->problem.density.width;
+    for (ptrdiff_t t = 0; t < n; t++, rows += size) {
         static const double missing = 1;
         int known = symbols[t] < width;
         const double *weights = known ? job->problem.density.parameters + symbols[t] : &missing;
-        ptrdiff_t stride = known ? width : 0, label = labels ? labels[t] : -1;
-        double *row = rows + t * size;
-        v_store(row + padded - W, v_zero());
-        for (ptrdiff_t k = 0; k < n_states; k++) row[k] = weights[k * stride];
-        for (ptrdiff_t k = 0; label >= 0 && k < n_states; k++) row[k] = k == label ? row[k] : 0;
+        ptrdiff_t stride = known ? width : 0;
+        v_store(rows + padded - W, v_zero());
+        for (ptrdiff_t k = 0; k < n_states; k++) rows[k] = weights[k * stride];
     }
+}
+
+/* The emission rows and shifts of n symbols. `labels` may be NULL. */
+static void symbol_rows(const job *job, form form, const int32_t *symbols, const int64_t *labels,
+                        ptrdiff_t n, double *rows, double *shifts) {
+    ptrdiff_t padded = job->padded, size = row_size(job, form);
+    gather_weights(job, symbols, n, size, rows);
+    for (ptrdiff_t t = 0; labels && t < n; t++)
+        for (ptrdiff_t k = 0; labels[t] >= 0 && k < job->n_states; k++)
+            if (k != labels[t]) rows[t * size + k] = 0;
     if (form == LOGS) {
         take_library_logs(rows, n * padded);
     } else if (form == SCALED) {

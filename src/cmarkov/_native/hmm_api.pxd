@@ -80,13 +80,21 @@ cdef extern from "hmm.h" nogil:
         double *first
         double *second
 
+    ctypedef struct cm_stream:
+        void *prepared
+        int (*update)(void *, const double *, const double *, double *, double *) noexcept nogil
+        int (*update_logs)(
+            void *, const double *, const double *, double *, double *, double *
+        ) noexcept nogil
+
     ctypedef struct cm_hmm_kernels:
         size_t (*workspace_size)(const cm_problem *) noexcept nogil
         double (*row_cost)(const cm_problem *) noexcept nogil
         int (*run)(const cm_problem *, void *, const cm_results *) noexcept nogil
-        int (*stream_step)(
-            void *, const cm_data *, const double *, const double *, double *, double *, double *
+        int (*stream_rows)(
+            void *, const cm_data *, const double *, const double *, double *, double *
         ) noexcept nogil
+        cm_stream (*open_stream)(void *) noexcept nogil
         double (*log_sum_exp)(const double *, ptrdiff_t) noexcept nogil
         int (*are_distributions)(const double *, ptrdiff_t, ptrdiff_t, double) noexcept nogil
         int (*inverse_factors)(

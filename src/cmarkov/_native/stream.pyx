@@ -7,14 +7,14 @@ cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
+from cmarkov._native.held cimport memory_of
 from cmarkov._native.hmm_api cimport (
     CM_FLOAT64, CM_GIVEN, CM_STREAM, CM_TABLE, cm_data,
     cm_hmm_kernels, cm_kernels, cm_problem, cm_results,
 )
-from cmarkov._native.status cimport CM_IMPOSSIBLE, CM_NO_MEMORY, CM_OK, check_status, require
+from cmarkov._native.status cimport CM_IMPOSSIBLE, CM_OK, check_status, require
 from cmarkov.capi cimport _kernel_tables
 
 from _thread import get_ident
@@ -47,15 +47,8 @@ cdef inline void copy_probabilities(
         out[i] = beliefs[i] if beliefs[i] > 0 else 0
 
 
-cdef const void *start_of(array) except? NULL:
-    """The memory of a C-contiguous array, which the caller keeps alive; NULL for None."""
-    cdef Py_buffer view
-    if array is None:
-        return NULL
-    PyObject_GetBuffer(array, &view, 0)
-    cdef const void *memory = view.buf
-    PyBuffer_Release(&view)
-    return memory
+cdef inline void *memory_or_null(array) except? NULL:
+    return NULL if array is None else memory_of(array, array.size, 8)
 
 
 cdef class Filter:
@@ -71,7 +64,7 @@ cdef class Filter:
     cdef progress now
     cdef Py_ssize_t n_states, width, depth, rows_between_polls
     cdef bint per_step, direct
-    cdef object arrays, ring, size, batch_thread
+    cdef object arrays, memory, ring, size, batch_thread
 
     def __init__(self, density, start, transitions, row_starts, columns, Py_ssize_t lag, direct):
         cdef cm_problem p
@@ -87,13 +80,13 @@ cdef class Filter:
         self.size = self.n_states = p.chain.n_states = len(start)
         p.density.width = self.n_states if p.density.family == CM_GIVEN else parameters.shape[1]
         self.width = p.data.columns = 1 if p.density.family == CM_TABLE else p.density.width
-        p.density.parameters = <const double *>start_of(parameters)
-        p.density.whitening = <const double *>start_of(whitening)
-        p.density.log_weights = <const double *>start_of(log_weights)
-        p.chain.start = <const double *>start_of(start)
-        p.chain.transitions = <const double *>start_of(transitions)
-        p.chain.row_starts = <const int64_t *>start_of(row_starts)
-        p.chain.columns = <const int64_t *>start_of(columns)
+        p.density.parameters = <const double *>memory_or_null(parameters)
+        p.density.whitening = <const double *>memory_or_null(whitening)
+        p.density.log_weights = <const double *>memory_or_null(log_weights)
+        p.chain.start = <const double *>memory_or_null(start)
+        p.chain.transitions = <const double *>memory_or_null(transitions)
+        p.chain.row_starts = <const int64_t *>memory_or_null(row_starts)
+        p.chain.columns = <const int64_t *>memory_or_null(columns)
         self.per_step, self.direct, self.depth = transitions is None, direct, lag + 1
         if self.per_step:
             p.chain.step_stride = self.n_states * self.n_states
@@ -102,22 +95,18 @@ cdef class Filter:
         bounds[0], bounds[1] = 0, p.data.rows
         p.bounds, p.n_sequences = bounds, 1
         self.ring = np.zeros((self.depth, self.n_states))
-        self.now = progress(<double *>start_of(self.ring), 0, 0)
+        self.now = progress(<double *>memory_or_null(self.ring), 0, 0)
 
         # A workspace is laid out for one instruction set, so the stream stays with it.
         self.kernels = (<const cm_kernels *>_kernel_tables()).hmm
         self.rows_between_polls = 1 + <Py_ssize_t>(
             OPERATIONS_BETWEEN_POLLS / self.kernels.row_cost(&p)
         )
-        cdef void *workspace = malloc(self.kernels.workspace_size(&p))
-        cdef int status = self.kernels.run(&p, workspace, &nothing) if workspace else CM_NO_MEMORY
-        if status != CM_OK:
-            free(workspace)
-        check_status(status)
+        # NumPy asks for huge pages, which keep more of a large matrix in the cache.
+        self.memory = empty(self.kernels.workspace_size(&p) // 8 + 1)
+        cdef void *workspace = memory_or_null(self.memory)
+        check_status(self.kernels.run(&p, workspace, &nothing))
         self.workspace = workspace
-
-    def __dealloc__(self):
-        free(self.workspace)
 
     cdef inline double *belief_after(self, int64_t step) noexcept nogil:
         return self.now.ring + step % self.depth * self.n_states if step >= 0 else NULL
@@ -168,13 +157,13 @@ cdef class Filter:
             require(self.describe_row(x, &row))
         if transmat is not None:
             transmat = self._as_matrices(transmat, (self.size, self.size))
-        cdef const double *matrix = <const double *>start_of(transmat)
+        cdef const double *matrix = <const double *>memory_or_null(transmat)
         result = empty(self.size)
-        cdef double *filtered = <double *>start_of(result)
+        cdef double *filtered = <double *>memory_of(result, self.n_states, 8)
         with cython.critical_section(self):
             self.wait_for_batch()
-            status = self.kernels.stream_step(
-                self.workspace, &row, matrix, self.belief_after(self.now.n_steps - 1), NULL,
+            status = self.kernels.stream_rows(
+                self.workspace, &row, matrix, self.belief_after(self.now.n_steps - 1),
                 filtered, &self.now.log_prob,
             )
             if status == CM_OK:
@@ -194,9 +183,9 @@ cdef class Filter:
         cdef Py_ssize_t n_rows = len(X)
         if matrices is not None:
             matrices = self._as_matrices(matrices, (n_rows, n, n))
-        cdef const double *matrix = <const double *>start_of(matrices)
+        cdef const double *matrix = <const double *>memory_or_null(matrices)
         result = empty((n_rows, n))
-        cdef double *out = <double *>start_of(result)
+        cdef double *out = <double *>memory_of(result, n_rows * n, 8)
         cdef cm_data rows = cm_data(NULL, 0, self.width, 0, 0, data_types[X.dtype])
         PyObject_GetBuffer(X, &view, PyBUF_STRIDES)
         rows.base, rows.row_stride = <const char *>view.buf, view.strides[0]
@@ -211,10 +200,10 @@ cdef class Filter:
             while t < n_rows and status == CM_OK:
                 rows.rows = min(most, n_rows - t)
                 with nogil:
-                    status = self.kernels.stream_step(
+                    status = self.kernels.stream_rows(
                         self.workspace, &rows, matrix + t * n * n if matrix else NULL,
                         out + (t - 1) * n if t else self.belief_after(self.now.n_steps - 1),
-                        NULL, out + t * n, &log_prob,
+                        out + t * n, &log_prob,
                     )
                 if status == CM_OK:
                     t += rows.rows
@@ -244,7 +233,7 @@ cdef class Filter:
         require(self.workspace != NULL)
         most = self.depth if most < 0 else min(most, self.depth)
         window = empty((most, n))
-        cdef double *out = <double *>start_of(window)
+        cdef double *out = <double *>memory_of(window, most * n, 8)
         with cython.critical_section(self):
             now = self.now
             count = min(most, now.n_steps)
