@@ -1,11 +1,11 @@
 """Markov chains, continuous-time Markov chains and hidden Markov models."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from cmarkov._lazy import lazy_names
 
 __version__ = "0.1.0"
 
-# Names load on first use, so that importing one part does not pay for the others.
 _HOMES = {
     "AnomalyScorer": "hmm.anomaly",
     "HMMClassifier": "hmm.classifier",
@@ -67,18 +67,5 @@ if TYPE_CHECKING:
     from cmarkov.training import Vocabulary as Vocabulary
     from cmarkov.training import select_n_components as select_n_components
 
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return import_module(f"cmarkov.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'cmarkov' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"cmarkov.{_HOMES[name]}"), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES, *_SUBMODULES})
-
-
+__getattr__, __dir__ = lazy_names(globals(), _HOMES | {name: name for name in _SUBMODULES})
 __all__ = sorted(_HOMES)

@@ -1,8 +1,8 @@
 """Chinese word segmentation. See docs/segmentation.md."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from cmarkov._lazy import lazy_names
 from cmarkov.segment.dictionary import Entry, read_dictionary
 from cmarkov.segment.segmenter import Segmenter
 
@@ -18,17 +18,7 @@ if TYPE_CHECKING:
     from cmarkov.segment.corpus import Sentence, read_corpus
     from cmarkov.segment.evaluation import Evaluation, Mistake
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
-
-
+__getattr__, __dir__ = lazy_names(globals(), _HOMES)
 __all__ = [
     "Entry",
     "Evaluation",

@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,10 @@ from cmarkov.cli.tables.output import Results, lines, open_results
 from cmarkov.cli.tables.reading import read_table
 from cmarkov.cli.tables.sequences import Sequences
 from cmarkov.cli.tables.writing import write_table
-from cmarkov.ctmc import CTMC, HiddenCTMC
+from cmarkov.ctmc import CTMC
+
+if TYPE_CHECKING:
+    from cmarkov.ctmc import HiddenCTMC
 
 _FULL_MATRIX, _MAX_HORIZON_STATES = 12, 2000
 #: The kinds of data that each option suits.
@@ -152,7 +155,9 @@ def _fit_observed(sequences: Sequences, found: Labels, options: argparse.Namespa
 
 def _fit_hidden(
     sequences: Sequences, found: Labels, options: argparse.Namespace, results: Results
-) -> HiddenCTMC:
+) -> "HiddenCTMC":
+    from cmarkov.ctmc import HiddenCTMC
+
     states = list(found.labels)
     allowed = _links(options.allow, "--allow", states, options.spelling)
     exact = [state_named(text, states, "--exact") for text in options.exact]
@@ -197,7 +202,7 @@ class _Readings:
 
 
 def _write_lives(
-    results: Results, sequences: Sequences, model: HiddenCTMC, data: Any, options: Any
+    results: Results, sequences: Sequences, model: "HiddenCTMC", data: Any, options: Any
 ) -> None:
     targets = [state_named(text, model.states, "--target") for text in options.target] or None
     if targets is None and not model.chain.absorbing_states:
