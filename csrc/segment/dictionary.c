@@ -76,7 +76,7 @@ int cm_seg_set_word(const cm_seg_text *word, int32_t value, cm_seg_dictionary *d
 void cm_seg_fetch_opening(const cm_seg_dictionary *dictionary, const cm_seg_text *word) {
     if (!dictionary->used || word->length < 2) return;
     uint64_t key = cm_seg_branch_key(cm_seg_first_node(word, 0), word, 1);
-    CM_SEG_PREFETCH(dictionary->branches + cm_seg_home(dictionary, key));
+    CM_PREFETCH(dictionary->branches + cm_seg_home(dictionary, key));
 }
 
 void cm_seg_fetch_branches(const cm_seg_dictionary *dictionary, const cm_seg_text *word) {
@@ -86,7 +86,7 @@ void cm_seg_fetch_branches(const cm_seg_dictionary *dictionary, const cm_seg_tex
     uint32_t fresh = FIRST_NODES + dictionary->parents; /* most later nodes are new */
     for (ptrdiff_t next = 2; next < word->length; next++, node = 0) {
         key = cm_seg_branch_key(node ? node : fresh++, word, next);
-        CM_SEG_PREFETCH(dictionary->branches + cm_seg_home(dictionary, key));
+        CM_PREFETCH(dictionary->branches + cm_seg_home(dictionary, key));
     }
 }
 

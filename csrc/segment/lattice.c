@@ -48,8 +48,8 @@ static uint64_t trigram_key(const uint16_t *last) {
 
 static const uint64_t *fetch(const cm_seg_table *table, uint64_t key, int slot_words) {
     const uint64_t *slot = cm_seg_slot(table, key);
-    CM_SEG_PREFETCH(slot);
-    CM_SEG_PREFETCH(slot + slot_words - 1);
+    CM_PREFETCH(slot);
+    CM_PREFETCH(slot + slot_words - 1);
     return slot;
 }
 
@@ -100,7 +100,7 @@ static uint64_t weigh_block(const cm_seg_model *shared, const uint16_t *symbols,
     int candidates[BLOCK], candidate_count = 0;
     for (int i = 0; i < count; i++) {
         slots[i] = fetch(&model.bigrams, bigram_key(symbols + i), CM_SEG_BIGRAM_WORDS);
-        CM_SEG_PREFETCH(&model.unigrams[symbols[i]].here);
+        CM_PREFETCH(&model.unigrams[symbols[i]].here);
     }
     for (int i = 0; i < count; i++) {
         int found = (uint32_t)*slots[i] == bigram_key(symbols + i);

@@ -4,14 +4,7 @@
 
 #include <stddef.h>
 
-#if defined(__GNUC__)
-#define CM_SEG_PREFETCH(address) __builtin_prefetch(address)
-#elif defined(_M_X64)
-#include <xmmintrin.h>
-#define CM_SEG_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
-#else
-#define CM_SEG_PREFETCH(address) ((void)(address))
-#endif
+#include "prefetch.h"
 
 /* Memory that starts a pair of cache lines, or NULL. A large block asks for huge pages, which spare
  * scattered reads their TLB misses and a first write most of its page faults. */

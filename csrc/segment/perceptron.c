@@ -13,8 +13,7 @@ static void weigh_sentence(const cm_seg_examples *examples, const float *weights
         const int32_t *rows = examples->features + (first + i) * width;
         /* The last feature is the bigram, whose rows are too many to stay in the cache. */
         if (i + LOOK_AHEAD < lattice->count)
-            CM_SEG_PREFETCH(weights +
-                            (ptrdiff_t)rows[(LOOK_AHEAD + 1) * width - 1] * CM_SEG_STATES);
+            CM_PREFETCH(weights + (ptrdiff_t)rows[(LOOK_AHEAD + 1) * width - 1] * CM_SEG_STATES);
         float sum[CM_SEG_STATES];
         for (int s = 0; s < CM_SEG_STATES; s++)
             sum[s] = examples->margin * margins[examples->states[first + i] & 1][s];

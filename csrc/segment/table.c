@@ -112,7 +112,7 @@ static int fetch_slots(const cm_seg_table table, const uint64_t *entries, ptrdif
     int size = count < BATCH ? (int)count : BATCH;
     for (int i = 0; i < size; i++) {
         slots[i] = cm_seg_slot(&table, key_of(entries[i]) >> dropped);
-        CM_SEG_PREFETCH(slots[i]);
+        CM_PREFETCH(slots[i]);
     }
     return size;
 }

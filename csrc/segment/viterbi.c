@@ -153,7 +153,7 @@ typedef struct {
 static inline walk set_out(const cm_seg_dictionary *dictionary, uint64_t key, ptrdiff_t unit,
                            size_t wanted) {
     size_t home = cm_seg_home(dictionary, key) & (0 - wanted);
-    CM_SEG_PREFETCH(dictionary->branches + home);
+    CM_PREFETCH(dictionary->branches + home);
     return (walk){key, home, unit};
 }
 

@@ -4,6 +4,8 @@ import csv
 import datetime
 import io
 import json
+import random
+import re
 import subprocess
 import sys
 from decimal import Decimal
@@ -17,8 +19,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
+from cmarkov._native.cells import short_decimals
 from cmarkov.cli import build_parser
-from cmarkov.cli.tables import arrow, blocks
+from cmarkov.cli.tables import arrow, delimited, source
 from cmarkov.cli.tables.columns import distinct
 from cmarkov.cli.tables.figures import as_json
 from cmarkov.cli.tables.labels import read_labels
@@ -28,7 +31,9 @@ from cmarkov.cli.tables.sequences import Sequences
 from cmarkov.cli.tables.times import read_times
 
 OPTIONS = build_parser().parse_args(["chain", "t", "--state", "x", "--all-rows", "-j", "2"])
-CELLS = st.sampled_from(["a", "é", "", "a,b", "a\nb", '5"', "\n\n", "long " * 9 + "text"])
+CELLS = st.sampled_from(["a", "é", "", "a,b", "a\nb", '5"', "\n\n", " a", "long " * 9 + "text"])
+# As written; with a mark inside a bare cell; with spaces outside the marks.
+QUOTING = st.sampled_from([("^", ""), ('"5"""', '5"'), (r'"([^"]|"")*"', r" \g<0>  ")])
 ROWS = st.lists(st.one_of(st.none(), st.tuples(CELLS, CELLS)), min_size=1, max_size=25)
 
 
@@ -38,8 +43,8 @@ def read(path, names, **given):
 
 
 @settings(max_examples=60)
-@given(ROWS, st.sampled_from(["\n", "\r\n", "\r"]), st.integers(16, 90), st.booleans())
-def test_rows_and_lines_do_not_depend_on_the_blocks(tmp_path, rows, end, size, bare_quotes):
+@given(ROWS, st.sampled_from(["\n", "\r\n", "\r"]), st.integers(1, 90), QUOTING)
+def test_rows_and_lines_do_not_depend_on_the_blocks(tmp_path, rows, end, size, quoting):
     text, expected, places = io.StringIO(), [], []
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["n", "x", "y"])
@@ -48,14 +53,22 @@ def test_rows_and_lines_do_not_depend_on_the_blocks(tmp_path, rows, end, size, b
             expected.append(row)
             places.append(f"line {text.getvalue().count(chr(10)) + 1}")
         writer.writerow([len(expected), *row] if row else [" "] * (len(expected) % 4))
-    content = text.getvalue().replace('"5"""', '5"') if bare_quotes else text.getvalue()
+    content = re.sub(*quoting, text.getvalue())
     (tmp_path / "t").write_bytes(content.rstrip("\n").replace("\n", end).encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "BLOCK_BYTES", size)
+        patch.setattr(source, "BLOCK_BYTES", size)
+        patch.setattr(delimited, "MAX_ROW_BYTES", 150)  # which is read before any is split
         table = read(tmp_path / "t", ["x", "y"])
     columns = (table.columns[column].texts(0, table.n_rows).to_pylist() for column in (1, 2))
     assert list(zip(*columns, strict=True)) == expected
     assert table.places(range(table.n_rows)) == places
+
+
+def test_a_padded_cell_of_several_lines_anywhere_in_a_large_file(tmp_path):
+    cell = "a\n" * 2000 + '"'
+    row = '1, "{}" ,2\n'.format(cell.replace('"', '""'))
+    (tmp_path / "t").write_text("n,x,y\n" + row * 1200)
+    assert read(tmp_path / "t", ["x"]).columns[1].texts(0, 2000).to_pylist() == [cell] * 1200
 
 
 @pytest.mark.parametrize(
@@ -72,8 +85,8 @@ def test_rows_and_lines_do_not_depend_on_the_blocks(tmp_path, rows, end, size, b
     ],
 )
 def test_a_fault_in_a_later_block(tmp_path, monkeypatch, fault, message):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
-    monkeypatch.setattr(blocks, "MAX_ROW_BYTES", 200)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 200)
     (tmp_path / "t").write_bytes(b"n,x\n" + b'"a\nb",2\n' * 50 + fault + b'\n"c",2' * 50)
     with pytest.raises(ValueError, match=f"line 102: {message}"):
         read(tmp_path / "t", ["x"])
@@ -82,7 +95,8 @@ def test_a_fault_in_a_later_block(tmp_path, monkeypatch, fault, message):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_characters_and_line_ends_that_straddle_blocks(tmp_path, monkeypatch, encoding, end):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 37)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 37)
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 100)
     labels = ["上𠮷é" * (1 + n % 5) for n in range(60)]
     content = end.join(["x", *labels, ""]).encode(encoding)
     (tmp_path / "t").write_bytes(content)
@@ -205,13 +219,32 @@ def test_parquet_numbers_and_times(tmp_path):
         read_times(table, 4)
 
 
+def test_short_decimals_are_those_of_python():
+    choose = random.Random(0).choices
+    texts = ["".join(choose("0123456789" * 3 + "...-:/é", k=n % 19)) for n in range(1, 20_000)]
+    texts += [f"-{text}" for text in texts]
+
+    def expected(text):
+        is_short = len(text.removeprefix("-")) <= 15
+        if is_short and re.fullmatch(r"-?(\d+\.?\d*|\.\d+)", text):
+            return float(text)
+        return np.inf if text else np.nan
+
+    found = short_decimals(*arrow.to_bytes(arrow.from_texts(texts)))
+    assert_array_equal(found, list(map(expected, texts)))
+
+
 def test_json_keeps_every_bit():
     random = np.random.default_rng(0)
     floats = random.normal(size=(4, 10, 9)) * 10.0 ** random.integers(-300, 300, (4, 10, 9))
     floats[0, 0, :3] = 0, 3, 1e15
-    figures = {"floats": floats, "whole": np.arange(300), "odd": [np.float64(0.5), np.inf, "é"]}
-    expected = {"floats": floats.tolist(), "whole": list(range(300)), "odd": [0.5, None, "é"]}
-    assert repr(json.loads(as_json(figures))) == repr(expected)
+    floats[0, 1, :3] = floats[1, 1, :3]
+    arrays = {"floats": floats, "whole": np.arange(300).reshape(3, 1, 100).T}
+    arrays |= {"signed": np.arange(300) % 9 - 4, "flipped": floats.T}
+    figures = {**arrays, "odd": [np.float64(0.5), np.inf, "é"], "none": {}}
+    expected = {name: array.tolist() for name, array in arrays.items()}
+    expected |= {"odd": [0.5, None, "é"], "none": {}}
+    assert repr(json.loads("".join(as_json(figures)))) == repr(expected)
 
 
 def test_commands_import_nothing_slow(run, write):

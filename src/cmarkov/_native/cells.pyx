@@ -1,11 +1,29 @@
 """The passes that the command line makes over every row of a table."""
 
+cimport cython
 from libc.stdint cimport INT32_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcpy, memset
 
+from cmarkov._native.status cimport require
+
 import numpy as np
 
+
+cdef extern from "Python.h":
+    int PyByteArray_Resize(object, Py_ssize_t) except -1
+    char *PyByteArray_AsString(object)
+
+cdef extern from "cells/numbers.h" nogil:
+    void cm_short_decimals(const uint8_t *, int64_t, const int32_t *, int64_t, double *)
+    void cm_place_columns(const double **, int64_t, const int64_t *, int64_t, int64_t, double *)
+
+cdef enum:
+    PIECE_CELLS = 1 << 16
+    PIECE_BYTES = 1 << 26
+    SHORT_CELL = 16
+
+OUT_OF_RANGE = "a cell or a row is out of range"
 cdef uint64_t MIXER = 0x9E3779B97F4A7C15ULL
 cdef const char *MASKS = b"\xff\xff\xff\xff\xff\xff\xff\xff\0\0\0\0\0\0\0\0"
 
@@ -13,8 +31,8 @@ cdef struct Text:
     # The first and the last 8 bytes, which with the size settle most comparisons.
     uint64_t head
     uint64_t tail
-    const uint8_t *start
-    int64_t size
+    int32_t start  # from a base, which is given with it
+    int32_t size
 
 
 cdef inline uint64_t word_at(const void *place) noexcept nogil:
@@ -28,50 +46,100 @@ cdef inline uint64_t mix(uint64_t state, uint64_t word) noexcept nogil:
     return state ^ (state >> 32)
 
 
-cdef inline Text text_at(const uint8_t *start, int64_t size, int64_t room) noexcept nogil:
-    cdef Text text = Text(0, 0, start, size)
+cdef inline Text text_at(const uint8_t *base, int64_t at, int64_t end, int64_t last) noexcept nogil:
+    cdef const uint8_t *start = base + at
+    cdef int64_t size = end - at
+    cdef Text text = Text(0, 0, <int32_t>at, <int32_t>size)
     cdef int64_t short_by = (8 - size) & ((size - 8) >> 63)  # at least 0, without a branch
-    cdef uint64_t mask = word_at(MASKS + short_by), last = 0
-    if room >= 8:
+    cdef uint64_t mask = word_at(MASKS + short_by), few = 0
+    if last - at >= 8:
         text.head = word_at(start) & mask
         text.tail = word_at(start + size + short_by - 8) & mask
     else:
-        memcpy(&last, start, size)
-        text.head = text.tail = last
+        memcpy(&few, start, size)
+        text.head = text.tail = few
     return text
 
 
-cdef inline uint64_t hash_of(const Text *text) noexcept nogil:
+cdef inline uint64_t hash_of(const Text *text, const uint8_t *base) noexcept nogil:
     cdef uint64_t state = mix(text.size * MIXER, text.head)
     cdef int64_t at = 8
     while at < text.size - 8:
-        state = mix(state, word_at(text.start + at))
+        state = mix(state, word_at(base + text.start + at))
         at += 8
     return mix(state, text.tail) * MIXER >> 32
 
 
-cdef inline bint are_equal(const Text *a, const Text *b) noexcept nogil:
+cdef inline bint are_equal(
+    const Text *a, const uint8_t *a_base, const Text *b, const uint8_t *b_base
+) noexcept nogil:
     cdef uint64_t differ = (a.head ^ b.head) | (a.tail ^ b.tail)
     cdef int64_t at = 8
     if a.size != b.size:
         return False
     while at < a.size - 8:
-        differ |= word_at(a.start + at) ^ word_at(b.start + at)
+        differ |= word_at(a_base + a.start + at) ^ word_at(b_base + b.start + at)
         at += 8
     return not differ
 
 
+cdef inline void copy_cell(uint8_t *to, const uint8_t *cell, int64_t size, int64_t room) noexcept:
+    """May write SHORT_CELL bytes, since a fixed size needs no call. `room` bytes can be read."""
+    if size <= SHORT_CELL <= room:
+        memcpy(to, cell, SHORT_CELL)
+    else:
+        memcpy(to, cell, size)
+
+
+@cython.final
+cdef class Growing:
+    """Bytes that are added to at the end."""
+
+    cdef bytearray array
+    cdef uint8_t *start
+    cdef int64_t size, room
+
+    def __cinit__(self):
+        self.array = bytearray()
+
+    cdef inline uint8_t *reserve(self, int64_t more) except NULL:
+        """Where that many more bytes can go. `start` may move."""
+        cdef int64_t room
+        if self.size + more >= self.room:
+            # Moving costs a copy and fresh pages, but room that is never touched costs nothing.
+            room = self.size + more + 1
+            room += max(room, min(15 * room, 1 << 20))
+            PyByteArray_Resize(self.array, room)
+            self.start, self.room = <uint8_t *>PyByteArray_AsString(self.array), room
+        return self.start + self.size
+
+    cdef bytearray take(self):
+        """The bytes so far, which leaves this empty."""
+        array, self.array = self.array, bytearray()
+        size, self.size, self.room = self.size, 0, 0
+        PyByteArray_Resize(array, size)
+        return array
+
+
+# Cell i is content[bounds[i * stride] : bounds[i * stride + 1]].
+cdef struct Cells:
+    const uint8_t *content
+    int64_t size
+    const int32_t *bounds
+    int64_t stride, count
+
+
+@cython.final
 cdef class TextNumbering:
     """Numbers distinct texts as they first appear, several times as fast as PyArrow does."""
 
     cdef Text *known
     cdef int32_t *slots  # a text's number plus 1, or 0
-    cdef readonly int64_t n_known
-    cdef int64_t n_slots
-    cdef list sizes, contents  # of the texts that each call added
+    cdef int64_t n_known, n_slots
+    cdef Growing content
 
     def __cinit__(self):
-        self.sizes, self.contents = [], []
+        self.content = Growing()
         self.grow()
 
     def __dealloc__(self):
@@ -79,7 +147,7 @@ cdef class TextNumbering:
         free(self.slots)
 
     cdef int grow(self) except -1:
-        cdef int64_t code, n_slots = max(4 * self.n_slots, 1 << 14)
+        cdef int64_t code, n_slots = max(4 * self.n_slots, 1 << 12)
         cdef uint64_t slot
         if n_slots > INT32_MAX:
             raise MemoryError
@@ -91,7 +159,7 @@ cdef class TextNumbering:
         if slots == NULL:
             raise MemoryError
         for code in range(self.n_known):
-            slot = hash_of(known + code) & (n_slots - 1)
+            slot = hash_of(known + code, self.content.start) & (n_slots - 1)
             while slots[slot]:
                 slot = (slot + 1) & (n_slots - 1)
             slots[slot] = <int32_t>code + 1
@@ -102,89 +170,183 @@ cdef class TextNumbering:
     def add(self, const int32_t[::1] offsets, const uint8_t[::1] content, int32_t[::1] codes):
         """Put in ``codes[i]`` the number of ``content[offsets[i]:offsets[i + 1]]``."""
         cdef const uint8_t *base = &content[0] if content.shape[0] else <const uint8_t *>MASKS
-        if not self.n_slots:
-            raise ValueError("an earlier call failed")
-        if offsets.shape[0] != codes.shape[0] + 1:
-            raise ValueError("each text needs a code")
-        first = self.n_known
-        try:
-            self.number(offsets, base, content.shape[0], codes)
-            self.keep(first)
-        except BaseException:
-            self.n_slots = 0  # some texts may point into the caller's memory
-            raise
+        require(offsets.shape[0] == codes.shape[0] + 1)
+        self.number(Cells(base, content.shape[0], &offsets[0], 1, codes.shape[0]), &codes[0])
 
-    cdef int number(
-        self, const int32_t[::1] offsets, const uint8_t *base, int64_t size, int32_t[::1] codes
-    ) except -1:
+    cdef int number(self, Cells cells, int32_t *codes) except -1:
         cdef int64_t row, start, end
         cdef uint64_t slot
         cdef int32_t found = 0
         cdef Text text
-        for row in range(codes.shape[0]):
-            start, end = offsets[row], offsets[row + 1]
-            if not 0 <= start <= end <= size:
-                raise ValueError("the offsets must ascend within the content")
-            text = text_at(base + start, end - start, size - start)
+        for row in range(cells.count):
+            start, end = cells.bounds[row * cells.stride], cells.bounds[row * cells.stride + 1]
+            if not 0 <= start <= end <= cells.size:
+                raise ValueError(OUT_OF_RANGE)
+            text = text_at(cells.content, start, end, cells.size)
             # Times are long, and in a log many rows in a run have the same.
-            if text.size > 16 and found and are_equal(&text, self.known + found - 1):
-                codes[row] = found - 1
-                continue
-            slot = hash_of(&text) & (self.n_slots - 1)
-            found = self.slots[slot]
-            while found and not are_equal(&text, self.known + found - 1):
-                slot = (slot + 1) & (self.n_slots - 1)
+            if not (text.size > 16 and found and self.is_known_as(&text, cells.content, found)):
+                slot = hash_of(&text, cells.content) & (self.n_slots - 1)
                 found = self.slots[slot]
-            if not found:
-                self.known[self.n_known] = text
-                self.n_known += 1
-                found = self.slots[slot] = <int32_t>self.n_known
-                if 2 * self.n_known == self.n_slots:
-                    self.grow()
+                while found and not self.is_known_as(&text, cells.content, found):
+                    slot = (slot + 1) & (self.n_slots - 1)
+                    found = self.slots[slot]
+                if not found:
+                    found = self.keep(text, cells.content, slot)
             codes[row] = found - 1
         return 0
 
-    cdef int keep(self, int64_t first) except -1:
-        """Copy the new texts, so that the caller's memory can be used again."""
-        cdef int64_t code, at = 0
-        cdef int64_t[::1] sizes = np.empty(self.n_known - first, np.int64)
-        for code in range(first, self.n_known):
-            sizes[code - first] = self.known[code].size
-        self.sizes.append(np.asarray(sizes))
-        self.contents.append(np.empty(np.sum(sizes) + 1, np.uint8))
-        cdef uint8_t[::1] copy = self.contents[len(self.contents) - 1]
-        for code in range(first, self.n_known):
-            memcpy(&copy[at], self.known[code].start, self.known[code].size)
-            self.known[code].start = &copy[at]
-            at += self.known[code].size
-        return 0
+    cdef inline bint is_known_as(self, const Text *text, const uint8_t *base, int32_t n) noexcept:
+        return are_equal(text, base, self.known + n - 1, self.content.start)
+
+    cdef int32_t keep(self, Text text, const uint8_t *base, uint64_t slot) except -1:
+        if 2 * self.n_known == self.n_slots:  # growing has failed before
+            raise MemoryError
+        if self.content.size + text.size > INT32_MAX:
+            raise ValueError("the distinct values of a column may have at most 2 GB")
+        memcpy(self.content.reserve(text.size), base + text.start, text.size)
+        text.start = <int32_t>self.content.size
+        self.content.size += text.size
+        self.known[self.n_known] = text
+        self.n_known += 1
+        self.slots[slot] = <int32_t>self.n_known
+        if 2 * self.n_known == self.n_slots:
+            self.grow()
+        return <int32_t>self.n_known
 
     def texts(self):
         """The offsets and the content of the distinct texts."""
-        offsets = np.concatenate([[0], *self.sizes]).cumsum()
-        return offsets, b"".join([content[: len(content) - 1] for content in self.contents])
+        offsets = np.full(self.n_known + 1, self.content.size, np.int32)
+        cdef int32_t[::1] starts = offsets
+        for code in range(self.n_known):
+            starts[code] = self.known[code].start
+        return offsets, self.content.array[: self.content.size]
 
 
-def survey(const uint8_t[::1] text):
-    """The number of line feeds, and whether any byte is a carriage return, a quote or NUL."""
-    cdef int64_t start, n_feeds = 0, size = text.shape[0]
-    cdef uint8_t last[128]
-    cdef uint8_t feeds, returns = 0, quotes = 0, nuls = 0
-    cdef const uint8_t *run
-    cdef int at
-    # Runs of a fixed length, summed in bytes, are what compilers vectorise.
-    for start in range(0, size, 128):
-        run, feeds = &text[start], 0
-        if size - start < 128:
-            memset(last, 32, 128)
-            run = <const uint8_t *>memcpy(last, run, size - start)
-        for at in range(128):
-            feeds += run[at] == 10
-            returns |= run[at] == 13
-            quotes |= run[at] == 34
-            nuls |= run[at] == 0
-        n_feeds += feeds
-    return n_feeds, returns != 0, quotes != 0, nuls != 0
+@cython.final
+cdef class TextColumn:
+    """Takes cells from `gather`. The first call shows whether they repeat enough to be numbered."""
+
+    cdef TextNumbering numbering
+    cdef Growing numbers, content  # codes, or else the offsets and the bytes of the open piece
+    cdef list pieces
+
+    def __cinit__(self, bint may_repeat):
+        self.numbering = TextNumbering() if may_repeat else None
+        self.numbers, self.content, self.pieces = Growing(), Growing(), []
+
+    cdef int add(self, Cells cells) except -1:
+        if self.numbering is not None:
+            self.numbering.number(cells, <int32_t *>self.numbers.reserve(4 * cells.count))
+            if self.numbers.size or 2 * self.numbering.n_known <= cells.count:
+                self.numbers.size += 4 * cells.count
+                return 0
+            self.numbering = None
+        self.copy(cells)
+        if self.numbers.size >= 4 * PIECE_CELLS or self.content.size >= PIECE_BYTES:
+            self.close_piece()
+        return 0
+
+    cdef int copy(self, Cells cells) except -1:
+        cdef int32_t *offsets = <int32_t *>self.numbers.reserve(4 * cells.count)
+        cdef Growing content = self.content
+        cdef int64_t row, start, end, size = content.size
+        for row in range(cells.count):
+            start, end = cells.bounds[row * cells.stride], cells.bounds[row * cells.stride + 1]
+            if not (0 <= start <= end <= cells.size and size + end - start <= INT32_MAX):
+                raise ValueError(OUT_OF_RANGE)
+            if size + end - start + SHORT_CELL >= content.room:
+                content.size = size
+                content.reserve(end - start + SHORT_CELL)
+            copy_cell(content.start + size, cells.content + start, end - start, cells.size - start)
+            offsets[row] = <int32_t>size
+            size += end - start
+        content.size = size
+        self.numbers.size += 4 * cells.count
+        return 0
+
+    cdef int close_piece(self) except -1:
+        if self.numbers.size:
+            (<int32_t *>self.numbers.reserve(4))[0] = <int32_t>self.content.size
+            self.numbers.size += 4
+            self.pieces.append((np.frombuffer(self.numbers.take(), np.int32), self.content.take()))
+        return 0
+
+    def finish(self):
+        """The offsets and the content of each piece, and the codes or None, as in a `Column`."""
+        if self.numbering is not None:
+            return [self.numbering.texts()], np.frombuffer(self.numbers.take(), np.int32)
+        self.close_piece()
+        return self.pieces, None
+
+
+def gather(bytes content not None, const int32_t[:, :, ::1] spans not None, list columns not None):
+    """Give column ``k`` the cells from ``spans[:, k, 0]`` to ``spans[:, k, 1]``."""
+    require(spans.shape[1] == len(columns) and spans.shape[2] == 2)
+    cdef Py_ssize_t at
+    for at in range(spans.shape[1]):
+        (<TextColumn?>columns[at]).add(
+            Cells(content, len(content), &spans[0, at, 0], 2 * spans.shape[1], spans.shape[0])
+        )
+
+
+def short_decimals(const int32_t[::1] offsets, const uint8_t[::1] content):
+    """The numbers like -12.5, which most are. An empty cell is NaN, and any other infinite."""
+    result = np.empty(offsets.shape[0] - 1)
+    cdef double[::1] values = result
+    cdef const uint8_t *base = &content[0] if content.shape[0] else <const uint8_t *>MASKS
+    with nogil:
+        cm_short_decimals(base, content.shape[0], &offsets[0], values.shape[0], &values[0])
+    return result
+
+
+def place_columns(list columns, const int64_t[::1] rows, double[:, ::1] X, int64_t first):
+    """``X[:, first + k] = columns[k][rows]``, for up to 8 columns."""
+    cdef const double *sources[8]
+    cdef const double[::1] column
+    cdef int64_t row, at, count = len(columns), size = rows.shape[0]
+    require(count <= 8 and 0 <= first <= X.shape[1] - count and X.shape[0] == size)
+    for at in range(count):
+        column = columns[at]
+        require(column.shape[0] == size)
+        sources[at] = &column[0]
+    for row in range(size):
+        if not 0 <= rows[row] < size:
+            raise ValueError(OUT_OF_RANGE)
+    cm_place_columns(sources, count, &rows[0], size, X.shape[1], &X[0, first])
+
+
+def json_array(
+    const int32_t[::1] offsets, const uint8_t[::1] content, const int32_t[::1] codes, shape
+):
+    """Nested lists of this shape, whose items in turn are the texts with these codes."""
+    cdef const int64_t[::1] sizes = np.array(shape[::-1], np.int64)
+    cdef int64_t[::1] done = np.zeros(sizes.shape[0], np.int64)
+    cdef int64_t row, start, end, depth = sizes.shape[0]
+    cdef Growing text = Growing()
+    cdef uint8_t *place
+    require(depth > 0 and np.prod(shape) == codes.shape[0] > 0)
+    text.reserve(codes.shape[0] * (content.shape[0] // offsets.shape[0] + 3))
+    for row in range(codes.shape[0]):
+        if not 0 <= codes[row] < offsets.shape[0] - 1:
+            raise ValueError(OUT_OF_RANGE)
+        start, end = offsets[codes[row]], offsets[codes[row] + 1]
+        if not 0 <= start <= end <= content.shape[0]:
+            raise ValueError(OUT_OF_RANGE)
+        place = text.reserve(end - start + 2 * sizes.shape[0] + SHORT_CELL)
+        if depth:
+            memset(place, c'[', depth)
+        copy_cell(place + depth, &content[start], end - start, content.shape[0] - start)
+        place += depth + end - start
+        depth = 0
+        while depth < sizes.shape[0]:
+            done[depth] += 1
+            if done[depth] < sizes[depth]:
+                break
+            done[depth], place[depth] = 0, c']'
+            depth += 1
+        memcpy(place + depth, b", ", 2)
+        text.size = place + depth + 2 - text.start
+    return (<char *>text.start)[: text.size - 2].decode("ascii")
 
 
 def count_rows(const int32_t[::1] owners, const int64_t[::1] times, int64_t[::1] lengths):

@@ -93,7 +93,7 @@ def _estimator(options: argparse.Namespace) -> Any:
 
 
 def _check_size(table: Table, data: Observations, options: argparse.Namespace) -> None:
-    for column, values in data.parsed.items():
+    for column, values in zip(data.columns, data.X.T, strict=False):
         if math.isnan(values[0]) and np.isnan(values).all():
             raise ValueError(f"{table.name}: column {table.names[column]!r} has no values")
     if options.criterion == "heldout" and len(data.lengths) < 2:

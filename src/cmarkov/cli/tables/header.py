@@ -4,8 +4,8 @@ import csv
 import io
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -35,10 +35,16 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def find_column(file: str, names: Sequence[str], wanted: str) -> int:
-    """The position of a column. Letter case and spaces count only if they tell two apart."""
-    found = [at for at, name in enumerate(names) if name == wanted]
-    found = found or [at for at, name in enumerate(names) if fold(name) == fold(wanted)]
+def column_finder(file: str, names: Sequence[str]) -> Callable[[str], int]:
+    """From a name to its position. Letter case and spaces count only if they tell two apart."""
+    alike = defaultdict(list)
+    for at, name in enumerate(names):
+        alike[fold(name)].append(at)
+    return lambda wanted: _one_column(file, names, wanted, alike[fold(wanted)])
+
+
+def _one_column(file: str, names: Sequence[str], wanted: str, alike: list[int]) -> int:
+    found = [at for at in alike if names[at] == wanted] or alike
     if not found:
         hint = ". Put spaces, not commas, between names" * ("," in wanted)
         raise ValueError(f"{file} has no column {wanted!r}; it has {preview(names, 30)}{hint}")
@@ -77,11 +83,12 @@ def _evenness(head: str, separator: str) -> tuple[int, int]:
     """How many of the first rows a separator cuts into as many cells, and into how many."""
     if separator not in (sample := head[:_SAMPLE_SIZE]):
         return 0, 0
-    widths = Counter(map(len, islice(_reader(sample, separator), 2 * MAX_TITLE_ROWS)))
+    widths = Counter(map(len, islice(sample_rows(sample, separator), 2 * MAX_TITLE_ROWS)))
     return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
 
 
-def _reader(text: str, separator: str) -> Any:
+def sample_rows(text: str, separator: str) -> Any:
+    """A forgiving reader, for text whose separator may be another."""
     return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
 
 
@@ -93,7 +100,7 @@ def _is_unsplit(head: str, header: Header) -> bool:
 
 def _candidates(head: str, separator: str) -> Iterator[Header]:
     """The rows that could be the header, the likeliest first."""
-    reader = _reader(head, separator)
+    reader = sample_rows(head, separator)
     records = [(cells, reader.line_num) for cells in islice(reader, 2 * MAX_TITLE_ROWS)]
     rows = [cells for cells, _ in records]
     narrow = []

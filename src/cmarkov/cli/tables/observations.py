@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cmarkov._native.cells import place_columns
 from cmarkov._typing import Array, FloatArray
 from cmarkov.chain.labels import MISSING, preview
 from cmarkov.cli.tables.labels import Labels, label_finder, read_labels
@@ -23,15 +24,21 @@ REMEMBERED = ("id", "time", "ties", "spelling")
 
 
 class Observations(NamedTuple):
-    """``X`` is in the order of ``sequences``. ``parsed`` has numeric columns in the table's."""
+    """``X`` is in the order of ``sequences``. Numbers in it come from the table's ``columns``."""
 
     X: Array
     sequences: Sequences
-    parsed: dict[int, Array]
+    columns: Sequence[int] = ()
 
     @property
     def lengths(self) -> Array:
         return self.sequences.lengths
+
+    def parsed(self, column: int) -> Array | None:
+        """The numbers of one of the table's columns, in its order, if ``X`` has them."""
+        if column not in self.columns:
+            return None
+        return self.sequences.in_table_order(self.X[:, self.columns.index(column)])
 
     def figures(self) -> dict[str, int]:
         missing = np.count_nonzero(np.isnan(self.X)) if self.X.dtype.kind == "f" else 0
@@ -43,31 +50,29 @@ class Observations(NamedTuple):
         return f"{counted(rows, 'row')} in {counted(sequences, 'sequence')}{gaps}"
 
 
-def read_values(table: Table, names: Sequence[str], are_counts: bool) -> dict[int, FloatArray]:
-    """Numeric columns, by their positions in the table."""
-    found = {}
+def read_values(table: Table, column: int, are_counts: bool) -> FloatArray:
+    """A numeric column that has no row of totals."""
     advice = "for symbols give --family categorical" * (table.options.command == "fit")
-    for column in map(table.column, names):
-        values = found[column] = read_numbers(table, column, advice)
-        if not table.options.all_rows and (row := sum_among(values)) is not None:
-            table.refuse(column, row, f"is the sum of the other rows; {SUMMARY_ADVICE}")
-        if (row := mean_among(values, table.n_nameless)) is not None:
-            table.refuse(column, row, f"is the mean of the other rows; {SUMMARY_ADVICE}")
-        if are_counts and (wrong := (values < 0) | (values % 1 > 0) | (values > 2**53)).any():
-            table.refuse(column, int(wrong.argmax()), "is not a count: a whole number from 0")
-    return found
+    values = read_numbers(table, column, advice)
+    if not table.options.all_rows and (row := sum_among(values)) is not None:
+        table.refuse(column, row, f"is the sum of the other rows; {SUMMARY_ADVICE}")
+    if (row := mean_among(values, table.n_nameless)) is not None:
+        table.refuse(column, row, f"is the mean of the other rows; {SUMMARY_ADVICE}")
+    if are_counts and (wrong := (values < 0) | (values % 1 > 0) | (values > 2**53)).any():
+        table.refuse(column, int(wrong.argmax()), "is not a count: a whole number from 0")
+    return values
 
 
 def numeric(sequences: Sequences, names: Sequence[str], are_counts: bool) -> Observations:
-    parsed = read_values(sequences.table, names, are_counts)
-    if len(columns := list(parsed.values())) == 1:
-        return Observations(columns[0].take(sequences.rows)[:, None], sequences, parsed)
-    X = np.empty((len(sequences.rows), len(names)))
+    table, rows = sequences.table, sequences.rows
+    columns = list(map(table.column, names))
+    X = np.empty((len(rows), len(columns)))
     # One column at a time would fetch each line of the cache eight times.
-    for at in range(0, len(columns), 16):
-        some = columns[at : at + 16]
-        X[:, at : at + 16] = np.array([values.take(sequences.rows) for values in some]).T
-    return Observations(X, sequences, parsed)
+    for at in range(0, len(columns), 8):
+        place_columns(
+            [read_values(table, c, are_counts) for c in columns[at : at + 8]], rows, X, at
+        )
+    return Observations(X, sequences, columns)
 
 
 def new_symbols(
@@ -110,4 +115,4 @@ def _encoded(
         )
     codes = codes[sequences.rows]
     X = np.where(codes == MISSING, np.nan, codes) if codes.min() == MISSING else codes
-    return Observations(X[:, None], sequences, {})
+    return Observations(X[:, None], sequences)

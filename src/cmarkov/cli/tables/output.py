@@ -32,7 +32,7 @@ class Results:
     def __init__(self, options: argparse.Namespace, folder: str) -> None:
         self._options, self._folder = options, folder
         self._drafts: dict[str, str] = {}
-        self._text: str | None = None
+        self._text: list[str] = []
 
     @contextmanager
     def draft(self, path: str) -> Iterator[str]:
@@ -49,9 +49,9 @@ class Results:
 
     def report(self, text: Callable[[], str], figures: Callable[[], dict[str, Any]]) -> None:
         if self._options.json:
-            self._text = as_json(figures())
+            self._text = [*as_json(figures()), "\n"]
         else:
-            self._text = "\n".join(map(_harmless, text().split("\n")))
+            self._text = [f"{_harmless(line)}\n" for line in text().split("\n")]
 
     @contextmanager
     def figure(self, width: float, height: float) -> Iterator[Any]:
@@ -75,8 +75,8 @@ class Results:
                 with open_output(None) as output:
                     if "-" in self._drafts:
                         _copy(self._drafts["-"], output.buffer)  # type: ignore[attr-defined]
-                    elif self._text is not None:
-                        print(self._text, file=output)
+                    else:
+                        output.writelines(self._text)
             except BrokenPipeError as error:  # the files are still wanted
                 closed = error
         if closed is not None:

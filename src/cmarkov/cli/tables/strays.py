@@ -1,8 +1,9 @@
 """Finds the rows of a spreadsheet that would pass for data: units, totals and footnotes."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, takewhile
+from itertools import accumulate, pairwise, takewhile
 
 import numpy as np
 
@@ -114,9 +115,8 @@ def sum_among(values: FloatArray) -> int | None:
     """The first row, or one of the last few, if it holds the sum of the rest, in any language."""
     start = max(len(values) - _FOOTER_ROWS, 1)
     bulk = values[:start].sum()
-    before = np.nancumsum(
-        np.r_[np.nansum(values[:start]) if np.isnan(bulk) else bulk, values[start:]]
-    )
+    ends = [float(np.nansum(values[:start]) if np.isnan(bulk) else bulk), *values[start:].tolist()]
+    before = list(accumulate(0 if math.isnan(term) else term for term in ends))
     sums = {0: before[-1] - values[0], **dict(enumerate(before[:-1], start))}
     for row, total in sums.items():
         # The cells may have been rounded after they were added up.

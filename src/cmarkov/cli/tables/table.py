@@ -1,13 +1,15 @@
 """The cells of one input file, held by PyArrow as they were written."""
 
 import argparse
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import IO, Any, NoReturn
 
 from cmarkov.cli.tables import arrow
 from cmarkov.cli.tables.arrow import pa
 from cmarkov.cli.tables.columns import Column
-from cmarkov.cli.tables.header import find_column
+from cmarkov.cli.tables.header import column_finder
 
 #: What R, pandas, databases and spreadsheets write for a missing number, in lower case.
 MISSING_NUMBERS = ("", "na", "n/a", "#n/a", "nan", "null")
@@ -38,8 +40,10 @@ class Table:
         self.name, self.options = name, options
         self.decimal: str | None = options.decimal
 
-    def column(self, name: str) -> int:
-        return find_column(self.name, self.names, name)
+    @cached_property
+    def column(self) -> Callable[[str], int]:
+        """The position of the column that a user named."""
+        return column_finder(self.name, self.names)
 
     def places(self, rows: Sequence[int]) -> list[str]:
         """Where a user finds each of these rows."""
@@ -64,8 +68,8 @@ class Table:
     def _chosen(self, wanted: Sequence[str], whole: bool) -> list[int]:
         """The columns to load."""
         found = [self.column(name) for name in wanted]
-        for at, column in enumerate(found):
-            if column in found[:at]:
+        for column, count in Counter(found).items():
+            if count > 1:
                 raise ValueError(f"column {self.names[column]!r} is named twice in the options")
         return list(range(len(self.names))) if whole else found
 

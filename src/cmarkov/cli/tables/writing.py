@@ -1,7 +1,7 @@
 """Writes a table of results as CSV, TSV or Parquet, in the dialect of the input."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import IO, Any
 
@@ -30,11 +30,11 @@ def write_table(
     path: str,
     table: Table,
     columns: Sequence[tuple[str, Array | Sequence[Any]]],
-    beside_input: Mapping[int, Array] | None = None,
+    beside_input: Callable[[int], Array | None] | None = None,
 ) -> None:
     """Write named columns: arrays of numbers, or lists of labels.
 
-    With ``beside_input`` they follow the input's own columns. It holds the parsed values of any of
+    With ``beside_input`` they follow the input's own columns. It gives the parsed values of any of
     those, which Parquet stores in place of their text.
     """
     extension = os.path.splitext(path)[1].lower()
@@ -43,8 +43,9 @@ def write_table(
     if beside_input is not None:
         names += table.names
         for at, column in table.columns.items():
-            if extension == ".parquet" and at in beside_input and is_text(column.kind):
-                column = Column([_cells(beside_input[at])])
+            is_parsed = extension == ".parquet" and is_text(column.kind)
+            if is_parsed and (numbers := beside_input(at)) is not None:
+                column = Column([_cells(numbers)])
             contents.append(column.rows())
     n_kept = len(names)
     for name, values in columns:
