@@ -22,5 +22,7 @@ def is_null(value: object) -> bool:
 
 def is_sparse(value: object) -> bool:
     """Whether this is a SciPy sparse matrix or array."""
+    if not hasattr(value, "tocsr"):
+        return False
     issparse = loaded("scipy.sparse", "issparse")
     return issparse is not None and bool(issparse(value))

@@ -4,7 +4,9 @@ from libc.math cimport isnan
 from libc.stdint cimport int64_t
 
 from cmarkov._native.estimates_api cimport CM_PRODUCT_ROWS, cm_estimates_kernels, cm_state_sums
-from cmarkov._native.small cimport Doubles, doubles, kernels, on_cache_line
+from cmarkov._native.small cimport (
+    Doubles, doubles, in_place, kernels, no_evidence, on_cache_line, total,
+)
 from cmarkov._native.status cimport require
 
 import numpy as np
@@ -107,3 +109,23 @@ def sum_rows(const int64_t[::1] states, const double[:, ::1] rows, const double[
     with nogil:
         skipped = table.sum_rows(&rows[0, 0], &states[0], row_weights, n_rows, &sums, work)
     return skipped
+
+
+def smooth_rows(counts, double amount):
+    """Turn rows of counts into probabilities in place, with so much added to each count.
+
+    A row without evidence becomes uniform.
+    """
+    cdef Doubles held = in_place(counts)
+    require(held is not None and held.size and not held.view.readonly)
+    cdef Py_ssize_t width = held.width, first = 0, i
+    cdef double *row
+    while first < held.size:
+        row = held.values + first
+        for i in range(width if amount else 0):
+            row[i] += amount
+        for i in range(0 if row[0] > no_evidence or total(row, width) > no_evidence else width):
+            row[i] = 1
+        kernels().normalize_rows(row, row, 1, width, False, 0, row)
+        first += width
+    return counts

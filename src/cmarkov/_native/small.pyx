@@ -158,9 +158,15 @@ def totals_by_state(Py_ssize_t n_states, tuple arrays):
 
 
 def outline(array):
-    """For each leading index, the largest value and the number of those that are not zero."""
+    """Enough of a dense parameter with zeros to notice that it was changed; None of any other.
+
+    For each state, that is the largest value and the number of those that are not zero.
+    """
+    cdef Doubles held = doubles(array) if isinstance(array, ndarray) else None
+    if held is None or is_above(held, 0, False):
+        return None
     result = empty((len(array), 2))
-    cdef Doubles out = doubles(result), held = doubles(array)
+    cdef Doubles out = doubles(result)
     cdef Py_ssize_t n = out.size // 2, width = held.size // n if n else 0, row
     for row in range(n):
         kernels().outline_row(held.values + row * width, width, out.values + 2 * row)

@@ -149,7 +149,7 @@ class BaseHMM(_AbstractHMM):
     def _start_pseudocounts(self) -> FloatArray | None:
         return dirichlet.pseudocounts("startprob_prior", self.startprob_prior, (self.n_components,))
 
-    def _do_mstep(self, stats: dict[str, Any]) -> None:
+    def _update_chain(self, stats: dict[str, Any]) -> None:
         if "s" in self.params:
             self.startprob_ = dirichlet.posterior_mode(
                 stats["start"], self._start_pseudocounts(), self._fitted("startprob_"), True
@@ -158,6 +158,9 @@ class BaseHMM(_AbstractHMM):
             self.transmat_ = transitions.updated(
                 self._fitted("transmat_"), stats["trans"], self.transmat_prior
             )
+
+    def _do_mstep(self, stats: dict[str, Any]) -> None:
+        self._update_chain(stats)
         emissions = self._emissions()
         if emissions is not None:
             prior = self._regularized(self._emission_prior())

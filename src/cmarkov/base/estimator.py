@@ -8,6 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from cmarkov._loaded import loaded
+from cmarkov._native.arguments import Inferred as Inferred
+from cmarkov._native.arguments import Monitored as Monitored
+from cmarkov._native.arguments import Scaled as Scaled
+from cmarkov._native.arguments import check_integer as check_integer
 from cmarkov._typing import Random, Seed
 
 
@@ -18,53 +22,6 @@ class Default(float):
 
     def __repr__(self) -> str:
         return f"Default({float(self)})"
-
-
-class Scaled:
-    """A constructor argument with a `Default`, which ``get_params`` gives as None.
-
-    None is plain data, and unlike the number it still means the default when it is passed back.
-    """
-
-    def __init__(self, default: Default) -> None:
-        self.default = default
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    # With no __get__, reading goes straight to the instance.
-    def __set__(self, model: object, value: Any) -> None:
-        vars(model)[self.name] = self.default if value is None else value
-
-
-class Inferred:
-    """A constructor argument that, while it is None, reads as what the last fit found."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name, self.found = name, f"_found_{name}"
-
-    def __get__(self, model: object, owner: type | None = None) -> Any:
-        if model is None:
-            return self
-        given = vars(model).get(self.name)
-        return vars(model).get(self.found) if given is None else given
-
-    def __set__(self, model: object, value: Any) -> None:
-        vars(model)[self.name] = value
-        vars(model).pop(self.found, None)
-
-
-class Monitored:
-    """A constructor argument that is passed on to ``monitor_`` whenever it is set."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    # With no __get__, reading goes straight to the instance.
-    def __set__(self, model: object, value: Any) -> None:
-        vars(model)[self.name] = value
-        if "monitor_" in vars(model):
-            setattr(vars(model)["monitor_"], self.name, value)
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -103,13 +60,6 @@ def borrowed_random(seed: Seed) -> Random:
     random: np.random.RandomState = _borrowed.random
     random.seed(seed)
     return random
-
-
-def check_integer(name: str, value: Any, least: int, most: float = np.inf) -> int:
-    if not isinstance(value, (int, np.integer)) or not least <= value <= most:
-        bounds = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
-        raise ValueError(f"{name} must be an integer {bounds}, not {value!r}")
-    return int(value)
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,17 +1,16 @@
 """What EM and variational estimators share in training: the start, the E-step and the M-step."""
 
-import numbers
 from typing import Any
 
 import numpy as np
 
 from cmarkov._checks import as_table
+from cmarkov._native.arguments import check_common, forget, has_all
 from cmarkov._native.em import Iteration
 from cmarkov._native.plain import overrides_any
-from cmarkov._threads import thread_count
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import smoothing
-from cmarkov.base.estimator import Monitored, borrowed_random, check_integer
+from cmarkov.base.estimator import Monitored, borrowed_random
 from cmarkov.base.expectations import Expectations
 from cmarkov.base.hooks import Hooks, is_overridden
 from cmarkov.base.monitor import ConvergenceMonitor, log_warning
@@ -19,8 +18,6 @@ from cmarkov.emissions import DataScale, Emissions
 from cmarkov.inference import engine
 
 DECODER_ALGORITHMS = frozenset({"viterbi", "map"})
-MAX_STATES = 2**24
-MAX_RESTARTS = 10**6
 
 
 class Fitting(Hooks):
@@ -51,51 +48,39 @@ class Fitting(Hooks):
 
     def _check_arguments(self) -> None:
         """Check the constructor arguments that are not priors."""
-        check_integer("n_components", self.n_components, 1, MAX_STATES)
-        check_integer("n_iter", self.n_iter, 0)
-        check_integer("n_init", self.n_init, 1, MAX_RESTARTS)
-        if self.n_jobs is not None:
-            thread_count(check_integer("n_jobs", self.n_jobs, -(2**31)))
-        if not isinstance(self.tol, (float, numbers.Real)) or self.tol != self.tol:
-            raise ValueError(f"tol must be a number, not {self.tol!r}")
-        if self.implementation not in ("log", "scaling"):
-            raise ValueError(
-                f"implementation must be 'log' or 'scaling', not {self.implementation!r}"
-            )
-        for name in ("params", "init_params"):
-            letters = getattr(self, name)
-            if not isinstance(letters, str) and not (
-                isinstance(letters, list | tuple | set | frozenset)
-                and all(isinstance(letter, str) for letter in letters)
-            ):
-                raise ValueError(f"{name} must be a string of letters, not {letters!r}")
+        check_common(self)
 
     def _start(self, X: Array, lengths: IntArray, columns: Array | None = None) -> None:
         """Everything before the first E-step: measure the data, initialise and check."""
-        vars(self).pop("feature_names_in_", None)
-        if columns is not None:
-            self.feature_names_in_ = columns
-        if set(self.params) <= set(self.init_params):  # nothing of the last fit is kept
+        self._forget_data(columns)
+        if has_all(self.init_params, self.params):  # nothing of the last fit is kept
             if "smoothing_" in vars(self):  # it had labels, whose names no longer apply
-                vars(self).pop("state_names_", None)
-            for name in ("smoothing_", "smoothing_scores_", "allowed_"):
-                vars(self).pop(name, None)
-        for name in ("evidence_", "stepwise_"):
-            vars(self).pop(name, None)
+                forget(self, ("state_names_",))
+            forget(self, ("smoothing_", "smoothing_scores_", "allowed_"))
         self._before_init(X)
         self._init(X, lengths)
         self._check()
+
+    def _forget_data(self, columns: Array | None) -> None:
+        """Delete what describes the last training data, and note the new ones' column names."""
+        forget(self, ("feature_names_in_", "evidence_", "stepwise_"))
+        if columns is not None:
+            self.feature_names_in_ = columns
 
     def _start_unlabeled(self, X: Array, lengths: IntArray, columns: Array | None = None) -> None:
         """`_start`, and then use what the order of the rows says about the states."""
         fresh = self._fresh_letters()
         self._start(X, lengths, columns)
-        self._improve_start(X, lengths, fresh)
+        if fresh:
+            self._improve_start(X, lengths, fresh)
 
     def _fresh_letters(self) -> str:
         """The letters of the parameters that `_start` is about to set."""
-        missing = [name[0] for name in self._STARTED if not self._is_set(name)]
-        return "".join({*self.init_params, *missing})
+        letters = "".join(self.init_params)
+        for name in self._STARTED:
+            if name[0] not in letters and not self._is_set(name):
+                letters += name[0]
+        return letters
 
     def _improve_start(self, X: Array, lengths: IntArray | None, fresh: str) -> None:
         """See `cmarkov.base.starts`."""
@@ -108,12 +93,16 @@ class Fitting(Hooks):
         X = self._table(X)
         self._check_and_set_n_features(X)
         self._init_parameters(X, lengths, borrowed_random(self.random_state))
+        if self._restart:
+            return
         try:
             sizes = self._get_n_fit_scalars_per_param() or {}
         except NotImplementedError:
             return
-        n_free = sum([size for letter, size in sizes.items() if letter in self.params])
-        if X.size < n_free and not self._restart:
+        n_free, params = 0, self.params
+        for letter in sizes:
+            n_free += sizes[letter] if letter in params else 0
+        if X.size < n_free:
             log_warning(
                 "Fitting %d free parameters to %d values gives a degenerate solution.",
                 n_free,

@@ -1,15 +1,25 @@
 """Records the progress of EM and says when to stop."""
 
+import functools
 import math
 import sys
 from collections import deque
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import logging
+
+
+@functools.cache
+def _logger() -> "logging.Logger":
+    import logging  # which is slow
+
+    return logging.getLogger("cmarkov.base")
 
 
 def log_warning(message: str, *values: object) -> None:
-    """Log to the ``cmarkov.base`` logger. The logging package is slow to import."""
-    import logging
-
-    logging.getLogger("cmarkov.base").warning(message, *values)
+    """Log to the ``cmarkov.base`` logger."""
+    _logger().warning(message, *values)
 
 
 def is_descent(before: float, after: float, tol: float) -> bool:

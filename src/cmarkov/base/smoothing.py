@@ -34,15 +34,21 @@ def _where_allowed(probabilities: Any, amount: float) -> Any:
     return amount if everywhere else amount * support(probabilities)
 
 
-def added(model: Any, stats: Expectations, amount: float) -> Expectations:
-    """The statistics with ``amount`` more of everything that the model allows."""
-    amount = checked(amount)
+def added_to_chain(model: Any, stats: Expectations, amount: float) -> Expectations:
+    """The statistics with ``amount`` more of each start and transition that the model allows."""
     allowed = _where_allowed(model._fitted("transmat_"), amount)
     if is_sparse(allowed) and not is_sparse(stats["trans"]):
         allowed = allowed.toarray()
     result = Expectations(stats)
     result["start"] = stats["start"] + _where_allowed(model._fitted("startprob_"), amount)
     result["trans"] = stats["trans"] + allowed
+    return result
+
+
+def added(model: Any, stats: Expectations, amount: float) -> Expectations:
+    """The statistics with ``amount`` more of everything that the model allows."""
+    amount = checked(amount)
+    result = added_to_chain(model, stats, amount)
     emissions, moments = model._emissions(), stats.get("moments")
     if isinstance(emissions, ProbabilityTable) and moments is not None:
         extra = _where_allowed(emissions.probabilities, amount)
@@ -86,23 +92,17 @@ def evidence(stats: Expectations) -> FloatArray:
     return totals_by_state(len(start), (start, moves, rows, emitted))
 
 
-def _outline(values: Any) -> FloatArray | None:
-    """For each state, enough of a dense parameter with zeros to notice that it was changed."""
-    if not isinstance(values, np.ndarray) or all_finite_above(values, 0):
-        return None
-    return outline(values)
-
-
 def note_unseen(model: Any, names: tuple[str, ...] = ("startprob_", "transmat_")) -> None:
     """Record that these parameters are a fit's, whose zeros only mean "not seen"."""
     attributes = vars(model)
     for name in names:
-        attributes.pop(f"_unseen_{name}", None)
-        if (found := _outline(attributes.get(name))) is not None:
-            attributes[f"_unseen_{name}"] = found
+        if (found := outline(attributes.get(name))) is None:
+            attributes.pop("_unseen_" + name, None)
+        else:
+            attributes["_unseen_" + name] = found
 
 
 def has_unseen(model: Any, name: str) -> bool:
     """Whether the parameter has zeros, and is still as a fit left it."""
-    found = _outline(vars(model).get(name))
+    found = outline(vars(model).get(name))
     return found is not None and np.array_equal(found, vars(model).get(f"_unseen_{name}", ()))

@@ -28,7 +28,6 @@ Listener: TypeAlias = Callable[[float], None]
 
 # Below this many rows times states, threads would only contend for the interpreter.
 _WORTH_THREADS = 20_000
-_NO_BAR = contextlib.nullcontext()
 
 
 class Unlabeled:
@@ -82,7 +81,11 @@ def train(
     model: "_AbstractHMM", start: Start, estep: EStep, n_rows: int, progress: bool = False
 ) -> None:
     """Start and run EM, ``n_init`` times, leaving the best result in the model."""
-    with _progress_bar(model.n_iter * model.n_init) if progress else _NO_BAR as listener:
+    if not progress and model.n_init == 1:
+        _run_em(model, start, estep, None)
+        return
+    bar = _progress_bar(model.n_iter * model.n_init) if progress else contextlib.nullcontext()
+    with bar as listener:
         if model.n_init == 1:
             _run_em(model, start, estep, listener)
         else:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from cmarkov._native.arguments import has_any
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions.moments import Moments
 from cmarkov.emissions.sampling import Emitter, draw_observations
@@ -50,7 +51,7 @@ class Emissions(ABC):
 
     def is_among(self, params: str) -> bool:
         """Whether these letters name any of its parameters."""
-        return any(map(params.__contains__, self.letters))
+        return has_any(params, self.letters)
 
     def moments(self, statistics: Statistics, centers: FloatArray | None = None) -> Moments:
         """The engine's sums for `density`, or for it with other centers, ready to add and scale."""

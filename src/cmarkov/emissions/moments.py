@@ -34,7 +34,7 @@ class Moments:
     def weights(self) -> FloatArray:
         """The weight behind each entry of ``first``."""
         if self.observed is None:
-            return np.broadcast_to(self.occupancy[:, None], self.first.shape)
+            return self.occupancy.repeat(self.first.shape[1]).reshape(self.first.shape)
         return self.observed
 
     @property

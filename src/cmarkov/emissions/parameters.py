@@ -5,16 +5,12 @@ import math
 import numpy as np
 
 from cmarkov._checks import as_doubles, require
+from cmarkov._native.arguments import is_number as is_number
 from cmarkov._native.small import are_doubles_above
 from cmarkov._typing import ArrayLike, FloatArray
 
 #: The most entries that an array of emission parameters is created with.
 MAX_TABLE_SIZE = 2**29
-
-
-def is_number(value: object, number: float) -> bool:
-    """Whether an argument that may be an array is this plain number, as its default is."""
-    return isinstance(value, (float, int)) and value == number
 
 
 def finite(name: str, values: ArrayLike) -> FloatArray:
@@ -56,7 +52,7 @@ def check_axes(name: str, values: FloatArray, *axes: str) -> None:
 def spread_over(name: str, values: ArrayLike, shape: tuple[int, ...]) -> FloatArray:
     """A finite prior broadcast to ``shape``; failing that, one value for each leading index."""
     result = np.empty(shape)
-    if type(values) is float and math.isfinite(values):
+    if type(values) in (float, int) and -1e308 < values < 1e308:  # type: ignore[operator]
         result.fill(values)
         return result
     array = finite(name, values)

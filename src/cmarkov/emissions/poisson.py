@@ -29,7 +29,9 @@ class Poisson(Emissions):
     letters = "l"
 
     def __init__(self, rates: ArrayLike) -> None:
-        self.rates = np.atleast_2d(non_negative("lambdas_", rates))
+        self.rates = non_negative("lambdas_", rates)
+        if self.rates.ndim < 2:
+            self.rates = self.rates.reshape(1, -1)
         check_axes("lambdas_", self.rates, "n_components", "n_features")
         self.n_states, self.n_features = self.rates.shape
 

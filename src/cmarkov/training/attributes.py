@@ -20,6 +20,7 @@ PARAMETERS = {
     "w": ("weights_",),
     "l": ("lambdas_",),
 }
+_LETTERS = {name: letter for letter, names in PARAMETERS.items() for name in names}
 
 
 class overriding:
@@ -60,9 +61,13 @@ def has_custom_steps(model: Any) -> bool:
     return overrides_any(model, (*model._ESTEP_HOOKS, "_do_estep", "_do_mstep"))
 
 
-def is_kept(model: Any, letter: str) -> bool:
-    """Whether a fit starts from the values that this parameter has now."""
-    return letter not in model.init_params and not vars(model).keys().isdisjoint(PARAMETERS[letter])
+def fresh_letters(model: Any) -> set[str]:
+    """The parameters that a fit does not start from the values they have now."""
+    attributes, fresh = vars(model), set(PARAMETERS)
+    for name in attributes.keys() & _LETTERS.keys():
+        if _LETTERS[name] not in model.init_params:
+            fresh.discard(_LETTERS[name])
+    return fresh
 
 
 def rows_scaled(matrix: Any, factors: FloatArray) -> Any:

@@ -9,6 +9,10 @@ import numpy as np
 
 from cmarkov._checks import as_integers, as_lengths
 from cmarkov._loaded import is_sparse
+from cmarkov._native.arguments import has_all
+from cmarkov._native.labeled import smooth_rows
+from cmarkov._native.plain import overrides_any
+from cmarkov._native.small import all_finite_above, totals_by_state
 from cmarkov._typing import Array, IntArray
 from cmarkov.base import VariationalBaseHMM, smoothing, training, transitions
 from cmarkov.base.estimator import check_integer
@@ -16,9 +20,8 @@ from cmarkov.base.expectations import Expectations
 from cmarkov.base.fitting import total
 from cmarkov.base.hooks import is_overridden
 from cmarkov.chain.labels import encode_labels, preview
-from cmarkov.emissions import Categorical, Moments, Multinomial, covariances
+from cmarkov.emissions import Categorical, Gaussian, Moments, Multinomial, covariances
 from cmarkov.emissions.categorical import ProbabilityTable, count_symbols
-from cmarkov.emissions.moments import NO_EVIDENCE
 from cmarkov.emissions.parameters import check_shape, check_table_size, is_number, non_negative
 from cmarkov.hmm.categorical import CategoricalHMM, SymbolModel
 from cmarkov.hmm.gaussian import GaussianHMM
@@ -30,6 +33,7 @@ from cmarkov.training.vocabulary import Vocabulary, as_vocabulary, has_numbers, 
 #: What ``smoothing="auto"`` chooses from.
 SMOOTHING_GRID = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 1.0, 3.0, 10.0)
 _CHAIN = {"s": "startprob_", "t": "transmat_"}
+_START_HOOKS = ("_init", "_check")
 
 
 def fit_labeled(
@@ -95,6 +99,8 @@ def _forget_stale_names(model: Any, states: Any) -> None:
 
 
 def _candidates(amount: Any, validation: Any) -> list[float]:
+    if type(amount) is float and validation is None:
+        return [smoothing.checked(amount)]
     if isinstance(amount, str) and amount == "auto":
         amount = SMOOTHING_GRID
     several = isinstance(amount, Iterable) and not isinstance(amount, str)
@@ -208,12 +214,11 @@ def _start_with_equal_symbols(model: Any, n_symbols: int) -> None:
         model.emissionprob_ = equal
 
 
-def _start_with_unit_normals(model: GaussianHMM, n_features: int) -> None:
-    n_states, kind = model.n_components, model.covariance_type
-    covariances.check_size(kind, n_states, n_features)
-    unit = np.eye(n_features) if covariances.has_matrices(kind) else 1.0
-    model.means_ = np.zeros((n_states, n_features))
-    model._covars_ = np.full(covariances.compact_shape(kind, (n_states,), n_features), unit)
+def _unit_normals(n_states: int, n_features: int, kind: str) -> Gaussian:
+    shape = covariances.compact_shape(kind, (n_states,), n_features)
+    covars = np.empty(shape)
+    covars[...] = np.eye(n_features) if covariances.has_matrices(kind) else 1.0
+    return Gaussian(np.zeros((n_states, n_features)), covars, kind)
 
 
 class _Fit:
@@ -222,9 +227,7 @@ class _Fit:
     def __init__(self, model: Any, data: Labeled, columns: Array | None, amount: float) -> None:
         self.model, self.data, self.columns, self.amount = model, data, columns, amount
         self.allowed = _allowed(model)
-        self.fresh = {
-            letter for letter in attributes.PARAMETERS if not attributes.is_kept(model, letter)
-        }
+        self.fresh = attributes.fresh_letters(model)
         sparse = is_sparse(self.allowed.get("transmat_"))
         if not sparse and model.n_components > transitions.MAX_DENSE_STATES:
             raise ValueError(
@@ -233,18 +236,16 @@ class _Fit:
         self.chain_counts, self.fully_labelled = counting.count_chain(
             data, model.n_components, sparse
         )
-        self.custom_start = is_overridden(model._init) or not self.fresh >= _CHAIN.keys()
         self.custom = attributes.has_custom_steps(model)
 
     def run(self, progress: bool) -> None:
         model, data = self.model, self.data
-        plain = type(model) is CategoricalHMM and is_number(model.emissionprob_prior, 1)
-        if self.fully_labelled and plain and "e" in self.fresh and "e" in model.params:
-            self._solve_table()
-            return
         if self.fully_labelled and not self.custom and not hasattr(model, "n_mix"):
-            before = dict(vars(model))
+            before = vars(model).copy()
             if self._solve():
+                model.monitor_._reset()
+                model.converged_ = True
+                smoothing.note_unseen(model)
                 return
             model.__dict__ = before
         training.train(
@@ -259,23 +260,30 @@ class _Fit:
         """As `fit` starts, but from a chain that is uniform on what is allowed."""
         letters = set(model.init_params)
         if not isinstance(model, VariationalBaseHMM):
-            for letter in self.fresh & _CHAIN.keys():
-                anything = (model.n_components,) * (1 + (letter == "t"))
-                allowed = self.allowed.get(_CHAIN[letter])
-                if allowed is None:
-                    setattr(model, _CHAIN[letter], np.full(anything, 1 / model.n_components))
-                else:
-                    attributes.set_rows(model, _CHAIN[letter], allowed)
+            self._start_chain(model)
             letters -= _CHAIN.keys()
         vars(model).pop("smoothing_", None)
         with attributes.overriding(model, init_params="".join(letters)):
             model._start(table, self.data.lengths, self.columns)
+        self._note_smoothing(model)
+        given = is_overridden(model._init) or not self.fresh >= _CHAIN.keys()
+        if self.allowed or getattr(model, "endprob_", None) is not None or given:
+            counting.check_allowed(self.data, self.chain_counts, model)
+
+    def _start_chain(self, model: Any) -> None:
+        for letter in self.fresh & _CHAIN.keys():
+            anything = (model.n_components,) * (1 + (letter == "t"))
+            allowed = self.allowed.get(_CHAIN[letter])
+            if allowed is None:
+                setattr(model, _CHAIN[letter], np.full(anything, 1 / model.n_components))
+            else:
+                attributes.set_rows(model, _CHAIN[letter], allowed)
+
+    def _note_smoothing(self, model: Any) -> None:
         model.smoothing_ = self.amount
         vars(model).pop("allowed_", None)
         if self.allowed and not self.amount:
             model.allowed_ = self.allowed
-        if self.allowed or getattr(model, "endprob_", None) is not None or self.custom_start:
-            counting.check_allowed(self.data, self.chain_counts, model)
 
     def _counts(self, model: Any) -> tuple[Expectations, bool]:
         """The statistics of the labelled rows, and whether no such row was left out."""
@@ -291,14 +299,17 @@ class _Fit:
     def _solve(self) -> bool:
         """Estimate from the counts alone. False if the data need EM after all."""
         model = self.model
+        if type(model) in (CategoricalHMM, GaussianHMM) and not overrides_any(model, _START_HOOKS):
+            if type(model) is GaussianHMM:
+                if self._replaces("mc") and self._all_states_seen():
+                    return self._solve_gaussians()
+            elif self._replaces("e") and is_number(model.emissionprob_prior, 1):
+                return self._solve_table()
         # The starting values are about to be replaced, so take the quickest, and always the same.
         letters = set(model.init_params)
         if isinstance(model, SymbolModel) and "e" in self.fresh:
             _start_with_equal_symbols(model, _alphabet_size(model, self.data.table))
             letters.discard("e")
-        elif isinstance(model, GaussianHMM) and self._replaces("mc"):
-            _start_with_unit_normals(model, self.data.table.shape[1])
-            letters -= {"m", "c"}
         with attributes.overriding(model, random_state=0, _restart=4, init_params=letters):
             self._initialize(model, self.data.table)
         counts, complete = self._counts(model)
@@ -308,39 +319,56 @@ class _Fit:
         elif isinstance(emissions, Multinomial):
             attributes.make_uniform(model, "emissionprob_")
         if complete:
-            self._finish(counts)
+            model._maximize(counts)
+            model.evidence_ = smoothing.evidence(counts)
         return complete
 
     def _replaces(self, letters: str) -> bool:
-        """Whether these parameters start afresh, and the counts will leave nothing of the start."""
-        rows = self.chain_counts["start"] + attributes.row_sums(self.chain_counts["trans"].T)
-        return set(letters) <= self.fresh & set(self.model.params) and rows.min() > 1e-3
+        """Whether these parameters start afresh, and are then estimated."""
+        return has_all(self.fresh, letters) and has_all(self.model.params, letters)
 
-    def _solve_table(self) -> None:
-        """`_solve` for a plain table of symbols, which may be large and is normalised in place."""
+    def _solve_table(self) -> bool:
+        """`_solve` without a start. The table may be large, and is normalised in place."""
         model, data = self.model, self.data
         n_symbols = _alphabet_size(model, data.table)
         table = counting.count_table(data, model.n_components, n_symbols)
-        emitted = table.sum(axis=1, keepdims=True)
-        # The general steps would check and copy the table ten times, so they see just one symbol.
-        model.emissionprob_, letters = np.ones_like(emitted), set(model.init_params) - {"e"}
-        quick = {"random_state": 0, "_restart": 1, "init_params": letters, "n_features": 1}
-        counts = Expectations(self.chain_counts, moments=Moments(emitted[:, 0], None, emitted))
-        with attributes.overriding(model, **quick):
-            self._initialize(model, np.zeros((1, 1), np.int64))
-            self._finish(counts)
-        totals = emitted + self.amount * n_symbols
-        table += self.amount
-        unseen = totals[:, 0] <= NO_EVIDENCE
-        table[unseen], totals[unseen] = 1, n_symbols
-        table /= totals
-        model.emissionprob_, model._found_n_features = table, n_symbols
+        emitted = totals_by_state(len(table), (table,))
+        self._solve_chain(Moments(emitted, None, emitted))
+        model.emissionprob_, model._found_n_features = smooth_rows(table, self.amount), n_symbols
+        return True
 
-    def _finish(self, counts: Expectations) -> None:
-        self.model._maximize(counts)
-        self.model.monitor_._reset()
-        self.model.converged_, self.model.evidence_ = True, smoothing.evidence(counts)
-        smoothing.note_unseen(self.model)
+    def _solve_gaussians(self) -> bool:
+        """`_solve` without a start, of which the counts would leave nothing."""
+        model, table = self.model, self.data.table
+        model._before_init(table)
+        start = _unit_normals(model.n_components, table.shape[1], model.covariance_type)
+        moments, complete = counting.count_emissions(self.data, start)
+        if complete:
+            prior = model._regularized(model._emission_prior())
+            model._store(start.updated(moments, prior), "mc")
+            self._solve_chain(moments)
+        return complete
+
+    def _all_states_seen(self) -> bool:
+        starts, moves = self.chain_counts["start"], self.chain_counts["trans"]
+        arrivals = attributes.row_sums(moves.T) if is_sparse(moves) else np.add.reduce(moves)
+        return all_finite_above(starts + arrivals, 1e-3)
+
+    def _solve_chain(self, moments: Moments) -> None:
+        """The rest of a fit whose emissions come from these sums. It may use up the counts."""
+        model, counts = self.model, self.chain_counts
+        model._forget_data(self.columns)
+        self._note_smoothing(model)
+        model.evidence_ = smoothing.evidence(Expectations(counts, moments=moments))
+        flat = is_number(model.startprob_prior, 1) and is_number(model.transmat_prior, 1)
+        free = not self.allowed and getattr(model, "endprob_", None) is None
+        if flat and free and self._replaces("st"):
+            model.startprob_ = smooth_rows(counts["start"], self.amount)
+            model.transmat_ = smooth_rows(counts["trans"], self.amount)
+            return
+        self._start_chain(model)
+        counting.check_allowed(self.data, counts, model)
+        model._update_chain(smoothing.added_to_chain(model, counts, self.amount))
 
     def _seed(self, model: Any) -> None:
         self._initialize(model, self.data.table)

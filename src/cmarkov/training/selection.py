@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from cmarkov._native.arguments import MAX_STATES
 from cmarkov._typing import Array, ArrayLike, BoolArray, IntArray, Seed
 from cmarkov.base import VariationalBaseHMM, _AbstractHMM
 from cmarkov.base import smoothing as additive
 from cmarkov.base.estimator import as_random, check_integer
-from cmarkov.base.fitting import MAX_STATES
 from cmarkov.base.smoothed_fit import fit_smoothed
 from cmarkov.emissions.categorical import count_symbols
 from cmarkov.hmm.categorical import SymbolModel
