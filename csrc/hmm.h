@@ -26,10 +26,10 @@ typedef struct {
 } cm_data;
 
 typedef enum {
-    CM_GIVEN,    /* the data are log densities, one column per state */
-    CM_TABLE,    /* parameters: states x symbols */
-    CM_DIAGONAL, /* parameters: means; whitening: 1 / standard deviations */
-    CM_FULL, /* parameters: means; whitening: inverse Cholesky factors, zero above the diagonal */
+    CM_GIVEN,      /* the data are log densities, one column per state */
+    CM_TABLE,      /* parameters: states x symbols */
+    CM_DIAGONAL,   /* parameters: means; whitening: 1 / standard deviations */
+    CM_FULL,       /* parameters: means; whitening: from factor_covariances */
     CM_POISSON,    /* parameters: rates */
     CM_MULTINOMIAL /* parameters: probabilities */
 } cm_family;
@@ -85,7 +85,9 @@ typedef struct {
     const double *posteriors; /* CM_STATISTICS only */
     double beam;              /* CM_VITERBI only; INFINITY keeps every state */
     ptrdiff_t top_k;          /* CM_VITERBI only; 0 keeps every state */
-    int stochastic; /* the rows of the transitions and of a table are known to be distributions */
+    /* The rows of the transitions and of a table are known to be distributions, and the factors of
+     * covariances to be finite. */
+    int stochastic;
     cm_host host;
     size_t workspace_limit; /* bytes; 0 if the caller has asked workspace_size */
 } cm_problem;
@@ -111,6 +113,9 @@ typedef struct {
     int (*update_logs)(void *prepared, const double *log_densities, const double *previous,
                        double *log_filtered, double *filtered, double *log_prob);
 } cm_stream;
+
+/* An asymmetric matrix has a definite lower triangle, but its upper one is not quite the same. */
+typedef enum { CM_INDEFINITE, CM_ASYMMETRIC, CM_DEFINITE } cm_definiteness;
 
 typedef struct cm_hmm_kernels {
     /* Bytes that run needs, at any alignment. Reads only sizes, bounds and row_starts. */
@@ -141,9 +146,13 @@ typedef struct cm_hmm_kernels {
     int (*are_distributions)(const double *values, ptrdiff_t rows, ptrdiff_t width,
                              double tolerance);
 
-    /* The inverse Cholesky factors of `count` n x n matrices, from their lower triangles. Returns
-     * whether all are positive definite. `work` holds 2 * (n + 8) * (n + 8) doubles. */
-    int (*inverse_factors)(const double *matrices, ptrdiff_t count, ptrdiff_t n, double *work,
+    /* The factors of `count` n x n matrices, from their lower triangles; see whitening.h. Returns
+     * the worst that it found. `work` holds (n + 16) * (n + 16) doubles, here and below. */
+    cm_definiteness (*factor_covariances)(const double *matrices, ptrdiff_t count, ptrdiff_t n,
+                                          double *work, double *out);
+
+    /* The inverse Cholesky factors, from those factors. */
+    void (*invert_factors)(const double *factors, ptrdiff_t count, ptrdiff_t n, double *work,
                            double *out);
 } cm_hmm_kernels;
 

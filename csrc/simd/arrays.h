@@ -16,6 +16,15 @@ CM_INLINE vec lane_numbers(void) {
 
 CM_INLINE vmask first_lanes(ptrdiff_t n) { return v_lt(lane_numbers(), v_set((double)n)); }
 
+/* GCC would load the vector again for each use, which is slow where it straddles cache lines. */
+CM_INLINE vec load_once(const double *at) {
+    vec x = v_load(at);
+#if defined(__GNUC__) && defined(__x86_64__) && W > 1 && !defined(CM_EMULATE_AVX512)
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* A vector of the first n values, and then of padding. Nothing beyond them is read. */
 CM_INLINE vec load_first(const double *values, ptrdiff_t n, double padding) {
     if (n >= W) return v_load(values);
@@ -127,8 +136,7 @@ static inline void take_library_logs(double *values, ptrdiff_t n) {
             v_store(part + i, v_select(certain, logs, x));
             doubtful |= (uint64_t)(ALL_LANES & ~m_bits(certain)) << i;
         }
-        for (int i; doubtful; doubtful ^= (uint64_t)1 << i)
-            i = highest_bit(doubtful), part[i] = library_log(part[i]);
+        for (int i; doubtful;) i = pop_bit(&doubtful), part[i] = library_log(part[i]);
     }
 #endif
 }

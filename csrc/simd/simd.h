@@ -67,6 +67,13 @@ CM_INLINE int highest_bit(uint64_t bits) {
 #endif
 }
 
+/* Clears the lowest set bit of a non-zero number, and returns its position. */
+CM_INLINE int pop_bit(uint64_t *bits) {
+    uint64_t lowest = *bits & (~*bits + 1);
+    *bits ^= lowest;
+    return highest_bit(lowest);
+}
+
 #if defined(CM_TARGET_AVX512)
 #include "avx512.h"
 #elif defined(CM_TARGET_AVX2)

@@ -11,8 +11,8 @@
 #include "kernels/hmm/wide.h"
 
 #include "kernels/hmm/data.h"
-#include "kernels/hmm/missing.h"
 #include "kernels/hmm/whitening.h"
+#include "kernels/hmm/missing.h"
 #include "kernels/hmm/gaussian.h"
 #include "kernels/hmm/counts.h"
 #include "kernels/hmm/symbols.h"
@@ -34,10 +34,11 @@
 #include "kernels/hmm/smooth.h"
 #include "kernels/hmm/pruning.h"
 #include "kernels/hmm/traceback.h"
+#include "kernels/hmm/few_steps.h"
 #include "kernels/hmm/viterbi.h"
 #include "kernels/hmm/stream.h"
 #include "kernels/hmm/run.h"
 
-const cm_hmm_kernels CM_TARGETED(cm_hmm) = {workspace_size,    row_cost,       run,
-                                            stream_rows,       open_stream,    log_sum_exp,
-                                            are_distributions, inverse_factors};
+const cm_hmm_kernels CM_TARGETED(cm_hmm) = {workspace_size,    row_cost,           run,
+                                            stream_rows,       open_stream,        log_sum_exp,
+                                            are_distributions, factor_covariances, invert_factors};

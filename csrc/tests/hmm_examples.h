@@ -104,21 +104,21 @@ static void make_chain(const recipe *r, example *e) {
     }
 }
 
-/* Draws a lower triangular whitening matrix A, and writes inv(A) inv(A)'. */
+/* Draws a factor as the kernels take it, and writes the covariance that it stands for. */
 static void make_covariance(int full, ptrdiff_t width, double *whitening, double *covariance) {
     double factor[MAX_WIDTH][MAX_WIDTH] = {{0}};
-    for (ptrdiff_t i = 0; i < width; i++) {
+    for (ptrdiff_t j = 0; j < width; j++) {
         double row[MAX_WIDTH] = {0};
-        for (ptrdiff_t j = 0; full && j < i; j++) row[j] = between(-0.4, 0.4);
-        row[i] = between(0.7, 2);
-        for (ptrdiff_t j = 0; j <= i; j++) {
-            factor[i][j] = (i == j) / row[i];
-            for (ptrdiff_t k = j; k < i; k++) factor[i][j] -= row[k] * factor[k][j] / row[i];
+        row[j] = between(0.7, 2);
+        factor[j][j] = 1 / row[j];
+        for (ptrdiff_t i = j + 1; full && i < width; i++) {
+            row[i] = between(-0.4, 0.4);
+            factor[i][j] = -row[i] / row[j];
         }
         if (full)
-            memcpy(whitening + i * width, row, (size_t)width * sizeof(double));
+            memcpy(whitening + j * width, row, (size_t)width * sizeof(double));
         else
-            whitening[i] = row[i];
+            whitening[j] = row[j];
     }
     for (ptrdiff_t at = 0; at < width * width; at++) {
         covariance[at] = 0;

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
+from cmarkov import hmm
 from cmarkov._native import small, variational
 
 
@@ -14,19 +15,19 @@ def test_expected_logs_at_any_concentration(isa):
     assert_allclose(variational.expected_log(rows), expected, rtol=1e-13, atol=1e-14)
 
 
-@pytest.mark.parametrize("width", [1, 2, 7, 16, 33, 75])
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 7, 9, 16, 18, 33, 75])
 def test_inverse_factors_whiten_columns_of_any_scale(isa, width):
     rng = np.random.default_rng(width)
     rows = rng.normal(size=(3, 200, width)) * 10.0 ** rng.integers(-60, 60, width)
     matrices = rows.transpose(0, 2, 1) @ rows
     matrices[1] = matrices[0]
-    factors = small.inverse_factors(matrices)
+    factors = small.inverse_cholesky(small.covariance_factors(matrices))
     assert not np.triu(factors, 1).any()
     assert_allclose(
         factors @ matrices @ factors.transpose(0, 2, 1), [np.eye(width)] * 3, atol=1e-12
     )
     matrices[2, -1, -1] = 0
-    assert small.inverse_factors(matrices) is None
+    assert small.covariance_factors(matrices) is None
 
 
 def test_arrays_of_the_wrong_size_are_refused():
@@ -35,7 +36,7 @@ def test_arrays_of_the_wrong_size_are_refused():
     with pytest.raises(ValueError, match="expected 2 values"):
         variational.kl_dirichlet([1, 2], [1])
     with pytest.raises(ValueError, match="square"):
-        small.inverse_factors(np.ones((2, 3)))
+        small.covariance_factors(np.ones((2, 3)))
 
 
 def test_inverse_roots_of_any_size(isa):
@@ -68,3 +69,22 @@ def test_exponentials_that_underflow_or_overflow(isa):
     weights, _ = variational.relative_weights(np.stack([logs, np.zeros_like(logs)]))
     with np.errstate(under="ignore"):
         assert_allclose(weights[0], np.exp(logs), rtol=1e-15, atol=1e-323)
+
+
+@pytest.mark.parametrize("width", [2, 7, 8, 21])
+@pytest.mark.parametrize("fault", [1e-9, 0.1, np.nan, np.inf])
+def test_a_fault_in_any_entry_above_the_diagonal_is_noticed(isa, width, fault):
+    model = hmm.GaussianHMM(2, "full")
+    model.startprob_, model.transmat_ = np.full(2, 0.5), np.full((2, 2), 0.5)
+    model.means_, X = np.zeros((2, width)), np.ones((3, width))
+    covars = np.array([np.eye(width) + 0.2, np.eye(width)])
+    model.covars_ = covars
+    expected = model.score(X)
+    for row, column in zip(*np.triu_indices(width, 1), strict=True):
+        model._covars_ = covars.copy()
+        model._covars_[1, row, column] = fault
+        if fault < 1e-5:  # taken for rounding, so the lower triangle counts
+            assert model.score(X) == expected
+            continue
+        with pytest.raises(ValueError, match=r"covars_\[1.* must be (symmetric|finite)"):
+            model.score(X)

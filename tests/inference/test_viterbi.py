@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import reference
@@ -21,6 +23,31 @@ def test_ties_break_as_in_hmmlearn(isa, n_states, layout):
     decoded = inference.viterbi(start, layout(transmat), logs)
     assert decoded.log_prob[0] == log_prob
     assert_array_equal(decoded.states, path)
+
+
+@pytest.mark.parametrize("n_states", [24, 29, 75])
+@pytest.mark.parametrize("kind", reference.CHAIN_KINDS)
+def test_few_rows_under_a_large_matrix_keep_every_bit(isa, n_states, kind):
+    rng = np.random.default_rng(n_states)
+    for n_rows, spread, offset in product([2, 3, 8], [0, 1e-13, 2, 900], [0, -1e9]):
+        start, transmat = reference.random_chain(rng, n_states, kind)
+        logs = rng.normal(offset, spread, (n_rows, n_states))
+        for weights in (transmat, np.ceil(4 * transmat) / 4, transmat**40, transmat * 1e300):
+            log_prob, path = _hmmc.viterbi(start, weights, logs)
+            decoded = inference.viterbi(start, weights, logs)
+            assert decoded.log_prob[0] == log_prob
+            assert_array_equal(decoded.states, path)
+
+
+@pytest.mark.parametrize("handicap", [1, 700, 5000])
+def test_a_few_rows_decided_by_their_end_weights(isa, handicap):
+    logs = np.tile(-handicap * np.arange(30.0), (5, 1))
+    start, end = np.full(30, 1 / 30), np.eye(30)[1] / 2
+    decoded = inference.viterbi(start, np.eye(30), logs, [1, 0, 4], endprob=end)
+    assert_array_equal(decoded.states, 1)
+    assert decoded.log_prob == pytest.approx(
+        [-np.log(60) - handicap, 0, -np.log(60) - 4 * handicap]
+    )
 
 
 def test_complete_tie(isa):

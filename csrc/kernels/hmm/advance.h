@@ -237,8 +237,10 @@ CM_INLINE void advance_by_size(semiring ring, int count, sweep *sweep, stream *s
         n == 5 ? DENSE(5) : n == 6 ? DENSE(6) : n == 7 ? DENSE(7) : DENSE(8);
 }
 
-/* Viterbi on very few states is one chain of additions, which is shortest in scalar registers. */
-CM_INLINE void advance_few_maxima(int n_states, worker *w, stream *one, ptrdiff_t steps) {
+/* Viterbi on very few states is one chain of additions, which is shortest in scalar registers. With
+ * `two_bands`, a state is reached only from itself and the one before. */
+CM_INLINE void advance_few_maxima(int n_states, int two_bands, worker *w, stream *one,
+                                  ptrdiff_t steps) {
     const ptrdiff_t padded = pad_to_lanes(n_states);
     const emitted emitted = w->emitted;
     const double *columns = w->job->log_columns;
@@ -252,9 +254,10 @@ CM_INLINE void advance_few_maxima(int n_states, worker *w, stream *one, ptrdiff_
         row += padded;
         CM_UNROLL
         for (int j = 0; j < padded; j++) {
-            double top = j < n_states ? scores[0] + columns[j * padded] : -INFINITY;
+            const int first = two_bands && j ? j - 1 : 0, last = two_bands ? j : n_states - 1;
+            double top = j < n_states ? scores[first] + columns[j * padded + first] : -INFINITY;
             CM_UNROLL
-            for (int i = 1; j < n_states && i < n_states; i++) {
+            for (int i = first + 1; j < n_states && i <= last; i++) {
                 double score = scores[i] + columns[j * padded + i];
                 top = score > top ? score : top;
             }
@@ -267,10 +270,14 @@ CM_INLINE void advance_few_maxima(int n_states, worker *w, stream *one, ptrdiff_
 
 CM_NOINLINE void advance_one(sweep *sweep, stream *one, ptrdiff_t steps) {
     worker *w = sweep->worker;
+    ptrdiff_t n = w->job->n_states;
+    int has_columns = w->job->log_columns && !is_per_step(w->job);
     if (sweep->form != LOGS)
         advance_by_size(SUM_PRODUCT, 1, sweep, one, steps);
-    else if (w->job->n_states <= 3 && w->matrix[FORWARD].dense && !is_per_step(w->job))
-        BY_ROWS(w->job->n_states, advance_few_maxima, w, one, steps);
+    else if (has_columns && n <= 4 && w->matrix[FORWARD].n_bands == 2)
+        BY_ROWS(n, advance_few_maxima, 1, w, one, steps);
+    else if (has_columns && n <= 3)
+        BY_ROWS(n, advance_few_maxima, 0, w, one, steps);
     else
         advance_by_size(MAX_SUM, 1, sweep, one, steps);
 }

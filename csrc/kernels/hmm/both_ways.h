@@ -1,15 +1,6 @@
 /* A few short sequences under a large matrix spend their time fetching it. So it is not packed, and
  * each pass over the caller's own copy takes one step forwards and one backwards. */
 
-/* GCC would load the vector again for each use, which is slow where it straddles cache lines. */
-CM_INLINE vec load_once(const double *at) {
-    vec x = v_load(at);
-#if defined(__GNUC__) && defined(__x86_64__) && W > 1 && !defined(CM_EMULATE_AVX512)
-    __asm__("" : "+v"(x));
-#endif
-    return x;
-}
-
 /* Adds weights[r] * row r to `ahead` for W rows, and returns their products with `later`. The
  * last vector of a row overlaps the one before, so its sums are kept apart, in `tail`. */
 CM_INLINE vec pass_rows(ptrdiff_t n, const double *rows, const double *weights, const double *later,

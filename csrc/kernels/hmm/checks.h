@@ -55,8 +55,10 @@ static int has_valid_density(const job *job) {
     if (!are_finite(d->parameters, entries) || (d->centers && !are_finite(d->centers, entries)))
         return 0;
     if (d->family == CM_DIAGONAL) return all_within(d->whitening, entries, DBL_MIN, DBL_MAX);
-    for (ptrdiff_t i = 0; i < entries; i++)
-        if (!(d->whitening[i * d->width + i % d->width] >= DBL_MIN)) return 0;
+    if (job->problem.stochastic) return 1;
+    for (ptrdiff_t c = 0; c < job->n_components; c++)
+        for (ptrdiff_t i = 0; i < d->width; i++)
+            if (!(d->whitening[(c * d->width + i) * d->width + i] >= DBL_MIN)) return 0;
     return are_finite(d->whitening, entries * d->width);
 }
 

@@ -30,9 +30,9 @@ CM_INLINE double log_factorial(const double *table, int64_t count) {
 }
 
 /* The number of trials of a multinomial row is unknown once any of its counts is. */
-static void drop_incomplete_rows(worker *w, ptrdiff_t span) {
-    for (ptrdiff_t t = 0; t < span; t++)
-        for (ptrdiff_t d = 0; w->absent[t] && d < w->job->problem.density.width; d++)
+static void drop_incomplete_rows(worker *w) {
+    for (uint64_t rows = w->incomplete_rows; rows;)
+        for (ptrdiff_t t = pop_bit(&rows), d = 0; d < w->job->problem.density.width; d++)
             w->x[d * PITCH + t] = w->present[d * PITCH + t] = 0;
 }
 

@@ -124,29 +124,37 @@ CM_NOINLINE int read_symbols(const cm_data *data, ptrdiff_t row, ptrdiff_t n, in
     return read_symbols_as(0, data, row, n, n_symbols, symbols);
 }
 
+/* A finite number less itself has no bit set, and any other is NaN. */
+CM_INLINE vec mark_unless_finite(vec marks, vec x) { return v_or(marks, v_sub(x, x)); }
+CM_INLINE int is_unmarked(vec marks) { return m_bits(v_eq(marks, v_zero())) == ALL_LANES; }
+
 /* Reads a tile of features. Missing ones become 0 in x, and are noted in present and absent. */
 static int read_features(worker *w, const cm_data *data, ptrdiff_t row, ptrdiff_t n) {
-    ptrdiff_t span = tile_span(n), width = data->columns;
-    int finite = 1;
-    read_tile(data, row, n, w->x);
-    for (ptrdiff_t d = 0; data->type <= CM_FLOAT32 && d < width; d++)
-        finite &= are_finite(w->x + d * PITCH, span);
-    w->any_absent = !finite;
-    if (finite) return CM_OK;
+    const ptrdiff_t span = tile_span(n), width = data->columns;
+    double *x = w->x, *present = w->present;
+    vec marks = v_zero();
+    read_tile(data, row, n, x);
+    for (ptrdiff_t d = 0; data->type <= CM_FLOAT32 && d < width && is_unmarked(marks); d++)
+        for (ptrdiff_t at = d * PITCH; at < d * PITCH + span; at += 2 * W)
+            marks =
+                mark_unless_finite(mark_unless_finite(marks, v_load(x + at)), v_load(x + at + W));
+    w->any_absent = !is_unmarked(marks);
+    if (!w->any_absent) return CM_OK;
 
-    double counts[TILE] = {0};
-    for (ptrdiff_t d = 0; d < width; d++) {
-        double *x = w->x + d * PITCH;
-        for (ptrdiff_t t = 0; t < span; t += W) {
+    marks = v_zero();
+    w->incomplete_rows = 0, w->empty_rows = UINT64_MAX;
+    for (ptrdiff_t d = 0; d < width; d++, x += PITCH, present += PITCH) {
+        uint64_t absent = 0;
+        for (ptrdiff_t t = span - W; t >= 0; t -= W) {
             vec value = v_load(x + t);
             vmask known = v_eq(value, value);
-            vec present = v_select(known, v_set(1.0), v_zero());
-            v_store(x + t, v_select(known, value, v_zero()));
-            v_store(w->present + d * PITCH + t, present);
-            v_store(counts + t, v_add(v_load(counts + t), present));
+            value = v_select(known, value, v_zero());
+            v_store(x + t, value);
+            v_store(present + t, v_select(known, v_set(1.0), v_zero()));
+            marks = mark_unless_finite(marks, value);
+            absent = absent << W | (uint64_t)(m_bits(known) ^ ALL_LANES);
         }
-        if (!are_finite(x, span)) return CM_BAD_ARGUMENT;
+        w->absent[d] = absent, w->incomplete_rows |= absent, w->empty_rows &= absent;
     }
-    for (ptrdiff_t t = 0; t < span; t++) w->absent[t] = (int)(width - (ptrdiff_t)counts[t]);
-    return CM_OK;
+    return is_unmarked(marks) ? CM_OK : CM_BAD_ARGUMENT;
 }

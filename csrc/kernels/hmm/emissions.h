@@ -3,8 +3,8 @@
 static int read_observations(worker *w, ptrdiff_t row, ptrdiff_t n) {
     const cm_problem *p = &w->job->problem;
     TRY(read_features(w, &p->data, row, n));
-    if (p->density.family == CM_MULTINOMIAL && w->any_absent) drop_incomplete_rows(w, tile_span(n));
-    if (p->density.family == CM_FULL && w->any_absent) index_gaps(w, tile_span(n));
+    if (p->density.family == CM_MULTINOMIAL && w->any_absent) drop_incomplete_rows(w);
+    if (p->density.family == CM_FULL && w->any_absent) index_gaps(w);
     return CM_OK;
 }
 

@@ -53,25 +53,33 @@ static void prepare_shares(worker *w) {
     w->is_ready_for_gaps = 1;
 }
 
-/* `vectors` vectors of rows from t on, for component c. */
-CM_INLINE void diagonal_panel(int vectors, int any_absent, worker *w, ptrdiff_t c, ptrdiff_t t) {
+/* Features that are taken through every component while they are in the first-level cache. */
+#define FEATURE_BLOCK 24
+
+/* Adds a block of features to the sums of squares of component c, for `vectors` vectors of rows
+ * from t on. The last block turns the sums into log densities. */
+CM_INLINE void diagonal_panel(int vectors, int any_absent, worker *w, ptrdiff_t c, ptrdiff_t first,
+                              ptrdiff_t t) {
     const job *job = w->job;
-    ptrdiff_t width = job->problem.density.width;
+    ptrdiff_t width = job->problem.density.width, end = smaller(first + FEATURE_BLOCK, width);
     const double *means = job->problem.density.parameters + c * width;
     const double *whitening = job->problem.density.whitening + c * width;
+    double *out = w->component_logs + c * PITCH + t;
     vec squares[PANEL];
     CM_UNROLL
-    for (int v = 0; v < vectors; v++) squares[v] = v_zero();
-    for (ptrdiff_t d = 0; d < width; d++) {
-        vec mean = v_set(means[d]), scale = v_set(whitening[d]);
+    for (int v = 0; v < vectors; v++) squares[v] = first ? v_load(out + v * W) : v_zero();
+    for (ptrdiff_t d = first; d < end; d++) {
+        vec negated_mean = v_set(-means[d]), scale = v_set(whitening[d]);
         vec normaliser = v_set(any_absent ? w->shares[c * width + d] : 0);
         CM_UNROLL
         for (int v = 0; v < vectors; v++) {
-            ptrdiff_t at = d * PITCH + t + v * W;
-            vec deviation = v_sub(v_load(w->x + at), mean);
+            vec deviation = v_load(w->x + d * PITCH + t + v * W);
             if (any_absent) {
-                deviation = v_mul(deviation, v_load(w->present + at));
-                squares[v] = v_fma(normaliser, v_load(w->present + at), squares[v]);
+                vec present = load_once(w->present + d * PITCH + t + v * W);
+                deviation = v_fma(negated_mean, present, deviation);
+                squares[v] = v_fma(normaliser, present, squares[v]);
+            } else {
+                deviation = v_add(deviation, negated_mean);
             }
             vec z = v_mul(deviation, scale);
             squares[v] = v_fma(z, z, squares[v]);
@@ -80,14 +88,17 @@ CM_INLINE void diagonal_panel(int vectors, int any_absent, worker *w, ptrdiff_t 
     vec constant = v_set(any_absent ? log_weight(job, c) : job->constants[c]);
     CM_UNROLL
     for (int v = 0; v < vectors; v++)
-        v_store(w->component_logs + c * PITCH + t + v * W,
-                v_fma(squares[v], v_set(-0.5), constant));
+        v_store(out + v * W, end < width ? squares[v] : v_fma(squares[v], v_set(-0.5), constant));
 }
 
-CM_INLINE void diagonal_component(int any_absent, worker *w, ptrdiff_t c, ptrdiff_t span) {
-    ptrdiff_t t = 0;
-    for (; t + PANEL * W <= span; t += PANEL * W) diagonal_panel(PANEL, any_absent, w, c, t);
-    for (; t < span; t += 2 * W) diagonal_panel(2, any_absent, w, c, t);
+CM_INLINE void diagonal_logs(int any_absent, worker *w, ptrdiff_t span) {
+    for (ptrdiff_t first = 0; first < w->job->problem.density.width; first += FEATURE_BLOCK)
+        for (ptrdiff_t c = 0; c < w->job->n_components; c++) {
+            ptrdiff_t t = 0;
+            for (; t + PANEL * W <= span; t += PANEL * W)
+                diagonal_panel(PANEL, any_absent, w, c, first, t);
+            for (; t < span; t += 2 * W) diagonal_panel(2, any_absent, w, c, first, t);
+        }
 }
 
 /* w->deviations = x - point, and 0 where x is missing. */
@@ -103,39 +114,25 @@ static void subtract_point(worker *w, const double *point, ptrdiff_t span) {
     }
 }
 
-CM_INLINE void add_whitened_squares(int rows, ptrdiff_t depth, strided whitening,
-                                    strided deviations, vec squares[2]) {
-    vec z[PANEL];
-    CM_UNROLL
-    for (int i = 0; i < 2 * rows; i++) z[i] = v_zero();
-    multiply_panel(SUM_PRODUCT, rows, 2, depth, whitening, deviations, z);
-    CM_UNROLL
-    for (int i = 0; i < 2 * rows; i++) squares[i % 2] = v_fma(z[i], z[i], squares[i % 2]);
-}
-
 static void full_component(worker *w, ptrdiff_t c, ptrdiff_t span) {
     const job *job = w->job;
     ptrdiff_t width = job->problem.density.width;
-    strided whitening = {job->problem.density.whitening + c * width * width, width, 1};
-    double *logs = w->component_logs + c * PITCH;
-    subtract_point(w, job->problem.density.parameters + c * width, span);
-    fill(logs, span, job->constants[c]);
+    double *logs = w->component_logs + c * PITCH, squares[TILE];
+    const double *mean = job->problem.density.parameters + c * width;
+    substitution whitening = {
+        {factor_of(job, c), width, 1}, width, PITCH, w->x, mean, w->deviations};
+    for (ptrdiff_t t = 0; t < span; t += W) v_store(logs + t, v_set(job->constants[c]));
     if (w->any_absent) {
-        for (ptrdiff_t t = 0; t < span; t++)
-            if (w->absent[t] == width) logs[t] = log_weight(job, c);
+        subtract_point(w, mean, span);
+        for (uint64_t rows = w->empty_rows; rows;) logs[pop_bit(&rows)] = log_weight(job, c);
         marginalise_gaps(w, c, span, logs);
+        whitening.x = w->deviations, whitening.point = NULL;
     }
-    for (ptrdiff_t t = 0; t < span; t += 2 * W) {
-        strided deviations = {w->deviations + t, PITCH, W};
-        vec squares[2] = {v_zero(), v_zero()};
-        for (ptrdiff_t d = 0; d < width; d += 4)
-            BY_ROWS(width - d, add_whitened_squares, smaller(d + 4, width),
-                    offset_by(whitening, d, 0), deviations, squares);
-        for (int v = 0; v < 2; v++) {
-            vec value = v_fma(squares[v], v_set(-0.5), v_load(logs + t + v * W));
-            /* NaN comes only from overflow, on data too far away to have a density. */
-            v_store(logs + t + v * W, v_select(v_eq(value, value), value, v_set(-INFINITY)));
-        }
+    substitute(whitening, span, squares);
+    for (ptrdiff_t t = 0; t < span; t += W) {
+        vec value = v_fma(v_load(squares + t), v_set(-0.5), v_load(logs + t));
+        /* NaN comes only from overflow, on data too far away to have a density. */
+        v_store(logs + t, v_select(v_eq(value, value), value, v_set(-INFINITY)));
     }
 }
 
@@ -160,14 +157,13 @@ static void mix_components(worker *w, ptrdiff_t span) {
 
 static void gaussian_logs(worker *w, ptrdiff_t span) {
     const cm_density *density = &w->job->problem.density;
-    if (density->family == CM_DIAGONAL && w->any_absent && !w->is_ready_for_gaps) prepare_shares(w);
-    for (ptrdiff_t c = 0; c < w->job->n_components; c++) {
-        if (density->family == CM_FULL)
-            full_component(w, c, span);
-        else if (w->any_absent)
-            diagonal_component(1, w, c, span);
-        else
-            diagonal_component(0, w, c, span);
+    if (density->family == CM_FULL) {
+        for (ptrdiff_t c = 0; c < w->job->n_components; c++) full_component(w, c, span);
+    } else if (w->any_absent) {
+        if (!w->is_ready_for_gaps) prepare_shares(w);
+        diagonal_logs(1, w, span);
+    } else {
+        diagonal_logs(0, w, span);
     }
     if (density->n_mix > 1) mix_components(w, span);
 }

@@ -102,12 +102,14 @@ typedef struct {
 
     /* The tile in hand: one line of PITCH per feature, component or state. */
     double *x, *present, *deviations, *weighted, *component_logs, *logs, *posteriors;
-    int absent[TILE], any_absent;
+    int any_absent;
+    /* If so, a bit for each row: of those that lack each feature, any feature and all features. */
+    uint64_t *absent, incomplete_rows, empty_rows;
 
     /* For missing features of Gaussians. */
     double *shares, *precisions, *solver, *solved, *columns;
-    int32_t *missing;
-    int gap_rows[TILE], n_gap_rows, is_ready_for_gaps;
+    int32_t *missing, *n_missing, *gap_rows;
+    int n_lone_gaps, n_gap_rows, is_ready_for_gaps;
 
     double *scratch, *per_state, *guessed, *pair_rows, *checkpoints, *carry[2];
     ptrdiff_t *cursors;
@@ -129,6 +131,7 @@ struct job {
     form first_form; /* WIDE from the start if the weights could overflow the scaled form */
     int has_wide;
     int goes_both_ways; /* the scaled form reads the matrix in place */
+    int tries_products; /* so does Viterbi, until a path is in doubt */
     enum {
         GUESS_CHECKPOINTS,
         SWEEP_CHECKPOINTS,

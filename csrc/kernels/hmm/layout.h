@@ -108,16 +108,19 @@ static void lay_out_tile(const job *job, arena *a, worker *w) {
     w->posteriors = take_doubles(a, job->padded * PITCH);
     w->x = take_doubles(a, width * PITCH);
     w->present = take_doubles(a, width * PITCH);
-    if (density->family == CM_DIAGONAL) w->shares = take_doubles(a, job->n_components * width);
+    w->absent = take(a, width, sizeof(uint64_t));
+    if (is_gaussian(density->family)) w->shares = take_doubles(a, job->n_components * width + W);
     if (density->family != CM_FULL) return;
     ptrdiff_t pitch = pad_to_lanes(width);
     w->deviations = take_doubles(a, pitch * PITCH);
     w->weighted = take_doubles(a, pitch * PITCH);
-    w->precisions = take_doubles(a, job->n_components * width * pitch);
-    w->solver = take_doubles(a, width * larger((width + 1) * W / 2, pitch));
+    w->precisions = take_doubles(a, job->n_components * pitch * pitch);
+    w->solver = take_doubles(a, width * larger((width + 1) * W / 2, pitch + W));
     w->solved = take_doubles(a, 2 * width * W);
     w->columns = take_doubles(a, width * pitch);
     w->missing = take(a, TILE * width, sizeof(int32_t));
+    w->n_missing = take(a, TILE, sizeof(int32_t));
+    w->gap_rows = take(a, TILE, sizeof(int32_t));
 }
 
 static void lay_out_worker(job *job, arena *a, worker *w) {

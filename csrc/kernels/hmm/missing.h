@@ -4,7 +4,8 @@
  * conditional mean -inv(P_mm) P_mo d_o and covariance inv(P_mm). The marginal density is the full
  * density at that mean, times sqrt((2 pi)^|m| / det P_mm).
  *
- * W rows are solved at once, one in each lane. The smaller systems are padded with an identity. */
+ * A row that lacks one feature needs one division. The others are solved W at once, one in each
+ * lane, with the smaller systems padded by an identity. */
 
 #define HALF_LOG_TWO_PI 0.918938533204672741780
 
@@ -13,54 +14,73 @@
 
 /* Partly missing rows of the tile, and the most features that one of them lacks. */
 typedef struct {
-    const int *rows;
+    const int32_t *rows;
     ptrdiff_t lanes, size;
 } gaps;
 
+CM_INLINE const double *factor_of(const job *job, ptrdiff_t c) {
+    const cm_density *density = &job->problem.density;
+    return density->whitening + c * density->width * density->width;
+}
+
+/* Row d of component c's P. */
+CM_INLINE double *precision_row(const worker *w, ptrdiff_t c, ptrdiff_t d) {
+    ptrdiff_t pitch = pad_to_lanes(w->job->problem.density.width);
+    return w->precisions + (c * pitch + d) * pitch;
+}
+
+/* Also puts the logarithms of their diagonals in w->shares. */
 static void prepare_precisions(worker *w) {
-    const cm_density *density = &w->job->problem.density;
-    ptrdiff_t width = density->width, pitch = pad_to_lanes(width);
-    double *padded = w->solver;
-    fill(w->precisions, w->job->n_components * width * pitch, 0);
-    fill(padded, width * pitch, 0);
-    for (ptrdiff_t c = 0; c < w->job->n_components; c++) {
-        for (ptrdiff_t k = 0; k < width; k++)
-            memcpy(padded + k * pitch, density->whitening + (c * width + k) * width,
-                   (size_t)(k + 1) * sizeof(double));
-        for (ptrdiff_t i = 0; i < width; i += 4)
-            add_product(smaller(4, width - i), pitch / W, width - i,
-                        (strided){padded + i * pitch + i, 1, pitch},
-                        (strided){padded + i * pitch, pitch, W},
-                        w->precisions + (c * width + i) * pitch, pitch, W);
+    ptrdiff_t width = w->job->problem.density.width, count = w->job->n_components;
+    ptrdiff_t pitch = pad_to_lanes(width), span = tile_span(width);
+    const double *inverse = w->solver;
+    for (ptrdiff_t c = 0; c < count; c++) {
+        double *precision = precision_row(w, c, 0);
+        invert_factor(factor_of(w->job, c), width, w->solver);
+        for (ptrdiff_t i = 0; i < width; i += W) {
+            for (ptrdiff_t row = i; row < i + W; row++)
+                for (ptrdiff_t j = 0; j <= i; j += W)
+                    v_store(precision + row * pitch + j, v_zero());
+            add_product(smaller(W, width - i), i / W + 1, width - i,
+                        (strided){inverse + i * span + i, 1, span},
+                        (strided){inverse + i * span, span, W}, precision + i * pitch, pitch, W);
+            for (ptrdiff_t j = 0; j < i; j += W)
+                copy_transposed(precision + i * pitch + j, pitch, precision + j * pitch + i, pitch);
+        }
+        for (ptrdiff_t d = 0; d < width; d++) w->shares[c * width + d] = precision[d * pitch + d];
     }
+    fill(w->shares + count * width, W, 1);
+    take_logs(w->shares, count * width);
     fill(w->deviations + width * PITCH, (pitch - width) * PITCH, 0);
     w->is_ready_for_gaps = 1;
 }
 
-/* Lists each partly missing row's features, and those rows roughly by how many they lack. */
-static void index_gaps(worker *w, ptrdiff_t span) {
-    enum { RANKS = 16 };
+/* Lists each partly missing row's features, and those rows by how many they lack. */
+static void index_gaps(worker *w) {
     ptrdiff_t width = w->job->problem.density.width;
-    int ranks[TILE], starts[RANKS + 2] = {0};
-    for (ptrdiff_t t = 0; t < span; t++) {
-        int absent = w->absent[t];
-        ranks[t] = absent && absent < width ? (int)smaller(absent, RANKS) - 1 : RANKS;
-        starts[ranks[t] + 1]++;
+    int32_t *n_missing = memset(w->n_missing, 0, TILE * sizeof(int32_t)), n = 0;
+    /* Entry k has a bit for each row that lacks more than k features, up to a limit. */
+    enum { RANKS = 16 };
+    uint64_t beyond[RANKS + 1] = {0};
+    for (int32_t d = 0; d < width; d++)
+        for (uint64_t rows = w->absent[d] & ~w->empty_rows; rows;) {
+            ptrdiff_t t = pop_bit(&rows), earlier = n_missing[t]++;
+            w->missing[t * width + earlier] = d;
+            beyond[smaller(earlier, RANKS - 1)] |= (uint64_t)1 << t;
+        }
+    w->n_lone_gaps = 0;
+    for (int k = 0; beyond[k]; k++) {
+        for (uint64_t rows = beyond[k] & ~beyond[k + 1]; rows;) w->gap_rows[n++] = pop_bit(&rows);
+        if (!k) w->n_lone_gaps = n;
     }
-    for (int rank = 0; rank < RANKS; rank++) starts[rank + 1] += starts[rank];
-    w->n_gap_rows = starts[RANKS];
-    for (int t = 0; t < span; t++) w->gap_rows[starts[ranks[t]]++] = t;
-    for (const int *t = w->gap_rows; t < w->gap_rows + w->n_gap_rows; t++) {
-        int32_t *next = w->missing + *t * width;
-        for (int32_t d = 0; d < width; d++) *next = d, next += w->present[d * PITCH + *t] == 0;
-    }
-    if (w->n_gap_rows && !w->is_ready_for_gaps) prepare_precisions(w);
+    w->n_gap_rows = n;
+    if (n && !w->is_ready_for_gaps) prepare_precisions(w);
 }
 
 CM_INLINE gaps gaps_from(const worker *w, ptrdiff_t first) {
     gaps group = {w->gap_rows + first, smaller(W, w->n_gap_rows - first), 0};
     for (int lane = 0; lane < group.lanes; lane++)
-        group.size = larger(group.size, w->absent[group.rows[lane]]);
+        group.size = larger(group.size, w->n_missing[group.rows[lane]]);
     return group;
 }
 
@@ -141,13 +161,14 @@ static void project_out(const worker *w, int lane, ptrdiff_t count, double *colu
  * whitening matrix. Returns log det P_mm. */
 CM_NOINLINE double impute_by_columns(worker *w, ptrdiff_t c, gaps group, int lane) {
     ptrdiff_t width = w->job->problem.density.width, pitch = pad_to_lanes(width);
-    ptrdiff_t t = group.rows[lane], count = w->absent[t];
-    const double *whitening = w->job->problem.density.whitening + c * width * width;
+    ptrdiff_t t = group.rows[lane], count = w->n_missing[t];
+    const double *factor = factor_of(w->job, c);
     double *column = w->columns, *values = w->solved + lane, log_determinant = 0;
     fill(column, (count + 1) * pitch, 0);
     for (ptrdiff_t i = 0; i < count; i++, column += pitch) {
         ptrdiff_t feature = w->missing[t * width + i];
-        for (ptrdiff_t d = feature; d < width; d++) column[d] = whitening[d * width + feature];
+        column[feature] = 1;
+        whiten_vector(factor, width, feature, column);
         project_out(w, lane, i, column, system_entry(w, i, 0) + lane);
         double pivot = fmax(dot_product(column, column, pitch), DBL_MIN);
         system_entry(w, i, i)[lane] = 1 / pivot;
@@ -155,9 +176,8 @@ CM_NOINLINE double impute_by_columns(worker *w, ptrdiff_t c, gaps group, int lan
     }
     for (ptrdiff_t i = count; i < group.size; i++)
         for (ptrdiff_t j = 0; j <= i; j++) system_entry(w, i, j)[lane] = i == j;
-    for (ptrdiff_t d = 0; d < width; d++)
-        for (ptrdiff_t k = 0; k <= d; k++)
-            column[d] -= whitening[d * width + k] * w->weighted[t * pitch + k];
+    for (ptrdiff_t d = 0; d < width; d++) column[d] = -w->weighted[t * pitch + d];
+    whiten_vector(factor, width, 0, column);
     project_out(w, lane, count, column, values);
     for (ptrdiff_t i = count - 1; i >= 0; i--)
         for (ptrdiff_t k = i + 1; k < count; k++)
@@ -169,7 +189,7 @@ CM_NOINLINE double impute_by_columns(worker *w, ptrdiff_t c, gaps group, int lan
  * turn_deviations. Leaves the factors of P_mm in w->solver, and writes log det P_mm. */
 static void impute_rows(worker *w, ptrdiff_t c, gaps group, double log_determinants[W]) {
     ptrdiff_t width = w->job->problem.density.width, pitch = pad_to_lanes(width);
-    const double *precision = w->precisions + c * width * pitch;
+    const double *precision = precision_row(w, c, 0);
     double *values = w->solved;
     for (ptrdiff_t i = 0; i < group.size; i++) {
         for (ptrdiff_t j = 0; j <= i; j++) v_store(system_entry(w, i, j), v_set(i == j));
@@ -177,7 +197,7 @@ static void impute_rows(worker *w, ptrdiff_t c, gaps group, double log_determina
         CM_UNROLL
         for (int lane = 0; lane < W; lane++) {
             pulls[lane] = v_zero();
-            if (lane >= group.lanes || i >= w->absent[group.rows[lane]]) continue;
+            if (lane >= group.lanes || i >= w->n_missing[group.rows[lane]]) continue;
             const int32_t *missing = w->missing + group.rows[lane] * width;
             const double *row = precision + missing[i] * pitch,
                          *deviations = w->weighted + group.rows[lane] * pitch;
@@ -193,21 +213,34 @@ static void impute_rows(worker *w, ptrdiff_t c, gaps group, double log_determina
     for (int lane = 0; lane < group.lanes; lane++) {
         ptrdiff_t t = group.rows[lane];
         if (!(accurate >> lane & 1)) log_determinants[lane] = impute_by_columns(w, c, group, lane);
-        for (ptrdiff_t i = 0; i < w->absent[t]; i++)
+        for (ptrdiff_t i = 0; i < w->n_missing[t]; i++)
             w->deviations[w->missing[t * width + i] * PITCH + t] = values[i * W + lane];
     }
 }
 
+/* As impute_rows, for a row that lacks one feature. Returns that feature. */
+CM_INLINE ptrdiff_t impute_lone_gap(worker *w, ptrdiff_t c, ptrdiff_t t) {
+    ptrdiff_t width = w->job->problem.density.width, pitch = pad_to_lanes(width);
+    ptrdiff_t feature = w->missing[t * width];
+    const double *row = precision_row(w, c, feature);
+    w->deviations[feature * PITCH + t] =
+        dot_product(row, w->weighted + t * pitch, pitch) / -row[feature];
+    return feature;
+}
+
 /* Imputes every partly missing row, and adds to its log density what marginalising does. */
 static void marginalise_gaps(worker *w, ptrdiff_t c, ptrdiff_t span, double *logs) {
+    const double *log_diagonal = w->shares + c * w->job->problem.density.width;
     if (w->n_gap_rows) turn_deviations(w, span);
-    for (ptrdiff_t first = 0; first < w->n_gap_rows; first += W) {
+    for (const int32_t *t = w->gap_rows; t < w->gap_rows + w->n_lone_gaps; t++)
+        logs[*t] += HALF_LOG_TWO_PI - log_diagonal[impute_lone_gap(w, c, *t)] / 2;
+    for (ptrdiff_t first = w->n_lone_gaps; first < w->n_gap_rows; first += W) {
         gaps group = gaps_from(w, first);
         double log_determinants[W];
         impute_rows(w, c, group, log_determinants);
         for (int lane = 0; lane < group.lanes; lane++)
             logs[group.rows[lane]] +=
-                w->absent[group.rows[lane]] * HALF_LOG_TWO_PI - log_determinants[lane] / 2;
+                w->n_missing[group.rows[lane]] * HALF_LOG_TWO_PI - log_determinants[lane] / 2;
     }
 }
 
@@ -218,7 +251,13 @@ static void expect_gaps(worker *w, ptrdiff_t c, ptrdiff_t span, const double *we
     ptrdiff_t width = w->job->problem.density.width;
     double *values = w->solved;
     if (w->n_gap_rows) turn_deviations(w, span);
-    for (ptrdiff_t first = 0; first < w->n_gap_rows; first += W) {
+    /* A row of no weight may be so far away that its imputation overflows. */
+    for (const int32_t *t = w->gap_rows; t < w->gap_rows + w->n_lone_gaps; t++) {
+        if (weights[*t] == 0) continue;
+        ptrdiff_t d = impute_lone_gap(w, c, *t);
+        second[d * width + d] += weights[*t] / precision_row(w, c, d)[d];
+    }
+    for (ptrdiff_t first = w->n_lone_gaps; first < w->n_gap_rows; first += W) {
         gaps group = gaps_from(w, first);
         impute_rows(w, c, group, (double[W]){0});
         for (ptrdiff_t j = 0; j < group.size; j++) {
@@ -227,10 +266,10 @@ static void expect_gaps(worker *w, ptrdiff_t c, ptrdiff_t span, const double *we
             for (int lane = 0; lane < group.lanes; lane++) {
                 ptrdiff_t t = group.rows[lane];
                 const int32_t *missing = w->missing + t * width;
-                if (j >= w->absent[t]) continue;
-                /* A row of no weight may be so far away that its imputation overflowed. */
+                if (j >= w->n_missing[t]) continue;
+
                 if (weights[t] == 0) w->deviations[missing[j] * PITCH + t] = 0;
-                for (ptrdiff_t i = j; weights[t] != 0 && i < w->absent[t]; i++)
+                for (ptrdiff_t i = j; weights[t] != 0 && i < w->n_missing[t]; i++)
                     second[missing[i] * width + missing[j]] += weights[t] * values[i * W + lane];
             }
         }

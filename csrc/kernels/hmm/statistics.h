@@ -80,7 +80,7 @@ static void complete_rows(worker *w, ptrdiff_t c, double *weights, ptrdiff_t spa
     const double *mean = w->job->problem.density.parameters + c * width,
                  *center = center_of(w->job, c);
     subtract_point(w, mean, span);
-    for (ptrdiff_t t = 0; t < span; t++) weights[t] = w->absent[t] == width ? 0 : weights[t];
+    for (uint64_t rows = w->empty_rows; rows;) weights[pop_bit(&rows)] = 0;
     expect_gaps(w, c, span, weights, w->sums.second + c * width * width);
     for (ptrdiff_t d = 0; center != mean && d < width; d++)
         for (ptrdiff_t at = d * PITCH; at < d * PITCH + span; at++)

@@ -80,22 +80,32 @@ CM_INLINE void trace_dense(ptrdiff_t vectors, const worker *w, ptrdiff_t first, 
         states[t] = state = PREDECESSOR(t, state);
 }
 
-/* With very few states, finding every state's predecessors is quicker than waiting to learn which
- * one is wanted. */
+/* With very few states, finding every state's predecessor is quicker than waiting to learn which
+ * one is wanted. It is state 0 unless a later one matches. */
 CM_INLINE void trace_few(int n_states, const worker *w, ptrdiff_t first, ptrdiff_t last,
                          int64_t *states) {
     const ptrdiff_t padded = pad_to_lanes(n_states);
-    const double *columns = w->job->log_columns, *lattice = w->lattice[FORWARD];
+    const double *lattice = w->lattice[FORWARD];
     const emitted emitted = w->emitted;
-    for (ptrdiff_t t = last - 1, state = states[last]; t >= first; t--) {
-        const double *row = lattice + t * padded;
-        uint64_t matches = 0;
+    double rows[4][4 + W];
+    for (int i = 1; i < n_states; i++)
+        for (int j = 0; j < padded; j++) rows[i][j] = w->job->log_columns[j * padded + i];
+    uint64_t state = (uint64_t)states[last];
+    for (ptrdiff_t t = last - 1; t >= first; t--) {
+        const double *row = lattice + t * padded, *emission = emission_row(emitted, padded, t);
+        uint64_t found = 0;
         CM_UNROLL
-        for (int j = 0; j < n_states; j++)
-            matches |= find_matches(padded, row, emission_row(emitted, padded, t),
-                                    columns + j * padded, row[padded + j])
-                       << 8 * j;
-        states[t] = state = highest_bit((matches >> 8 * state & ((1u << n_states) - 1)) | 1);
+        for (int i = 1; i < n_states; i++) {
+            vec score = v_add(v_set(row[i]), v_set(emission[i]));
+            uint64_t matches = 0;
+            for (int j = 0; j < padded; j += W)
+                matches |= (uint64_t)(unsigned)m_bits(
+                               v_eq(v_add(score, v_load(rows[i] + j)), v_load(row + padded + j)))
+                           << j;
+            uint64_t own = (matches >> state & 1) * (uint64_t)i;
+            found = own > found ? own : found;
+        }
+        states[t] = (int64_t)(state = found);
     }
 }
 
@@ -112,7 +122,8 @@ static void trace_back(worker *w, ptrdiff_t first, ptrdiff_t last) {
     } else if (!job->log_columns) {
         for (ptrdiff_t t = last - 1; t >= first; t--)
             states[t] = tiled_predecessor(w, t, states[t + 1]);
-    } else if (job->n_states <= 4 && last - first < SHORTEST_TRACE_IN_PARTS) {
+    } else if (job->n_states <= 2 ||
+               (job->n_states <= 4 && last - first < SHORTEST_TRACE_IN_PARTS)) {
         BY_ROWS(job->n_states, trace_few, w, first, last, states);
     } else {
         BY_WIDTH(job->vectors, trace_dense, w, first, last, states);

@@ -118,6 +118,16 @@ static int should_go_both_ways(const job *job) {
            (job->total_rows <= 8 || !may_pack_sparsely(job));
 }
 
+/* Otherwise the logarithms pay for themselves, or most of the matrix is skipped. */
+static int should_try_products(const job *job) {
+    const cm_problem *p = &job->problem;
+    ptrdiff_t n = job->n_states, rows = job->total_rows;
+    if (p->task != CM_VITERBI || n < 24 || p->chain.row_starts || is_per_step(job) || is_pruned(p))
+        return 0;
+    return job->longest > 1 && rows <= smaller(job->capacity, larger(smaller(n / 3, 24), n / 10)) &&
+           (rows <= 5 || !may_pack_sparsely(job));
+}
+
 /* Fills the bands from the tiles and returns their number, or 0 if the matrix has other entries. */
 static int find_bands(const job *job, int direction, tiles *matrix) {
     ptrdiff_t farthest = 1;
@@ -205,9 +215,10 @@ static void prepare_chain(job *job) {
             job->entries[SCALED][direction][i] = i >= job->n_states ? 0 : weights ? weights[i] : 1;
     }
     job->goes_both_ways = should_go_both_ways(job);
+    job->tries_products = should_try_products(job);
     if (job->goes_both_ways)
         job->workers[0].matrix[FORWARD].dense = 1;
-    else
+    else if (!job->tries_products)
         pack_matrices(job);
     if (job->first_form == WIDE) prepare_wide(job);
 }

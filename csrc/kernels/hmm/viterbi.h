@@ -21,13 +21,9 @@ static void fill_columns(job *job, const tiles *matrix) {
         }
 }
 
-static void prepare_viterbi(job *job) {
+static void prepare_log_weights(job *job) {
     const cm_problem *p = &job->problem;
     tiles *matrix = &job->workers[0].matrix[FORWARD];
-    for (int direction = 0; direction < 2; direction++) {
-        copy_row(job, LOGS, job->entries[SCALED][direction], job->entries[LOGS][direction]);
-        take_library_logs(job->entries[LOGS][direction], job->padded);
-    }
     if (is_per_step(job) || job->longest < 2) return;
     take_library_logs(matrix->values, value_count(job, matrix));
     if (matrix->n_bands) take_library_logs(matrix->bands, job->vectors * BANDS_PITCH);
@@ -42,6 +38,14 @@ static void prepare_viterbi(job *job) {
     if (job->log_columns) (matrix->dense ? fill_columns : scatter_columns)(job, matrix);
 }
 
+static void prepare_viterbi(job *job) {
+    for (int direction = 0; direction < 2; direction++) {
+        copy_row(job, LOGS, job->entries[SCALED][direction], job->entries[LOGS][direction]);
+        take_library_logs(job->entries[LOGS][direction], job->padded);
+    }
+    if (!job->tries_products) prepare_log_weights(job);
+}
+
 static void sweep_maxima(worker *w, segment *parts, ptrdiff_t n_parts) {
     if (!is_pruned(&w->job->problem))
         sweep_block(w, LOGS, FORWARD, 0, parts, n_parts);
@@ -51,6 +55,13 @@ static void sweep_maxima(worker *w, segment *parts, ptrdiff_t n_parts) {
 
 static int viterbi_pack(job *job, form form, segment *parts, ptrdiff_t n_parts) {
     (void)form;
+    for (; job->tries_products && n_parts; parts++, n_parts--) {
+        if (decode_by_products(job->workers, parts)) continue;
+        job->tries_products = 0;
+        pack_matrices(job);
+        prepare_log_weights(job);
+        break;
+    }
     sweep_maxima(job->workers, parts, n_parts);
     for (segment *part = parts; part < parts + n_parts; part++) {
         double best = job->results.log_prob[part->sequence] =

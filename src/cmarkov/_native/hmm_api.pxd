@@ -87,6 +87,11 @@ cdef extern from "hmm.h" nogil:
             void *, const double *, const double *, double *, double *, double *
         ) noexcept nogil
 
+    ctypedef enum cm_definiteness:
+        CM_INDEFINITE
+        CM_ASYMMETRIC
+        CM_DEFINITE
+
     ctypedef struct cm_hmm_kernels:
         size_t (*workspace_size)(const cm_problem *) noexcept nogil
         double (*row_cost)(const cm_problem *) noexcept nogil
@@ -97,7 +102,10 @@ cdef extern from "hmm.h" nogil:
         cm_stream (*open_stream)(void *) noexcept nogil
         double (*log_sum_exp)(const double *, ptrdiff_t) noexcept nogil
         int (*are_distributions)(const double *, ptrdiff_t, ptrdiff_t, double) noexcept nogil
-        int (*inverse_factors)(
+        cm_definiteness (*factor_covariances)(
+            const double *, ptrdiff_t, ptrdiff_t, double *, double *
+        ) noexcept nogil
+        void (*invert_factors)(
             const double *, ptrdiff_t, ptrdiff_t, double *, double *
         ) noexcept nogil
 

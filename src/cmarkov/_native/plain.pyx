@@ -11,8 +11,9 @@ from libc.string cimport memcpy, memset
 from cmarkov._native.gaussian cimport find_asymmetric
 from cmarkov._native.hmm cimport address, describe_data, solve
 from cmarkov._native.hmm_api cimport (
-    CM_DIAGONAL, CM_FILTER, CM_FULL, CM_GIVEN, CM_MULTINOMIAL, CM_POISSON, CM_SCORE, CM_SMOOTH,
-    CM_TABLE, CM_VITERBI, cm_density, cm_family, cm_kernels, cm_problem, cm_results, cm_task,
+    CM_ASYMMETRIC, CM_DIAGONAL, CM_FILTER, CM_FULL, CM_GIVEN, CM_INDEFINITE, CM_MULTINOMIAL,
+    CM_POISSON, CM_SCORE, CM_SMOOTH, CM_TABLE, CM_VITERBI, cm_density, cm_family, cm_kernels,
+    cm_problem, cm_results, cm_task,
 )
 from cmarkov._native.small cimport Doubles, doubles, in_place, is_above, whiten
 from cmarkov.capi cimport _kernel_tables
@@ -84,12 +85,13 @@ cdef object whitening_of(covars, str kind, Py_ssize_t n, Py_ssize_t width):
     cdef bint tied = kind == "tied"
     if not (has_shape(given, width, width) if tied else has_shape(given, n, width, width)):
         return None
-    if not (tied or kind == "full") or not is_above(given, -INFINITY, False):
-        return None
-    if find_asymmetric(given) >= 0:
+    if not (tied or kind == "full"):
         return None
     out = doubles(result := empty((n, width, width)))
-    if not whiten(given.values, 1 if tied else n, width, True, out.values):
+    cdef int found = whiten(given.values, 1 if tied else n, width, True, out.values)
+    if found == CM_INDEFINITE or found == CM_ASYMMETRIC and (
+        not is_above(given, -INFINITY, False) or find_asymmetric(given) >= 0
+    ):
         return None
     for state in range(1, n if tied else 0):
         memcpy(out.values + state * given.size, out.values, given.size * sizeof(double))

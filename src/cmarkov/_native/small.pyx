@@ -173,22 +173,27 @@ def outline(array):
     return result
 
 
-cdef int whiten(const double *spread, Py_ssize_t count, Py_ssize_t width, bint matrices,
-                double *out) except -1:
-    """Inverse roots of positive variances, or inverse Cholesky factors if there are any."""
-    if not matrices:
-        kernels().inverse_roots(spread, count * width, out)
-        return True
-    cdef double *work = <double *>malloc(2 * (width + 8) * (width + 8) * sizeof(double))
-    cdef bint definite
+cdef double *room_to_factor(Py_ssize_t width) except NULL:
+    cdef double *work = <double *>malloc((width + 16) * (width + 16) * sizeof(double))
     if work == NULL:
         raise MemoryError
+    return work
+
+
+cdef int whiten(const double *spread, Py_ssize_t count, Py_ssize_t width, bint matrices,
+                double *out) except -1:
+    """Inverse roots of positive variances, or factors of matrices. Returns a cm_definiteness."""
+    if not matrices:
+        kernels().inverse_roots(spread, count * width, out)
+        return hmm_api.CM_DEFINITE
+    cdef double *work = room_to_factor(width)
+    cdef int found
     with nogil:
-        definite = (<const hmm_api.cm_kernels *>_kernel_tables()).hmm.inverse_factors(
+        found = (<const hmm_api.cm_kernels *>_kernel_tables()).hmm.factor_covariances(
             spread, count, width, work, out
         )
     free(work)
-    return definite
+    return found
 
 
 def inverse_roots(variances):
@@ -199,13 +204,29 @@ def inverse_roots(variances):
     return result
 
 
-def inverse_factors(matrices):
-    """The inverse Cholesky factors of (..., D, D) matrices; None unless all are definite."""
+cdef Py_ssize_t count_squares(Doubles held) except -1:
+    if held.view.ndim < 2 or held.view.shape[held.view.ndim - 2] != held.width:
+        raise ValueError("the matrices must be square")
+    return count_rows(held) // held.width if held.size else 0
+
+
+def covariance_factors(matrices):
+    """The engine's factors of (..., D, D) matrices; None unless all are definite."""
     result = empty(matrices.shape)
     cdef Doubles given = doubles(matrices), out = doubles(result)
-    cdef Py_ssize_t n = out.width
-    if out.view.ndim < 2 or out.view.shape[out.view.ndim - 2] != n:
-        raise ValueError("the matrices must be square")
-    if out.size and not whiten(given.values, out.size // (n * n), n, True, out.values):
-        return None
+    found = whiten(given.values, count_squares(given), out.width, True, out.values)
+    return result if found else None
+
+
+def inverse_cholesky(factors):
+    """The lower triangular matrices that whiten, from `covariance_factors`."""
+    result = empty(factors.shape)
+    cdef Doubles given = doubles(factors), out = doubles(result)
+    cdef Py_ssize_t count = count_squares(given)
+    cdef double *work = room_to_factor(out.width)
+    with nogil:
+        (<const hmm_api.cm_kernels *>_kernel_tables()).hmm.invert_factors(
+            given.values, count, out.width, work, out.values
+        )
+    free(work)
     return result

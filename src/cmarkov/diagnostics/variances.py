@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cmarkov._native.small import inverse_cholesky
 from cmarkov._typing import Array, BoolArray, FloatArray
 from cmarkov.diagnostics.advice import Advice, Names, sentence
 from cmarkov.diagnostics.evidence import Evidence
@@ -72,12 +73,13 @@ def _on_one_value(
 
 
 def _on_a_plane(evidence: Evidence, moments: Moments) -> BoolArray:
-    whitening = evidence.model.density.whitening
-    assert whitening is not None and moments.second is not None
+    factors = evidence.model.density.whitening
+    assert factors is not None and moments.second is not None
     weights = moments.weights[:, 0]
-    judged = weights > 2 * whitening.shape[1] + 10
+    judged = weights > 2 * factors.shape[1] + 10
     scatter = moments.second[judged] / weights[judged, None, None]
-    whitened = whitening[judged] @ scatter @ whitening[judged].transpose(0, 2, 1)
+    whitening = inverse_cholesky(factors[judged])
+    whitened = whitening @ scatter @ whitening.transpose(0, 2, 1)
     sizes = np.sqrt(np.maximum(scatter.diagonal(0, 1, 2), 1e-300))
     correlation = scatter / sizes[:, :, None] / sizes[:, None, :]
     flat = np.zeros(len(judged), bool)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cmarkov._native.gaussian import at_least, excess_over, first_asymmetric, pooled
-from cmarkov._native.small import inverse_factors
+from cmarkov._native.small import covariance_factors
 from cmarkov._typing import ArrayLike, FloatArray
 from cmarkov.emissions.parameters import MAX_TABLE_SIZE, finite, positive
 from cmarkov.emissions.scale import DataScale
@@ -147,7 +147,7 @@ def from_any_form(
 
 
 def _is_definite(matrices: FloatArray) -> bool:
-    return inverse_factors(matrices) is not None
+    return covariance_factors(matrices) is not None
 
 
 class Floor(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 from cmarkov._native.gaussian import best_means, best_spread, sum_of_ratios
 from cmarkov._native.kmeans import deviations, least_distance
 from cmarkov._native.sample import DIAGONAL, NORMAL
+from cmarkov._native.small import inverse_cholesky
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.emissions import covariances
 from cmarkov.emissions.clustering import column_means, completed, kmeans
@@ -259,8 +260,9 @@ def _order_of_draws(variances: FloatArray) -> IntArray | None:
     return order.astype(np.int64, "C", copy=False)
 
 
-def whitened_trace(whitening: FloatArray, scatter: FloatArray) -> float:
+def whitened_trace(factors: FloatArray, scatter: FloatArray) -> float:
     """The sum over the components of trace(inverse covariance @ scatter)."""
+    whitening = inverse_cholesky(factors)
     return float(np.vdot(whitening @ scatter, whitening))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmarkov._native.small import inverse_factors, inverse_roots
+from cmarkov._native.small import covariance_factors, inverse_cholesky, inverse_roots
 from cmarkov._typing import ArrayLike, FloatArray
 
 # The values of cm_family in csrc/hmm.h.
@@ -15,7 +15,11 @@ GIVEN, TABLE, DIAGONAL, FULL, POISSON, MULTINOMIAL = range(6)
 
 
 class Density(NamedTuple):
-    """One emission density per state. Build it with the functions of this module."""
+    """One emission density per state. Build it with the functions of this module.
+
+    ``whitening`` holds inverse standard deviations, or the `covariance_factors` of matrices. Those
+    have the inverse Cholesky factors' diagonals.
+    """
 
     family: int
     parameters: FloatArray | None = None
@@ -59,12 +63,16 @@ def table(probabilities: ArrayLike) -> Density:
     return Density(TABLE, _doubles(probabilities))
 
 
-def whitening(matrices: FloatArray) -> FloatArray:
-    """The inverse Cholesky factors. Raises ``numpy.linalg.LinAlgError`` if there are none."""
-    factors = inverse_factors(matrices)
+def _factors(matrices: FloatArray) -> FloatArray:
+    factors = covariance_factors(matrices)
     if factors is None:
         raise np.linalg.LinAlgError("a covariance matrix is not positive definite")
     return factors
+
+
+def whitening(matrices: FloatArray) -> FloatArray:
+    """The inverse Cholesky factors. Raises ``numpy.linalg.LinAlgError`` if there are none."""
+    return inverse_cholesky(_factors(matrices))
 
 
 def gaussian(
@@ -88,7 +96,7 @@ def gaussian(
     return Density(
         DIAGONAL if spread.ndim == 2 else FULL,
         _doubles(means),
-        inverse_roots(spread) if spread.ndim == 2 else whitening(spread),
+        inverse_roots(spread) if spread.ndim == 2 else _factors(spread),
         None if log_weights is None else _doubles(log_weights),
         None if centers is None else _doubles(centers),
         n_mix,

@@ -32,7 +32,8 @@ class Model(NamedTuple):
         density: the emissions.
         endprob: (K,) weights of the last state, or None.
         stochastic: the caller has checked that the rows of ``transmat`` and of a table of
-            emissions are distributions, so the kernels need not read them for that again.
+            emissions are distributions, and that the factors of covariances are finite. So the
+            kernels need not read them for that again.
     """
 
     startprob: ArrayLike
