@@ -27,6 +27,15 @@ CM_INLINE void gather_weights(const job *job, const int32_t *symbols, ptrdiff_t 
     }
 }
 
+/* Rows that are mostly padding are closed up meanwhile. */
+static void take_row_logs(const job *job, double *rows, ptrdiff_t n) {
+    ptrdiff_t size = 2 * job->n_states <= W ? job->n_states : job->padded;
+    for (ptrdiff_t t = 1; size < W && t < n; t++) v_store(rows + t * size, v_load(rows + t * W));
+    take_library_logs(rows, n * size);
+    for (ptrdiff_t t = n - 1; size < W && t >= 0; t--)
+        v_store(rows + t * W, load_first(rows + t * size, size, -INFINITY));
+}
+
 /* The emission rows and shifts of n symbols. `labels` may be NULL. */
 static void symbol_rows(const job *job, form form, const int32_t *symbols, const int64_t *labels,
                         ptrdiff_t n, double *rows, double *shifts) {
@@ -36,7 +45,7 @@ static void symbol_rows(const job *job, form form, const int32_t *symbols, const
         for (ptrdiff_t k = 0; labels[t] >= 0 && k < job->n_states; k++)
             if (k != labels[t]) rows[t * size + k] = 0;
     if (form == LOGS) {
-        take_library_logs(rows, n * padded);
+        take_row_logs(job, rows, n);
     } else if (form == SCALED) {
         for (ptrdiff_t t = 0; t < n; t++) {
             double top = scale_weights(padded, rows + t * padded);
