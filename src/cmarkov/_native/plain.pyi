@@ -4,6 +4,8 @@ def is_overridden(method: object) -> bool: ...
 def overrides_any(model: object, names: tuple[str, ...]) -> bool: ...
 
 class Reader:
+    family: int
+    name: str
     def __init__(
         self,
         family: int,

@@ -110,8 +110,9 @@ cdef class Reader:
         hooks: the methods that `infer` would pass by, so that they must not be overridden.
     """
 
-    cdef cm_family family
-    cdef object name, model_class, density_class
+    cdef readonly cm_family family
+    cdef readonly object name
+    cdef object model_class, density_class
     cdef double tolerance
     cdef tuple hooks
 

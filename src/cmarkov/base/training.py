@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
+from cmarkov._native.em import Iteration
 from cmarkov._threads import map_chunks, thread_count
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.base import smoothing
@@ -28,6 +29,7 @@ Listener: TypeAlias = Callable[[float], None]
 
 # Below this many rows times states, threads would only contend for the interpreter.
 _WORTH_THREADS = 20_000
+_NO_BAR = contextlib.nullcontext()
 
 
 class Unlabeled:
@@ -48,6 +50,10 @@ class Steps(Protocol):
 
     def evidence(self) -> FloatArray | None:
         """The `smoothing.evidence` of the last, if it is known."""
+
+
+#: Starts the model it is passed and returns its steps, or None if it cannot.
+Begin: TypeAlias = Callable[["_AbstractHMM"], Steps | None]
 
 
 class _CheckedSteps:
@@ -81,36 +87,40 @@ def train(
     model: "_AbstractHMM", start: Start, estep: EStep, n_rows: int, progress: bool = False
 ) -> None:
     """Start and run EM, ``n_init`` times, leaving the best result in the model."""
-    if not progress and model.n_init == 1:
-        _run_em(model, start, estep, None)
-        return
-    bar = _progress_bar(model.n_iter * model.n_init) if progress else contextlib.nullcontext()
-    with bar as listener:
+
+    def begin(model: "_AbstractHMM") -> Steps:
+        start(model)
+        shortcut = None
+        if model.n_iter and isinstance(estep, Unlabeled) and estep.weights is None:
+            shortcut = model._shortcut(estep.X, estep.lengths)
+        return shortcut or _CheckedSteps(model, estep)
+
+    with _progress_bar(model.n_iter * model.n_init) if progress else _NO_BAR as listener:
         if model.n_init == 1:
-            _run_em(model, start, estep, listener)
+            run_em(model, begin, listener)
         else:
-            _keep_best_restart(model, start, estep, n_rows, listener)
+            _keep_best_restart(model, begin, estep, n_rows, listener)
 
 
-def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listener | None) -> None:
-    """Start the model, then alternate ``estep`` and its M-step.
+def run_em(model: "_AbstractHMM", begin: Begin, listener: Listener | None = None) -> bool:
+    """Take the steps that ``begin`` sets up until they converge. False if it declines.
 
     After an error or Ctrl-C the model is as the last whole iteration left it, or as it came.
     """
-    last_whole, used, shortcut = vars(model).copy(), None, None
+    last_whole, used, steps = vars(model).copy(), None, None
     try:
-        start(model)
+        if (steps := begin(model)) is None:
+            _restore(model, last_whole)
+            return False
         monitor, model.converged_ = model.monitor_, False
         if model.n_iter == 0:
             monitor._reset()
-        if model.n_iter and isinstance(estep, Unlabeled) and estep.weights is None:
-            shortcut = model._shortcut(estep.X, estep.lengths)
-        steps = shortcut or _CheckedSteps(model, estep)
+        in_place = isinstance(steps, Iteration)
         for iteration in range(model.n_iter):
             objective = steps()
             if iteration == 0:
                 monitor._reset()
-            last_whole, used = last_whole if shortcut else vars(model).copy(), steps
+            last_whole, used = last_whole if in_place else vars(model).copy(), steps
             monitor.report(objective)
             if listener:
                 listener(objective)
@@ -118,8 +128,8 @@ def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listene
                 break
         _note_evidence(model, used)
     except BaseException:
-        if shortcut and shortcut.objectives:  # which has only ever left whole iterations
-            used, monitor.history = shortcut, deque(shortcut.objectives)
+        if isinstance(steps, Iteration) and steps.objectives:  # it leaves only whole iterations
+            used, monitor.history = steps, deque(steps.objectives)
             monitor.iter = len(monitor.history)
         else:
             _restore(model, last_whole)
@@ -129,6 +139,7 @@ def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listene
     if len(history) > 1:
         (previous, last), tol = history[-2:], getattr(monitor, "tol", model.tol)
         model.converged_ = bool(last - previous < tol and not is_descent(previous, last, tol))
+    return True
 
 
 def _note_evidence(model: "_AbstractHMM", steps: Steps | None) -> None:
@@ -141,7 +152,7 @@ def _note_evidence(model: "_AbstractHMM", steps: Steps | None) -> None:
 
 
 def _keep_best_restart(
-    model: "_AbstractHMM", start: Start, estep: EStep, n_rows: int, listener: Listener | None
+    model: "_AbstractHMM", begin: Begin, estep: EStep, n_rows: int, listener: Listener | None
 ) -> None:
     seeds: list[Any] = (as_random(model.random_state).random(model.n_init) * 2**32).tolist()
     seeds = [int(seed) for seed in seeds]
@@ -163,7 +174,7 @@ def _keep_best_restart(
         twin.random_state, twin.n_jobs = seeds[index], max(1, threads // model.n_init)
         if index:
             twin._restart, twin.converged_ = index, False
-        _run_em(twin, start, estep, listen)
+        run_em(twin, begin, listen)
         return twin._compute_lower_bound(estep(twin).log_prob), twin
 
     arguments = model.get_params(deep=False)
