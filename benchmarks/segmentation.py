@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections import deque
 from functools import cache
 from pathlib import Path
@@ -160,18 +161,30 @@ def time_dictionary():
     if harness.selected(name := "`load_dictionary`, 349,000 words"):
         ours, theirs = map(harness.best_time, (with_jiebas_dictionary, fill_rjieba))
         harness.print_row(name, ours, {"rjieba `add_word` loop": theirs}, unit="s")
-    if harness.selected(name := "`add_word`, one call"):
-        words = queries(3)
+    words = list(dict.fromkeys(queries(3)))
+    makers = {"": Segmenter, "jieba": jieba.Tokenizer, "rjieba": rjieba.Jieba}
 
-        def microseconds(segmenter):
-            seconds = harness.best_time(
-                lambda: [segmenter.add_word(word, 5, "n") for word in words]
-            )
-            return seconds / len(words) * 1e6
+    def add_all(segmenter, passes=1):
+        """Ends with a cut, and takes many passes, so that work which is put off counts too."""
+        start = time.perf_counter()
+        for word in words * passes:
+            segmenter.add_word(word, 5, "n")
+        list(segmenter.cut("我们"))
+        return (time.perf_counter() - start) / len(words) / passes * 1e6
 
-        ours = microseconds(Segmenter())
-        peers = {"jieba": microseconds(jieba.Tokenizer()), "rjieba": microseconds(rjieba.Jieba())}
-        harness.print_row(name, ours, peers, unit="µs")
+    def microseconds(make, is_new):
+        segmenter = make()
+        segmenter.add_word("我们", 5, "r")  # jieba loads its dictionary now
+        first = add_all(segmenter)
+        return first if is_new else add_all(segmenter, 30)
+
+    for kind, is_new in ("a new word", True), ("a word that was added before", False):
+        if harness.selected(name := f"`add_word`, {kind}"):
+            costs = {
+                peer: min(microseconds(make, is_new) for _ in range(1 if peer == "jieba" else 3))
+                for peer, make in makers.items()
+            }
+            harness.print_row(name, costs.pop(""), costs, unit="µs")
 
 
 def process_seconds(*arguments):

@@ -21,8 +21,8 @@ static ptrdiff_t write_ends(const cm_seg_lattice *lattice, const uint8_t *path, 
 
 /* A single unit leaves the model no choice, and nor does most text in other scripts. */
 static int has_choice(const cm_seg_dictionary *dictionary, const cm_seg_lattice *lattice) {
-    return lattice->count > 2 &&
-           (dictionary->used || memchr(lattice->forced, 0, (size_t)lattice->count));
+    return lattice->count > 2 && (dictionary->used || !lattice->forced[0] ||
+                                  memchr(lattice->forced, 0, (size_t)lattice->count));
 }
 
 ptrdiff_t cm_seg_decode(const cm_seg_model *model, const cm_seg_dictionary *dictionary,

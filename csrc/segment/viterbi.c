@@ -215,11 +215,14 @@ static int previous_state(const cm_seg_lattice *lattice, ptrdiff_t i, int state)
 
 static int64_t decode_plain(cm_seg_lattice *shared) {
     const cm_seg_lattice lattice = *shared; /* a copy that the stores cannot alias */
-    int64_t best[CM_SEG_STATES] = START;
-    for (ptrdiff_t i = 0; i < lattice.count; i += CM_SEG_STRETCH) {
+    int32_t early[CM_SEG_STATES] = START; /* the first run, which is often all, needs no rebasing */
+    advance_run(shared, NULL, 0, lattice.count < CM_SEG_RUN ? lattice.count : CM_SEG_RUN, early);
+    int64_t best[CM_SEG_STATES];
+    for (int s = 0; s < CM_SEG_STATES; s++) best[s] = early[s];
+    for (ptrdiff_t i = 0; i < lattice.count && lattice.count > CM_SEG_RUN; i += CM_SEG_STRETCH) {
         if (cm_seg_must_stop(&shared->watch, i)) return 0;
         ptrdiff_t end = lattice.count - i < CM_SEG_STRETCH ? lattice.count : i + CM_SEG_STRETCH;
-        advance(shared, NULL, i, end, best);
+        advance(shared, NULL, i ? i : CM_SEG_RUN, end, best);
     }
     int state = best_state(best);
     int64_t weight = best[state];

@@ -29,10 +29,6 @@ MAX_WORD = c.CM_SEG_MAX_WORD
 
 STRAY_WEIGHT = "a weight of the segmenter belongs to no n-gram"
 
-# Handing the GIL over costs more than decoding a text shorter than this.
-cdef enum:
-    SHORT_TEXT = 512
-
 
 cdef Py_ssize_t text_length(text) except -1:
     if not PyUnicode_Check(text):
@@ -43,8 +39,6 @@ cdef Py_ssize_t text_length(text) except -1:
 @cython.final
 cdef class Memory:
     """Frees what `allocate` gave."""
-
-    cdef void *address
 
     def __dealloc__(self):
         c.cm_seg_free(self.address)
@@ -146,9 +140,6 @@ def learn(
 cdef class Trie:
     """A dictionary's words. It must not change while it has readers."""
 
-    cdef c.cm_seg_dictionary words
-    cdef Py_ssize_t readers
-
     def __dealloc__(self):
         c.cm_seg_free_dictionary(&self.words)
 
@@ -165,12 +156,6 @@ def mergeable_words(const uint32_t[::1] characters, lines):
 @cython.final
 cdef class Workspace:
     """Room to decode texts of `total` characters in all, one after another."""
-
-    cdef c.cm_seg_lattice lattice
-    cdef ptrdiff_t *ends
-    cdef uint32_t *points
-    cdef Memory memory
-    cdef Host host  # None for short texts
 
     cdef int reserve(
         self, Py_ssize_t total, Py_ssize_t longest, bint with_words, Host host
@@ -253,9 +238,6 @@ cdef class Tables:
     `bigrams` is a list of (entries, weights) to be summed, the first of which has every key.
     """
 
-    cdef c.cm_seg_model model
-    cdef object memory
-
     def __cinit__(
         self,
         const uint32_t[::1] characters,
@@ -309,14 +291,9 @@ cdef class Tables:
 cdef class Decoder:
     """Tables and a dictionary. A change to the dictionary spares the decodings under way."""
 
-    cdef Tables tables
-    cdef Trie trie
-    cdef Trie lexicon  # kept once given, since a decoding may be reading it
-    cdef const c.cm_seg_dictionary *mergeable
-    cdef Workspace spare  # for short texts, whose decoding costs little more than allocation
-
     def __cinit__(self, Tables tables not None):
         self.tables, self.trie = tables, Trie.__new__(Trie)
+        self.changes = []
 
     def merge_with(self, Trie lexicon):
         """Merge single characters into the words of the model's lexicon, or with None stop."""
@@ -325,29 +302,44 @@ cdef class Decoder:
                 self.lexicon = lexicon
             self.mergeable = NULL if lexicon is None else &self.lexicon.words
 
-    def set_words(self, list words, list frequencies):
-        """Give each word its frequency, which may be None or `REMOVED`."""
-        cdef Workspace work = self.short_workspace()
-        cdef c.cm_seg_entry[SHORT_TEXT] entries
-        cdef Py_ssize_t i, length, count = 0, used = 0
-        require(len(words) == len(frequencies))
-        for i in range(len(words)):
-            word, frequency = words[i], frequencies[i]
-            length = text_length(word)
-            require(length <= c.CM_SEG_MAX_WORD)
-            if used + length >= SHORT_TEXT:
-                self.set_entries(entries, count, work)
-                count = used = 0
-            PyUnicode_AsUCS4(word, <Py_UCS4 *>work.points + used, length, 0)
-            entries[count] = c.cm_seg_entry(
-                c.cm_seg_text(self.tables.model.characters, work.points + used, length),
-                c.CM_SEG_ALWAYS_WHOLE if frequency is None else <double>frequency,
-            )
-            count += 1
-            used += length + 1
-        self.set_entries(entries, count, work)
+    cpdef bint set_word(self, word, frequency, tag) except -1:
+        """The frequency may be None or `REMOVED`. Tells whether `changes` should now be used."""
+        self.open_queue()
         with cython.critical_section(self):
-            self.spare = work
+            if self.recent is None:
+                recent = [], [], []  # making them may let other threads in, so it comes first
+                self.changes.append(recent)
+                self.recent = recent
+            self.enqueue(word, frequency)
+            (<list>self.recent[0]).append(word)
+            (<list>self.recent[1]).append(frequency)
+            (<list>self.recent[2]).append(tag)
+            return self.is_repeating()
+
+    def set_words(self, tuple columns not None):
+        """As `set_word`, for lists of words, frequencies and tags."""
+        cdef list words = columns[0], frequencies = columns[1]
+        cdef Py_ssize_t i
+        require(len(words) == len(frequencies))
+        self.open_queue()
+        with cython.critical_section(self):
+            self.changes.append(columns)
+            self.recent = None
+            for i in range(len(words)):
+                self.enqueue(words[i], frequencies[i])
+            self.flush()
+            return self.is_repeating()
+
+    def settled_changes(self):
+        """A copy of `changes`, none of which will grow. The caller deletes those it has used."""
+        with cython.critical_section(self):
+            self.recent, self.n_changed = None, 0
+            count = len(self.changes)
+        return self.changes[:count]
+
+    cdef bint is_repeating(self) noexcept:
+        """Words that are added again and again must not fill the memory."""
+        return self.n_changed > 4 * self.trie.words.used + (1 << 16)
 
     def expect_words(self, size_t count):
         """Spare the dictionary growing step by step. Words have about 1.4 branches each."""
@@ -355,19 +347,47 @@ cdef class Decoder:
             if not self.trie.readers:
                 c.cm_seg_reserve(count + count // 4, &self.trie.words)  # failing changes nothing
 
-    cdef int set_entries(self, c.cm_seg_entry *entries, Py_ssize_t count, Workspace work) except -1:
-        cdef const c.cm_seg_model *model = &self.tables.model
-        cdef Trie trie
+    cdef int open_queue(self) except -1:
+        cdef Workspace work = self.short_workspace() if self.queue is None else None
         with cython.critical_section(self):
-            if self.trie.readers:
-                trie = Trie.__new__(Trie)  # it holds no objects, so this runs no other code
-                check_status(c.cm_seg_copy_dictionary(&self.trie.words, &trie.words))
-                self.trie = trie
-            status = c.cm_seg_set_entries(model, entries, count, &work.lattice, &self.trie.words)
+            if self.queue is None:
+                self.queue = work
+        return 0
+
+    # The next two run in the critical section, and let no other thread in.
+    cdef int enqueue(self, word, frequency) except -1:
+        """Words are weighed a hundred at a time, so that their cache misses overlap."""
+        cdef Py_ssize_t length = text_length(word)
+        require(length <= c.CM_SEG_MAX_WORD)
+        if self.queue_length + length >= SHORT_TEXT:
+            self.flush()
+        cdef uint32_t *points = self.queue.points + self.queue_length
+        PyUnicode_AsUCS4(word, <Py_UCS4 *>points, length, 0)
+        self.queued[self.n_queued] = c.cm_seg_entry(
+            c.cm_seg_text(self.tables.model.characters, points, length),
+            c.CM_SEG_ALWAYS_WHOLE if frequency is None else <double>frequency,
+        )
+        self.queue_length += length + 1
+        self.n_queued += 1
+        self.n_changed += 1
+        return 0
+
+    cdef int flush(self) except -1:
+        cdef Py_ssize_t count = self.n_queued
+        cdef Trie trie = self.trie
+        if trie.readers:
+            trie = Trie.__new__(Trie)  # it holds no objects, so this runs no other code
+            check_status(c.cm_seg_copy_dictionary(&self.trie.words, &trie.words))
+            self.trie = trie
+        self.n_queued = self.queue_length = 0
+        cdef const c.cm_seg_model *model = &self.tables.model
+        status = c.cm_seg_set_entries(model, self.queued, count, &self.queue.lattice, &trie.words)
         return check_status(status)
 
     cdef Trie borrow(self):
         with cython.critical_section(self):
+            if self.n_queued:
+                self.flush()
             self.trie.readers += 1
             return self.trie
 
@@ -411,24 +431,7 @@ cdef class Decoder:
         work.check()
         return work
 
-    # A built-in method of one argument is called in half the time of any other kind.
-    @cython.binding(False)
-    def words(self, text, /):
-        return self.cut(text, True, False)
-
-    @cython.binding(False)
-    def bare_words(self, text, /):
-        return self.cut(text, False, False)
-
-    @cython.binding(False)
-    def tokens(self, text, /):
-        return self.cut(text, True, True)
-
-    @cython.binding(False)
-    def bare_tokens(self, text, /):
-        return self.cut(text, False, True)
-
-    cdef list cut(self, text, bint punctuation, bint offsets):
+    cpdef list cut(self, text, bint punctuation, bint offsets):
         """The words of a text, or with `offsets` each (word, start, end)."""
         cdef c.cm_seg_text source
         cdef Py_ssize_t count

@@ -1,6 +1,7 @@
 """Reads the lines that make up nearly all of a dictionary file."""
 
 from cpython.mem cimport PyMem_Free
+from libc.stdint cimport int64_t
 
 from cmarkov._native cimport segment_c as c
 
@@ -11,6 +12,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     MAX_DIGITS = 15  # which a float holds exactly
+    SHARED = 256
 
 
 cdef inline Py_ssize_t skip(const Py_UCS4 *points, Py_ssize_t i, int low, int high) noexcept:
@@ -27,6 +29,15 @@ cdef inline Py_ssize_t field_end(
     return end if end > i + 1 else i
 
 
+cdef inline tag_at(str text, const Py_UCS4 *points, Py_ssize_t start, Py_ssize_t end, list known):
+    if not 0 < end - start <= 2:
+        return PyUnicode_Substring(text, start, end) if end > start else None
+    cdef int key = 27 * (<int>points[start] & 31) + (end - start - 1) * (<int>points[end - 1] & 31)
+    if known[key] is None:
+        known[key] = PyUnicode_Substring(text, start, end)
+    return known[key]
+
+
 def split_usual_lines(str text, list words, list frequencies, list tags):
     """Appends an item to each list for every line that ends in a line feed.
 
@@ -35,8 +46,10 @@ def split_usual_lines(str text, list words, list frequencies, list tags):
     """
     cdef Py_UCS4 *points = PyUnicode_AsUCS4Copy(text)  # it ends in a zero
     cdef Py_ssize_t i, word_end, number_end, end, start = 0, length = text.rfind("\n") + 1
-    cdef double frequency
+    cdef int64_t number
     cdef list unusual = []
+    # Most frequencies are small and tags are few, so their objects are made once.
+    cdef list numbers = [None] * SHARED, short_tags = [None] * (27 * 27)
     try:
         while start < length:
             word_end = skip(points, start, 0x4E00, 0x9FFF)
@@ -51,13 +64,17 @@ def split_usual_lines(str text, list words, list frequencies, list tags):
                     end += 1
                 word_end = number_end = end
                 unusual.append(len(words))
-            frequency = 0
+            number = 0
             for i in range(word_end + 1, number_end):
-                frequency = 10 * frequency + (<int>points[i] - ord("0"))
+                number = 10 * number + (<int>points[i] - ord("0"))
             words.append(PyUnicode_Substring(text, start, word_end))
-            frequencies.append(frequency if number_end > word_end else None)
-            tag = PyUnicode_Substring(text, number_end + 1, end) if end > number_end else None
-            tags.append(tag)
+            frequency = numbers[number] if number < SHARED and number_end > word_end else None
+            if frequency is None and number_end > word_end:
+                frequency = <double>number
+                if number < SHARED:
+                    numbers[number] = frequency
+            frequencies.append(frequency)
+            tags.append(tag_at(text, points, number_end + 1, end, short_tags))
             start = end + 1
     finally:
         PyMem_Free(points)

@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from itertools import compress
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 from cmarkov._loaded import is_instance
-from cmarkov._native.segment import MAX_WORD
+from cmarkov._native.segment import MAX_WORD, REMOVED, Decoder
 from cmarkov.segment.characters import HAN_PATTERN as _HAN
 from cmarkov.segment.characters import characters
 from cmarkov.segment.textfile import Source, name_of, read_whole_lines
 
 _BATCH = 1 << 12
-_MOST_WAITING_CALLS = 1 << 10
 _NUMBER = r"[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?"
 _TAG = r"[A-Za-z][A-Za-z0-9_-]*"
 # With no frequency before it, a last field of another shape is more likely part of the phrase.
@@ -42,34 +41,24 @@ class Entry(NamedTuple):
 Columns = tuple[list[str], list[float | None], list[str | None]]
 
 
-class EntryIndex:
-    """The latest entry of each folded word. Cutting never asks, so it is built on demand."""
-
-    def __init__(self) -> None:
-        self._by_word: dict[str, Entry] = {}
-        self._waiting: Columns = [], [], []
-        self._calls = 0  # of `extend`, since the index was up to date
-
-    def extend(self, columns: Columns) -> None:
-        """Take note of new entries."""
-        words, frequencies, tags = self._waiting
-        words += columns[0]
-        frequencies += columns[1]
-        tags += columns[2]
-        self._calls += 1
-
-    def tidy(self) -> None:
-        """Keep entries that are added again and again from filling the memory."""
-        if self._calls > _MOST_WAITING_CALLS:
-            self.by_word()
-
-    def by_word(self) -> dict[str, Entry]:
-        """The index itself, up to date."""
-        if self._calls:
-            folded = characters().fold("\n".join(self._waiting[0])).split("\n")
-            self._by_word.update(zip(folded, map(Entry, *self._waiting), strict=False))
-            self._waiting, self._calls = ([], [], []), 0
-        return self._by_word
+def catch_up(by_word: dict[str, Entry], decoder: Decoder) -> dict[str, Entry]:
+    """Brings the latest entry of each folded word up to date. Cutting never asks for them."""
+    changes = decoder.settled_changes()
+    for words, frequencies, tags in changes:
+        last_places = dict(zip(words, count()))
+        folded = characters().fold("\n".join(last_places)).split("\n")
+        latest: dict[str, int] = {}
+        for key, at in zip(folded, last_places.values(), strict=False):
+            if at >= latest.get(key, 0):
+                latest[key] = at
+        for key, at in latest.items():
+            if (frequency := frequencies[at]) == REMOVED:
+                by_word.pop(key, None)
+            else:
+                frequency = None if frequency is None else float(frequency)
+                by_word[key] = Entry(words[at], frequency, tags[at])
+    del decoder.changes[: len(changes)]  # only now, so that Ctrl-C loses nothing
+    return by_word
 
 
 def as_columns(entries: list[Entry]) -> Iterator[Columns]:

@@ -6,21 +6,22 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 from cmarkov._archive import read_model
 from cmarkov._native.host import Host
 from cmarkov._native.segment import CLASS_CODES, REMOVED, Decoder, name_units, scan
+from cmarkov._native.segment_calls import Calls, compiled
 from cmarkov._native.segment_words import batches
 from cmarkov._threads import map_chunks
 from cmarkov.segment.characters import BOUNDARY, CLASS_NAMES, DATA_FOLDER, characters
 from cmarkov.segment.dictionary import (
     Columns,
     Entry,
-    EntryIndex,
     as_columns,
+    catch_up,
     checked_entry,
     is_proper_noun,
     read_columns,
@@ -35,13 +36,11 @@ if TYPE_CHECKING:
     from cmarkov.segment.evaluation import Evaluation
 
 Token = tuple[str, int, int]
-_Cut = Callable[[str], list[Any]]
 
 BUNDLED_FILE = os.path.join(DATA_FOLDER, "bundled.cmarkov")
-MAX_CACHED_LENGTH = 1000
 
 
-class Segmenter:
+class Segmenter(Calls):
     """Splits Chinese text into words. Threads can share one, and it can be saved and pickled.
 
     ``Segmenter()`` uses the bundled model; `train` and `from_word_frequencies` make others.
@@ -59,10 +58,10 @@ class Segmenter:
     def _start(self, model: Model) -> None:
         self._model = model
         self._decoder = Decoder(model.decoding_tables)
-        self._entries = EntryIndex()
+        self._entries: dict[str, Entry] = {}
         self._lock = _thread.allocate_lock()
         self._cache_size, self._merge_singles = 0, False
-        self._refresh()
+        self._forget()
 
     @classmethod
     def _of(cls, model: Model) -> Self:
@@ -106,16 +105,18 @@ class Segmenter:
 
         return cls._of(training.from_frequencies(frequencies, order))
 
+    @compiled
     def cut(self, text: str, *, punctuation: bool = True) -> list[str]:
         """The words, which join to give the text again.
 
         ``punctuation=False`` leaves out punctuation and white space.
         """
-        return (self._words if punctuation else self._bare_words)(text)
+        return self._cut(text, punctuation, False)
 
+    @compiled
     def tokenize(self, text: str, *, punctuation: bool = True) -> list[Token]:
         """Each word as ``(word, start, end)``, where ``text[start:end] == word``."""
-        return (self._tokens if punctuation else self._bare_tokens)(text)
+        return self._cut(text, punctuation, True)
 
     def cut_many(
         self, texts: Iterable[str], *, punctuation: bool = True, n_jobs: int | None = None
@@ -142,6 +143,7 @@ class Segmenter:
         log_probability, units = self._model.scoring_tables.forward(text)
         return log_probability / (units - (self.order == 1)) if text else 0.0
 
+    @compiled
     def add_word(self, word: str, frequency: float | None = None, tag: str | None = None) -> None:
         """Put a word in this segmenter's dictionary.
 
@@ -149,8 +151,7 @@ class Segmenter:
         more so the higher the frequency, but strong context can overrule it. Frequency 0 splits
         the word. The tag tells `evaluate` about proper nouns.
         """
-        entry = checked_entry(word, frequency, tag)
-        self._add([([entry.word], [entry.frequency], [entry.tag])])
+        self._changed(self._decoder.set_word(*checked_entry(word, frequency, tag)))
 
     def load_dictionary(
         self, source: Source, *, encoding: str = "utf-8", tag: str | None = None
@@ -172,21 +173,24 @@ class Segmenter:
         """Take a word out of the dictionary, leaving it to the model. Tells if it was there."""
         folded = characters().fold(checked_entry(word).word)
         with self._lock:
-            if (entry := self._entries.by_word().pop(folded, None)) is not None:
-                self._decoder.set_words([entry.word], [REMOVED])
-                self._refresh()
+            if (entry := catch_up(self._entries, self._decoder).get(folded)) is not None:
+                self._decoder.set_word(entry.word, REMOVED, None)
+                del self._entries[folded]
+        self._forget()
         return entry is not None
 
     def _add(self, blocks: Iterable[Columns]) -> None:
-        with self._lock:
-            self._entries.tidy()
-            try:
-                for block in blocks:
-                    self._entries.extend(block)
-                    self._decoder.set_words(block[0], block[1])
-            finally:
-                if self._cache_size:
-                    self._refresh()
+        try:
+            for block in blocks:
+                self._changed(self._decoder.set_words(block))
+        finally:
+            self._forget()
+
+    def _changed(self, has_repeats: bool) -> None:
+        self._forget()
+        if has_repeats:
+            with self._lock:
+                catch_up(self._entries, self._decoder)
 
     def evaluate(
         self,
@@ -233,7 +237,7 @@ class Segmenter:
     def dictionary(self) -> list[Entry]:
         """The words that were added."""
         with self._lock:
-            return list(self._entries.by_word().values())
+            return list(catch_up(self._entries, self._decoder).values())
 
     @property
     def cache_size(self) -> int:
@@ -244,9 +248,8 @@ class Segmenter:
     def cache_size(self, size: int) -> None:
         if not 0 <= operator.index(size) <= sys.maxsize:
             raise ValueError(f"cache_size must be from 0 to {sys.maxsize}, not {size}")
-        with self._lock:
-            self._cache_size = int(size)
-            self._refresh()
+        self._cache_size = int(size)
+        self._forget()
 
     @property
     def merge_singles(self) -> bool:
@@ -258,19 +261,13 @@ class Segmenter:
         with self._lock:
             self._decoder.merge_with(self._model.mergeable if merge else None)
             self._merge_singles = bool(merge)
-            self._refresh()
+        self._forget()
 
-    def _refresh(self) -> None:
-        """Rebuild the ways from text to words. Calls under way fill only the discarded cache."""
-        remembered = lru_cache(self._cache_size)(operator.call) if self._cache_size else None
-
-        def through_cache(cut: _Cut) -> _Cut:
-            return cut if remembered is None else partial(_cut_from_cache, remembered, cut)
-
-        self._words = through_cache(self._decoder.words)
-        self._bare_words = through_cache(self._decoder.bare_words)
-        self._tokens = through_cache(self._decoder.tokens)
-        self._bare_tokens = through_cache(self._decoder.bare_tokens)
+    def _forget(self) -> None:
+        """Start a new cache, after a change. Calls under way fill only the discarded one."""
+        with self._lock:
+            size = self._cache_size
+            self._remembered = lru_cache(size)(self._decoder.cut) if size else None
 
     def encode(self, texts: Iterable[str]) -> tuple["IntArray", "IntArray"]:
         """``X, lengths`` for `to_hmm`'s model. Each stretch between white space is a sequence."""
@@ -350,9 +347,3 @@ class Segmenter:
 def _bundled_model() -> Model:
     segmenter: Segmenter = read_model(BUNDLED_FILE, {"Segmenter": Segmenter}.get)
     return segmenter._model
-
-
-def _cut_from_cache(remembered: Callable[..., list[Any]], cut: _Cut, text: str) -> list[Any]:
-    if isinstance(text, str) and len(text) <= MAX_CACHED_LENGTH:
-        return remembered(cut, text).copy()  # the caller may change the list
-    return cut(text)
