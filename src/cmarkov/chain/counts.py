@@ -1,21 +1,25 @@
 """How often each short run of states occurs: all that a fit needs from the data."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
 
+from cmarkov._native.labels import as_int64, first_positions
 from cmarkov._native.runs import locate, split_keys
+from cmarkov._native.windows import count_integers
 from cmarkov._typing import Array, IntArray
 from cmarkov.chain.events import read_events
-from cmarkov.chain.integers import as_int64, encode_integers
+from cmarkov.chain.integers import encode_integers
 from cmarkov.chain.labels import MISSING, States, plain_labels, sort_order
 from cmarkov.chain.limits import MAX_ORDER, whole_number
 from cmarkov.chain.pairs import count_integer_pairs
-from cmarkov.chain.runs import Runs, count_codes, count_integers
-from cmarkov.chain.sequences import Sequences, first_positions, read_sequences
+from cmarkov.chain.runs import Runs, count_codes
+from cmarkov.chain.sequences import Sequences, read_sequences
 
 _MAX_COUNT = 2**53
+_as_runs: Callable[[tuple[IntArray, IntArray]], Runs] = partial(tuple.__new__, Runs)
 
 
 class TransitionCounts:
@@ -29,8 +33,10 @@ class TransitionCounts:
     runs of k + 2 states.
     """
 
-    def __init__(self, states: list[Any], starts: IntArray, runs: list[Runs]) -> None:
-        self.states, self.starts, self.runs = states, starts, runs
+    def __init__(
+        self, states: list[Any], starts: IntArray, runs: Iterable[tuple[IntArray, IntArray]]
+    ) -> None:
+        self.states, self.starts, self.runs = states, starts, [*map(_as_runs, runs)]
 
     @classmethod
     def from_sequences(
@@ -49,8 +55,8 @@ class TransitionCounts:
         if end is None and type(first) is np.ndarray and first.dtype.kind in "iu":
             if order == 1 and (found := count_integer_pairs(data, n_jobs)):
                 labels, starts, keys, counts = found
-                return cls(labels, starts, [Runs(keys, counts)])
-            if counted := count_integers(data, order):
+                return cls(labels, starts, [(keys, counts)])
+            if counted := count_integers(data.joined(), first_positions(data.lengths), order):
                 return cls(*counted)
         labels, codes = data.encode()
         return cls._from_codes(labels, codes, first_positions(data.lengths), order, end)
@@ -120,9 +126,7 @@ class TransitionCounts:
                 raise ValueError(f"end={end!r} must be a new label, but it occurs in the data")
             codes = np.insert(codes, np.r_[begins[1:], codes.size], len(labels))
             begins, labels = begins + np.arange(begins.size), [*labels, end]
-        n, firsts = len(labels), codes[begins]
-        runs = count_codes(codes, begins, n, order)
-        counts = cls(labels, np.bincount(firsts + 1, minlength=n + 1)[1:], runs)
+        counts = cls(labels, *count_codes(codes, begins, len(labels), order))
         return counts if end is None else counts._relabel(_sorted(labels))
 
     @property

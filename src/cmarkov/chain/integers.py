@@ -8,12 +8,6 @@ from cmarkov._typing import Array, IntArray
 _SHORT = 1 << 16
 
 
-def as_int64(values: Array) -> IntArray:
-    """An array that compiled code can read; the same one if it can already."""
-    flags = values.flags
-    return values.astype(np.int64, order="C", copy=not (flags.aligned and flags.c_contiguous))
-
-
 def extremes(values: Array) -> tuple[int, int]:
     """The least and the greatest."""
     if values.size <= _SHORT:

@@ -3,21 +3,22 @@
 import numbers
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
-from itertools import count, islice
+from itertools import count
 from typing import Any, NoReturn
 
 import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
+from cmarkov._cached import cached
 from cmarkov._loaded import is_null
-from cmarkov._native.runs import all_below, invert_order, number_labels
+from cmarkov._native.labels import all_below, are_alike, as_int64, number_labels, renumber
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
-from cmarkov.chain.integers import as_int64, encode_integers
+from cmarkov.chain.integers import encode_integers
 from cmarkov.chain.limits import check_result_size
 
 MISSING = -1
-_BLOCK = 1 << 14
+#: Among more labels than this, a short list is not worth a table of them all.
+_MANY = 1 << 14
 _PLAIN = frozenset({str, int})
 
 
@@ -63,7 +64,7 @@ class States:
         states.labels = list(labels)
         return states
 
-    @cached_property
+    @cached
     def _positions(self) -> dict[Hashable, int]:
         return dict(zip(self.labels, count()))
 
@@ -75,7 +76,7 @@ class States:
 
     def find(self, label: Any) -> int | None:
         """The position of a label, or None."""
-        if isinstance(self.labels, range):
+        if type(self.labels) is range:
             if type(label) is int:
                 return label if label in self.labels else None
             known = isinstance(label, int | float | np.integer | np.floating | np.bool_)
@@ -107,14 +108,14 @@ class States:
         if type(values) is np.ndarray and values.dtype.kind in "iu" and self.are_numbered:
             codes = as_int64(values)
             return codes if all_below(codes, len(self.labels)) else None
-        if type(values) is not list or len(self.labels) > _BLOCK + len(values):
+        if type(values) is not list or len(self.labels) > _MANY + len(values):
             return None
         try:
-            return _number(values, self._positions, grow=False)
-        except (KeyError, TypeError):
+            return number_labels(values, self._positions, False)
+        except TypeError:
             return None
 
-    @cached_property
+    @cached
     def are_numbered(self) -> bool:
         """Whether the labels are the integers 0, 1, 2, …"""
         if isinstance(self.labels, range):
@@ -166,7 +167,7 @@ class States:
             raise ValueError(f"{what} sums to {vector.sum():.10g}, not 1")
         return vector / float(vector.sum())
 
-    @cached_property
+    @cached
     def array(self) -> Array:
         """The labels as an array: of int64 if they all fit, otherwise of objects."""
         if isinstance(self.labels, range):
@@ -239,23 +240,21 @@ def encode_labels(values: Any) -> tuple[list[Any], IntArray]:
     ``values`` is a list, a string, a 1-D array, or a pandas, Polars or Arrow column. A missing
     value gets the code MISSING.
     """
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and type(values) is np.ndarray:
+    if type(values) is np.ndarray and values.dtype.kind in "iu":
         distinct, codes = encode_integers(values)
         return distinct.tolist(), codes
     if isinstance(values, str):
         points = np.frombuffer(values.encode("utf-32-le", "surrogatepass"), "<u4")
         distinct, codes = encode_integers(points)
         return [chr(point) for point in distinct.tolist()], codes
-    found, codes = _factorize(values)
-    found = plain_labels(found)
-    present: Sequence[int] = range(len(found))
-    if set(map(type, found)) in ({str}, {int}):
-        ordered = sorted(present, key=found.__getitem__)
-    else:
-        present = [place for place in present if not is_missing(found[place])]
-        ordered = [present[place] for place in sort_order([found[place] for place in present])]
-    # The extra last entry serves the code -1.
-    return [found[place] for place in ordered], invert_order(ordered, len(found) + 1).take(codes)
+    found, codes = _number(values) if type(values) is list else _factorize(values)
+    if not (type(found) is list and are_alike(found)):
+        found = plain_labels(found)
+    if are_alike(found):
+        return renumber(found, sorted(range(len(found)), key=found.__getitem__), codes)
+    present = [place for place, label in enumerate(found) if not is_missing(label)]
+    ordered = sort_order([found[place] for place in present])
+    return renumber(found, [present[place] for place in ordered], codes)
 
 
 def _factorize(values: Any) -> tuple[Any, Array]:
@@ -288,18 +287,13 @@ def _factorize(values: Any) -> tuple[Any, Array]:
         if values.dtype.kind in "bfMm" and type(values) is np.ndarray:
             return np.unique(values, return_inverse=True)
         values = values.tolist()
+    return _number(values if type(values) is list else list(values))
+
+
+def _number(values: list[Any]) -> tuple[list[Any], Any]:
     positions: dict[Any, int] = {}
     try:
-        return positions, _number(values, positions, grow=True)
+        codes = number_labels(values, positions, True)
     except TypeError as error:
         raise ValueError(f"labels must be hashable, like strings or tuples ({error})") from None
-
-
-def _number(values: Any, positions: dict[Any, int], grow: bool) -> IntArray:
-    """Each value's position. A new one is added, or without ``grow`` raises KeyError."""
-    codes, remaining = np.empty(len(values), np.int64), iter(values)
-    for start in range(0, codes.size, _BLOCK):
-        block = tuple(values if codes.size <= _BLOCK else islice(remaining, _BLOCK))
-        if not number_labels(block, positions, codes[start : start + _BLOCK], grow):
-            raise KeyError
-    return codes
+    return [*positions], codes

@@ -8,9 +8,8 @@ from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_sparse
 from cmarkov._native.graph import is_tidy_and_stochastic
 from cmarkov._native.hmm import all_distributions
-from cmarkov._native.runs import all_below
+from cmarkov._native.labels import all_below, as_int64
 from cmarkov.chain.graph import Matrix, entry_rows, row_sums
-from cmarkov.chain.integers import as_int64
 from cmarkov.chain.labels import States
 from cmarkov.chain.limits import check_result_size
 

@@ -1,4 +1,4 @@
-"""The quick way to count transitions between integers, with no encoding first."""
+"""The quick way to count many transitions between integers, with no encoding first."""
 
 from functools import partial
 from typing import TypeAlias
@@ -6,12 +6,14 @@ from typing import TypeAlias
 import numpy as np
 
 from cmarkov._native.chain import count_pairs
+from cmarkov._native.labels import as_int64, first_positions
 from cmarkov._native.runs import compact_pairs
 from cmarkov._threads import map_chunks
 from cmarkov._typing import Array, IntArray
-from cmarkov.chain.integers import as_int64, extremes
-from cmarkov.chain.sequences import Sequences, first_positions
+from cmarkov.chain.integers import extremes
+from cmarkov.chain.sequences import Sequences
 
+_FEWEST = 1 << 13
 _MAX_WIDTH = 3000
 _BLOCK = 1 << 16
 _CHUNK = 1 << 21
@@ -22,11 +24,10 @@ Pairs: TypeAlias = tuple[list[int], IntArray, IntArray, IntArray]
 
 
 def count_integer_pairs(sequences: Sequences, n_jobs: int | None) -> Pairs | None:
-    """The pairs in arrays of integers, or None if those are too far apart."""
-    parts = [part for part in sequences.parts if len(part)]
-    if not parts:
+    """The pairs in arrays of integers, or None if those are few or too far apart."""
+    if (total := sum(map(len, sequences.parts))) < _FEWEST:
         return None
-    total = sum(map(len, parts))
+    parts = [part for part in sequences.parts if len(part)]
     # The range of a sample, with a margin, usually spares two passes over the data.
     for stride in (total // 2048 | 1, 1) if total > _BLOCK else (1,):
         low, high = _bounds(parts, stride)
@@ -56,8 +57,6 @@ def _from_table(table: Array, low: int, parts: list[Array], lengths: IntArray) -
 
 
 def _count(parts: list[Array], low: int, width: int, n_jobs: int | None) -> Array | None:
-    if len(parts) == 1 and len(parts[0]) <= _BLOCK:
-        return _count_chunk(low, width, parts)
     chunks: list[list[Array]] = []
     room = 0
     for part in parts:

@@ -1,26 +1,25 @@
 """Reads the many shapes in which sequences of labels arrive."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cmarkov._checks import as_lengths
 from cmarkov._loaded import is_instance, is_sparse
-from cmarkov._native.runs import first_positions as first_positions
-from cmarkov._typing import IntArray
+from cmarkov._native.labels import first_positions as first_positions
+from cmarkov._native.labels import join_alike
+from cmarkov._typing import Array, IntArray
 from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels
 
-# Arrays shorter than this, on average, are quicker to join than to visit one by one.
-_LONG = 2048
 
-
-class Sequences(NamedTuple):
+class Sequences:
     """Columns of labels that, end to end, hold sequences of the given lengths."""
 
-    parts: list[Any]
-    lengths: IntArray
+    __slots__ = ("lengths", "parts")
+
+    def __init__(self, parts: list[Any], lengths: IntArray) -> None:
+        self.parts, self.lengths = parts, lengths
 
     def encode(self) -> tuple[list[Any], IntArray]:
         """As ``encode_labels``."""
@@ -123,44 +122,28 @@ def _all_characters(data: Any) -> bool:
 
 
 def _gather(items: list[Any]) -> Sequences:
-    first = items[0]
-    if len(items) == 1 and (type(first) is list or (type(first) is np.ndarray and first.ndim == 1)):
-        return Sequences([first], np.array([len(first)], np.int64))
-    kinds = set(map(type, items))
-    if not kinds <= {list, tuple, str, np.ndarray}:
+    if (found := join_alike(items)) is None:
         items = [_as_sequence(item, index) for index, item in enumerate(items)]
-        kinds = set(map(type, items))
-    lengths = np.fromiter(map(len, items), np.int64, len(items))
-    if np.ndarray in kinds and any(getattr(item, "ndim", 1) > 1 for item in items):
-        items = [_as_column(item, index) for index, item in enumerate(items)]
-    # Joining arrays of different types could turn numbers into text, or round them.
-    if kinds == {np.ndarray} and len({item.dtype for item in items}) == 1:
-        apart = len(items) == 1 or lengths.sum() > _LONG * len(items)
-        return Sequences(items if apart else [np.concatenate(items)], lengths)
-    if len(items) == 1:
-        return Sequences(items, lengths)
-    if kinds == {str}:
-        return Sequences(["".join(items)], lengths)
-    if np.ndarray in kinds:
-        items = [plain_labels(item) if type(item) is np.ndarray else item for item in items]
-    return Sequences([list(chain.from_iterable(items))], lengths)
-
-
-def _as_column(item: Any, index: int) -> Any:
-    if getattr(item, "ndim", 1) == 1:
-        return item
-    if item.size != len(item):
-        raise ValueError(f"sequence {index} has shape {item.shape}, but must be one column")
-    return item.ravel()
+        found = join_alike(items) or join_alike([plain_labels(item) for item in items])
+        assert found
+    return Sequences(*found)
 
 
 def _as_sequence(item: Any, index: int) -> Any:
     if isinstance(item, list | tuple | str):
         return item
-    if not isinstance(item, Iterable) or isinstance(item, set | frozenset | Mapping):
+    if type(item) is np.ndarray and item.ndim:
+        return _as_column(item, index)
+    if getattr(item, "ndim", 1) == 0 or not isinstance(item, Iterable) or isinstance(item, set | frozenset | Mapping):
         raise ValueError(f"sequence {index} is {item!r:.60}, which is not a sequence of labels")
     if is_instance(item, "numpy.ma", "MaskedArray"):
         return np.asanyarray(item).tolist()
     if _is_column(item) and (array := np.asarray(item)).dtype.kind in "iu":
-        return array
+        return _as_column(array, index)
     return plain_labels(item)
+
+
+def _as_column(array: Array, index: int) -> Array:
+    if array.size != len(array):
+        raise ValueError(f"sequence {index} has shape {array.shape}, but must be one column")
+    return array.reshape(-1)
