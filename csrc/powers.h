@@ -15,6 +15,10 @@ typedef struct cm_powers_kernels {
 
     /* Whether each of `count` entries is within `tolerance` of the old one, relative to itself. */
     int (*is_unchanged)(ptrdiff_t count, const double *old, const double *values, double tolerance);
+
+    /* How many factors of an n x n matrix it takes for the rows of their product to agree within
+     * `tolerance`, relative to each entry; infinity if that cannot be shown. */
+    double (*factors_to_agree)(ptrdiff_t n, const double *matrix, double tolerance);
 } cm_powers_kernels;
 
 #endif

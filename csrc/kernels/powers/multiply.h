@@ -10,6 +10,10 @@ typedef struct {
     ptrdiff_t from, to;
 } span;
 
+static ptrdiff_t row_width(ptrdiff_t n) {
+    return (n + CM_POWERS_STEP - 1) / CM_POWERS_STEP * CM_POWERS_STEP;
+}
+
 static int is_blank(const double *block, ptrdiff_t n_rows, ptrdiff_t columns, ptrdiff_t width) {
     vec total = v_zero();
     for (ptrdiff_t r = 0; r < n_rows; r++)
@@ -37,8 +41,7 @@ static span filled_rows(const double *columns, span rows, ptrdiff_t count, ptrdi
 
 static void multiply(ptrdiff_t n_rows, ptrdiff_t n, const double *left, const double *right,
                      double *out) {
-    const ptrdiff_t width = (n + CM_POWERS_STEP - 1) / CM_POWERS_STEP * CM_POWERS_STEP;
-    const ptrdiff_t used = pad_to_lanes(n);
+    const ptrdiff_t width = row_width(n), used = pad_to_lanes(n);
     for (ptrdiff_t j = 0; j < n_rows * width; j += W) v_store(out + j, v_zero());
     for (ptrdiff_t j = 0; j < used; j += GROUP_COLUMNS) {
         const ptrdiff_t columns = smaller(GROUP_COLUMNS, used - j);
@@ -73,4 +76,26 @@ static int is_unchanged(ptrdiff_t count, const double *old, const double *values
         if (m_bits(v_le(change, v_mul(v_set(tolerance), now))) != ALL_LANES) return 0;
     }
     return 1;
+}
+
+/* All rows share the least entry of each column. So each further factor shrinks the range of every
+ * column by the share that is left (Doeblin), and never lowers its least entry. */
+static double factors_to_agree(ptrdiff_t n, const double *matrix, double tolerance) {
+    const ptrdiff_t width = row_width(n);
+    vec shared = v_zero(), widest = v_zero();
+    for (ptrdiff_t j = 0; j < n; j += W) {
+        vec least = v_load(matrix + j), most = least;
+        for (ptrdiff_t i = 1; i < n; i++) {
+            least = v_min(least, v_load(matrix + i * width + j));
+            most = v_max(most, v_load(matrix + i * width + j));
+        }
+        const vmask unused = v_eq(most, v_zero());
+        least = v_select(unused, v_set(1.0), least);
+        if (v_hmin(least) < 1e-280) return INFINITY;
+        shared = v_add(shared, v_select(unused, v_zero(), least));
+        widest = v_max(widest, v_div(v_sub(most, least), least));
+    }
+    const double range = v_hmax(widest), left = 1 - v_sum(shared) + (double)n * DBL_EPSILON;
+    if (range <= tolerance) return 1;
+    return left > 0 && left < 0.9 ? 1 + ceil(log(tolerance / range) / log(left)) : INFINITY;
 }

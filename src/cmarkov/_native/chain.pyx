@@ -3,10 +3,14 @@
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from cmarkov._native.held cimport memory_of
+from cmarkov._native.labels cimport (
+    Recent, are_below, as_int64, forget, integers, is_integer_column, number,
+)
 from cmarkov._native.status cimport check_status, require
 
 
@@ -33,6 +37,11 @@ cdef extern from "chain/chain.h" nogil:
 
 cdef enum:
     FEW = 32
+    # Labels of a list, and entries of an array, that are scored at a time.
+    LIST_BLOCK = 1024
+    ARRAY_BLOCK = 1 << 14
+
+cdef object empty = np.empty
 
 
 def count_pairs(
@@ -75,7 +84,7 @@ def score_pairs(matrix, contexts, codes, const int64_t[::1] lengths):
     cdef Py_ssize_t i, n_rows, n_columns, left = len(codes), count = lengths.shape[0]
     cdef int status
     n_rows, n_columns = matrix.shape
-    result = np.empty(count)
+    result = empty(count)
     cdef double *sums = <double *>memory_of(result, count, sizeof(double))
     cdef const double *table = <double *>memory_of(matrix, n_rows * n_columns, sizeof(double))
     cdef const int64_t *rows = <int64_t *>memory_of(contexts, left, sizeof(int64_t))
@@ -89,16 +98,94 @@ def score_pairs(matrix, contexts, codes, const int64_t[::1] lengths):
     return result
 
 
-def likeliest(const double[::1] values, k, labels):
-    """The labels and values of the k largest that are positive; of equals, the first."""
+cdef inline double score_block(
+    const double *table, Py_ssize_t n, const int64_t *codes, int64_t count
+) noexcept nogil:
+    cdef double score = 0.0
+    cm_score_pairs(table, n, n, codes, codes, &count, 1, &score)
+    return score
+
+
+cdef int score_list(
+    const double *table, Py_ssize_t n, list labels, dict positions, Recent *recent, double *score
+) except -1:
+    cdef int64_t codes[LIST_BLOCK + 1]
+    cdef Py_ssize_t start, count, size = len(labels)
+    for start in range(0, size, LIST_BLOCK):
+        count = min(LIST_BLOCK + 1, size - start)
+        if not number(labels, start, count, positions, False, recent, codes):
+            return 0
+        score[0] += score_block(table, n, codes, count)
+        PyErr_CheckSignals()
+    return 1
+
+
+cdef int score_column(const double *table, Py_ssize_t n, column, double *score) except -1:
+    cdef Py_ssize_t start, count, size = len(column)
+    cdef const int64_t *codes
+    for start in range(0, size, ARRAY_BLOCK):
+        block = as_int64(column if size <= ARRAY_BLOCK else column[start:start + ARRAY_BLOCK + 1])
+        codes, count = integers(block), len(block)
+        if not are_below(codes, count, n):
+            return 0
+        if count < LIST_BLOCK:  # quicker than letting other threads in
+            score[0] += score_block(table, n, codes, count)
+            continue
+        with nogil:
+            score[0] += score_block(table, n, codes, count)
+        PyErr_CheckSignals()
+    return 1
+
+
+def score_known(matrix, states, sequences):
+    """As `score_pairs` for a square matrix, straight from an array of positions, or from a list of
+    those and of lists of labels. None for other data, or if a label is not one of the states.
+    """
+    cdef list items = sequences if type(sequences) is list else [sequences]
+    cdef Py_ssize_t i, n = len(matrix), count = len(items)
+    cdef const double *table = <double *>memory_of(matrix, n * n, sizeof(double))
+    cdef Recent recent
+    cdef dict positions = None
+    cdef bint known, are_numbered = False
+    result = empty(count)
+    cdef double *scores = <double *>memory_of(result, count, sizeof(double))
+    for i in range(count):
+        require(len(items) == count)
+        item, scores[i] = items[i], 0.0
+        if type(item) is list:
+            if positions is None:
+                positions = states._positions
+                forget(&recent, count * len(item))
+            try:
+                known = score_list(table, n, item, positions, &recent, scores + i)
+            except TypeError:
+                return None
+        else:
+            are_numbered = are_numbered or states.are_numbered
+            known = are_numbered and is_integer_column(item)
+            # An empty array on its own is no sequence at all.
+            known = known and (item is not sequences or len(item) > 0)
+            known = known and score_column(table, n, item, scores + i)
+        if not known:
+            return None
+    return result
+
+
+def likeliest(array, Py_ssize_t row, k, labels):
+    """The labels and values of the k largest in a row that are positive; of equals, the first.
+
+    The array has one entry for each label, or whole rows of them.
+    """
     cdef Py_ssize_t best[FEW + 1]
-    cdef Py_ssize_t i, place, count = 0, wanted = min(k, values.shape[0])
+    cdef Py_ssize_t i, place, count = 0, n = len(labels), size = array.size, wanted = min(k, n)
+    require(0 <= row and (row + 1) * n <= size)
+    cdef const double *values = <double *>memory_of(array, size, sizeof(double)) + row * n
     cdef double least = 0.0
     require(k > 0)
     if wanted > FEW:
-        order = np.argsort(np.negative(values), kind="stable")[:wanted].tolist()
+        order = np.argsort(-array.reshape(-1, n)[row], kind="stable")[:wanted].tolist()
         return [(labels[i], values[i]) for i in order if values[i] > 0]
-    for i in range(values.shape[0]):
+    for i in range(n):
         if values[i] > least:
             place = count
             while place and values[best[place - 1]] < values[i]:

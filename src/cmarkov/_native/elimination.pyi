@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 
@@ -8,7 +9,14 @@ UNIT_MASS: tuple[float, float]
 
 def blank_front(n_rows: int, columns: int) -> FloatArray: ...
 def number_exits(outside: BoolArray, goals: BoolArray | None) -> Array: ...
-def complete(exit_numbers: Array, values: FloatArray) -> tuple[FloatArray, FloatArray] | None: ...
+def complete(exit_numbers: Array, values: FloatArray, last_only: bool) -> Any: ...
+def leave(
+    matrix: FloatArray,
+    exit_numbers: Array,
+    n_exits: int,
+    last_only: bool,
+    feed: Callable[[Passage], bool] | None,
+) -> Any: ...
 def band_shares(incoming: FloatArray, totals: FloatArray) -> FloatArray | None: ...
 def dense_shares(
     matrix: FloatArray, feed: Callable[[Factor, FloatArray], bool] | None
@@ -26,9 +34,7 @@ class Factor:
 class Passage:
     size: int
     factor: Factor
-    def __init__(self, matrix: FloatArray, exit_numbers: Array, n_exits: int) -> None: ...
     def block_at(self, first: int) -> FloatArray: ...
-    def eliminate(self) -> bool: ...
 
 class Peeling:
     edges: int

@@ -51,6 +51,11 @@ NO_EXIT = CM_NO_EXIT
 cdef cm_wide unit_mass = cm_wide(2.0**128, 0.0)
 UNIT_MASS = unit_mass.value, unit_mass.exponent
 
+# For each state in no exit, a row of its mean time and the chance of each exit.
+cdef struct Table:
+    const double *at
+    Py_ssize_t n_rows, n_exits, row, column
+
 cdef object empty = np.empty, zeros = np.zeros, int32 = np.dtype(np.int32)
 
 
@@ -187,7 +192,7 @@ cdef class Passage:
             self._fill(first, n_rows, &rows[0, 0])
         return block
 
-    def eliminate(self):
+    cdef bint _eliminate(self) except -1:
         """Pass every block to the factor, on this thread. Returns False if a pivot underflows."""
         cdef Py_ssize_t first, n_rows = min(<Py_ssize_t>BLOCK_ROWS, self.size)
         cdef void *room = allocate((LINE + n_rows * self.factor.factor.width) * sizeof(double))
@@ -201,6 +206,28 @@ cdef class Passage:
         finally:
             PyMem_Free(room)
         return True
+
+
+def leave(matrix, exit_numbers, Py_ssize_t n_exits, bint last_only, feed):
+    """As `complete`, for a dense matrix; None too if a pivot underflows.
+
+    Unless it is None, ``feed(passage)`` passes the rows to the factor and tells if it could.
+    """
+    cdef Passage passage = Passage.__new__(Passage, matrix, exit_numbers, n_exits)
+    if not (passage._eliminate() if feed is None else feed(passage)):
+        return None
+    cdef Factor factor = passage.factor
+    cdef Py_ssize_t stride = round_up(1 + n_exits, LINE), size = (passage.size + 1) * stride
+    require(factor.done == passage.size)
+    cdef void *room = allocate((LINE + size) * sizeof(double))
+    cdef Table values = Table(on_line(room), passage.size, n_exits, stride, 1)
+    try:
+        with nogil:
+            memset(on_line(room), 0, size * sizeof(double))
+            factor.kernels.collect(&factor.factor, stride, on_line(room))
+        return completed(exit_numbers, values, last_only)
+    finally:
+        PyMem_Free(room)
 
 
 def number_exits(outside, goals):
@@ -218,29 +245,40 @@ def number_exits(outside, goals):
     return result
 
 
-def complete(exit_numbers, const double[:, :] values):
+def complete(exit_numbers, const double[:, :] values, bint last_only):
     """The time and each exit's chance for every state, given those of the states in no exit.
 
+    ``last_only`` asks for one vector: the time if there is one exit, or else the last one's chance.
     None if a time overflows. A chance of leaving has then underflowed, so no value can be trusted.
     """
-    cdef Py_ssize_t i, c, row = 0, n = len(exit_numbers), count = values.shape[1] - 1
+    cdef Table table = Table(&values[0, 0], values.shape[0], values.shape[1] - 1, 0, 0)
+    table.row, table.column = values.strides[0] // 8, values.strides[1] // 8
+    return completed(exit_numbers, table, last_only)
+
+
+cdef object completed(exit_numbers, Table values, bint last_only):
+    cdef Py_ssize_t i, c, row = 0, n = len(exit_numbers), count = values.n_exits
     cdef const int32_t *exits = <int32_t *>memory_of(exit_numbers, n, sizeof(int32_t))
-    times, chances = zeros(n), zeros((n, count))
-    cdef double *means = <double *>memory_of(times, n, sizeof(double))
-    cdef double *shares = <double *>memory_of(chances, n * count, sizeof(double))
+    cdef const double *own
+    vector, chances = empty(n), None if last_only else zeros((n, count))
+    cdef double *entries = <double *>memory_of(vector, n, sizeof(double))
+    cdef double *shares = NULL if last_only else <double *>memory_of(chances, n * count, 8)
+    cdef bint is_chance = last_only and count > 1
     for i in range(n):
         if exits[i] != CM_NO_EXIT:
             require(0 <= exits[i] < count)
-            shares[i * count + exits[i]] = 1.0
+            entries[i] = is_chance and exits[i] == count - 1
+            if not last_only:
+                shares[i * count + exits[i]] = 1.0
             continue
-        require(row < values.shape[0])
-        means[i] = values[row, 0]
-        if not means[i] <= DBL_MAX:
+        require(row < values.n_rows)
+        own, row = values.at + row * values.row, row + 1
+        if not own[0] <= DBL_MAX:
             return None
-        for c in range(count):
-            shares[i * count + c] = min(values[row, c + 1], 1.0) if count > 1 else 1.0
-        row += 1
-    return times, chances
+        entries[i] = min(own[count * values.column], 1.0) if is_chance else own[0]
+        for c in range(0 if last_only else count):
+            shares[i * count + c] = min(own[(c + 1) * values.column], 1.0) if count > 1 else 1.0
+    return vector if last_only else (vector, chances)
 
 
 cdef object stationary_shares(

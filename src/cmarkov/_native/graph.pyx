@@ -3,10 +3,13 @@
 
 import numpy as np
 
+from cpython.mem cimport PyMem_Free
 from libc.math cimport fabs
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy, memset
 
+from cmarkov._native.aligned cimport allocate
 from cmarkov._native.gth_api cimport CM_NO_EXIT
 from cmarkov._native.held cimport memory_of
 from cmarkov._native.status cimport require
@@ -20,31 +23,42 @@ cdef extern from "graph/graph.h" nogil:
     )
 
 
-cdef bint has_valid_bounds(const int32_t[::1] indptr, Py_ssize_t entries) noexcept:
-    cdef Py_ssize_t i, n = indptr.shape[0] - 1
+cdef object empty = np.empty, zeros = np.zeros, int64 = np.dtype(np.int64), flag = np.dtype(bool)
+
+
+cdef inline const int32_t *narrow(array) except? NULL:
+    return <int32_t *>memory_of(array, len(array), sizeof(int32_t))
+
+
+cdef bint has_valid_bounds(const int32_t *indptr, Py_ssize_t n, Py_ssize_t entries) noexcept:
+    cdef Py_ssize_t i
     cdef bint valid = n > 0 and indptr[0] == 0 and indptr[n] == entries
     for i in range(n):
         valid &= indptr[i] <= indptr[i + 1]
     return valid
 
 
-def is_tidy_and_stochastic(
-    const int32_t[::1] indptr, const int32_t[::1] indices, const double[::1] data, double tolerance
-):
-    """Whether a square CSR matrix has increasing columns, positive entries and rows of sum 1."""
-    cdef Py_ssize_t i, e, n = indptr.shape[0] - 1
-    cdef const int32_t *columns = &indices[0]
-    cdef const double *values = &data[0]
+def is_tidy_and_stochastic(Py_ssize_t n, bounds, indices, data, double tolerance):
+    """Whether an n × n CSR matrix has increasing columns, positive entries and rows of sum 1.
+
+    The arrays are contiguous: two of int32 and one of float64.
+    """
+    cdef Py_ssize_t i, end, e = 0, size = len(data)
+    cdef const int32_t *indptr = narrow(bounds)
+    cdef const int32_t *columns = narrow(indices)
+    cdef const double *values = <double *>memory_of(data, size, sizeof(double))
     cdef int32_t previous
     cdef double total
-    if indices.shape[0] != data.shape[0] or not has_valid_bounds(indptr, data.shape[0]):
+    if len(bounds) != n + 1 or len(indices) != size or indptr[0] != 0 or indptr[n] != size:
         return False
     for i in range(n):
-        previous, total = -1, 0.0
-        for e in range(indptr[i], indptr[i + 1]):
+        previous, total, end = -1, 0.0, indptr[i + 1]
+        if end > size:
+            return False
+        while e < end:
             if columns[e] <= previous or values[e] <= 0:
                 return False
-            previous, total = columns[e], total + values[e]
+            previous, total, e = columns[e], total + values[e], e + 1
         if previous >= n or not fabs(total - 1) <= tolerance:
             return False
     return True
@@ -99,21 +113,28 @@ def positive_pattern(const double[:, ::1] matrix):
     return bounds, columns[:filled]
 
 
-def find_classes(const int32_t[::1] indptr, const int32_t[::1] indices):
+def find_classes(bounds, columns):
     """The class of each state, and whether each class is closed."""
-    cdef Py_ssize_t count = 1, n = indptr.shape[0] - 1
-    require(has_valid_bounds(indptr, indices.shape[0]))
-    require(cm_all_states(n, &indices[0], indices.shape[0]))
-    of_state, is_closed = np.zeros(n, np.int64), np.zeros(n, np.bool_)
-    cdef int64_t[::1] classes = of_state
-    cdef uint8_t[::1] closed = is_closed
-    cdef int32_t[::1] work = np.empty(4 * n, np.int32)
-    with nogil:
-        if cm_surely_connected(n, &indptr[0], &indices[0], &work[0], &closed[0]):
-            closed[0] = True
-        else:
-            count = cm_find_classes(n, &indptr[0], &indices[0], &work[0], &classes[0], &closed[0])
-    return of_state, is_closed[:count]
+    cdef Py_ssize_t count = 0, n = len(bounds) - 1
+    cdef const int32_t *indptr = narrow(bounds)
+    cdef const int32_t *indices = narrow(columns)
+    require(has_valid_bounds(indptr, n, len(columns)) and cm_all_states(n, indices, len(columns)))
+    of_state = zeros(n, int64)
+    cdef int64_t *classes = <int64_t *>memory_of(of_state, n, sizeof(int64_t))
+    cdef int32_t *work = <int32_t *>allocate(4 * n * sizeof(int32_t) + n)
+    cdef uint8_t *closed = <uint8_t *>(work + 4 * n)
+    try:
+        with nogil:
+            memset(closed, 0, n)
+            if cm_surely_connected(n, indptr, indices, work, closed):
+                closed[0] = count = 1
+            else:
+                count = cm_find_classes(n, indptr, indices, work, classes, closed)
+        is_closed = empty(count, flag)
+        memcpy(memory_of(is_closed, count, 1), closed, count)
+    finally:
+        PyMem_Free(work)
+    return of_state, is_closed
 
 
 def find_periods(

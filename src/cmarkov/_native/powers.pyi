@@ -1,7 +1,7 @@
 from cmarkov._typing import Array, FloatArray
 
 def step_sparse(
-    indptr: Array, indices: Array, data: FloatArray, start: FloatArray, steps: int
+    bounds: Array, indices: Array, data: FloatArray, start: FloatArray, steps: int
 ) -> FloatArray: ...
 
 class SmallPowers:

@@ -5,12 +5,14 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free
-from libc.float cimport DBL_MIN
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cmarkov._native.aligned cimport LINE, allocate, on_line, round_up
+from cmarkov._native.held cimport memory_of
 from cmarkov._native.status cimport require
 from cmarkov.capi cimport _kernel_tables
 
@@ -23,11 +25,18 @@ cdef extern from "powers.h" nogil:
             ptrdiff_t, ptrdiff_t, const double *, const double *, double *
         ) noexcept nogil
         int (*is_unchanged)(ptrdiff_t, const double *, const double *, double) noexcept nogil
+        double (*factors_to_agree)(ptrdiff_t, const double *, double) noexcept nogil
 
 
 cdef extern from "dispatch.h":
     ctypedef struct cm_kernels:
         const cm_powers_kernels *powers
+
+
+cdef enum:
+    FEWEST_TO_AGREE = 16  # states; any fewer are squared as quickly as they are compared
+
+cdef object empty = np.empty, zeros = np.zeros
 
 
 cdef inline const cm_powers_kernels *kernels() noexcept:
@@ -49,41 +58,55 @@ ctypedef fused index:
     int32_t
     int64_t
 
+# The states from `low` up to `high` are all that may have mass.
+cdef struct Reached:
+    double *masses
+    Py_ssize_t low, high
 
-def step_sparse(
-    const index[::1] indptr,
-    const index[::1] indices,
-    const double[::1] data,
-    const double[::1] start,
-    Py_ssize_t steps,
-):
+
+cdef void push(
+    const index *indptr, const index *columns, const double *values, Reached *old, Reached *new
+) noexcept nogil:
+    cdef Py_ssize_t i, e, end, low = PY_SSIZE_T_MAX, high = 0
+    cdef double mass
+    cdef double *following = new.masses
+    if new.low < new.high:
+        memset(following + new.low, 0, (new.high - new.low) * sizeof(double))
+    for i in range(old.low, old.high):
+        mass = old.masses[i]
+        if mass >= DBL_MIN:
+            e, end = indptr[i], indptr[i + 1]
+            low, high = min(low, columns[e]), max(high, columns[end - 1] + 1)
+            while e < end:
+                following[columns[e]] += mass * values[e]
+                e += 1
+    new.low, new.high = low, high
+
+
+def step_sparse(bounds, indices, data, start, Py_ssize_t steps):
     """The vector after some steps of a validated CSR matrix with sorted columns and no empty row.
 
     Only the states that have been reached cost time. Subnormal probabilities are dropped.
     """
-    cdef Py_ssize_t i, e, end, first, last, n = start.shape[0], low = 0, high = n
-    cdef double mass
-    require(indptr.shape[0] == n + 1 and indptr[n] == indices.shape[0] == data.shape[0])
-    vectors = np.array(start), np.zeros(n)
-    cdef double[::1] one = vectors[0], other = vectors[1]
-    cdef double *current = &one[0]
-    cdef double *following = &other[0]
-    cdef const index *columns = &indices[0]
-    cdef const double *values = &data[0]
-    for _ in range(steps):
+    cdef Py_ssize_t step, i, n = len(start), size = len(data), itemsize = bounds.itemsize
+    cdef const void *indptr = memory_of(bounds, n + 1, itemsize)
+    cdef const void *columns = memory_of(indices, size, itemsize)
+    cdef const double *values = <double *>memory_of(data, size, sizeof(double))
+    cdef Reached old = Reached(<double *>memory_of(start, n, sizeof(double)), 0, n)
+    cdef Reached turns[2]
+    require(steps > 0 and itemsize in (4, 8))
+    vectors = [zeros(n) for i in range(min(steps, 2))]
+    for i in range(min(steps, 2)):
+        turns[i] = Reached(<double *>memory_of(vectors[i], n, sizeof(double)), 0, 0)
+    for step in range(steps):
         with nogil:
-            first, last = n, 0
-            for i in range(low, high):
-                mass, current[i] = current[i], 0.0
-                if mass >= DBL_MIN:
-                    e, end = indptr[i], indptr[i + 1]
-                    first, last = min(first, columns[e]), max(last, columns[end - 1] + 1)
-                    while e < end:
-                        following[columns[e]] += mass * values[e]
-                        e += 1
-            current, following, low, high = following, current, first, last
+            if itemsize == 4:
+                push(<int32_t *>indptr, <int32_t *>columns, values, &old, turns + step % 2)
+            else:
+                push(<int64_t *>indptr, <int64_t *>columns, values, &old, turns + step % 2)
+        old = turns[step % 2]
         PyErr_CheckSignals()
-    return vectors[steps % 2]
+    return vectors[(steps - 1) % 2]
 
 
 cdef class SmallPowers:
@@ -112,18 +135,38 @@ cdef class SmallPowers:
         multiply(self.n, self.n, square, square, out)
         return kernels().is_unchanged(self.n * self.width, square, out, self.tolerance)
 
+    cdef Py_ssize_t _factors_to_agree(self, const double *power, uint64_t most) noexcept:
+        """So many factors of a power make every row the same, and then so do any more.
+
+        0 if they are over ``most``, or if squaring would be quicker than taking one row through.
+        """
+        cdef double factors = kernels().factors_to_agree(self.n, power, DBL_EPSILON)
+        return <Py_ssize_t>factors if factors <= min(most, <uint64_t>self.n // 3) else 0
+
+    cdef double *_first_row_of_power(
+        self, const double *power, Py_ssize_t factors, double *room
+    ) noexcept:
+        cdef double *spare = room + self.width
+        memcpy(room, power, self.width * sizeof(double))
+        for _ in range(factors - 1):
+            multiply(1, self.n, room, power, spare)
+            room, spare = spare, room
+        return room
+
     def power(self, uint64_t steps):
         """The matrix of transitions in ``steps`` steps, at least one."""
         cdef Py_ssize_t i, n = self.n, size = n * self.width
         cdef int bit = 63
         require(steps > 0)
-        result = np.empty((n, n))
-        cdef double[:, ::1] rows = result
+        result = empty((n, n))
+        cdef double *rows = <double *>memory_of(result, n * n, sizeof(double))
+        cdef Py_ssize_t stride = self.width
         cdef void *room = allocate((LINE + 2 * size) * sizeof(double))
         cdef double *spares = on_line(room)
         cdef double *current = self.matrix
         cdef double *out = spares
         cdef bint settled
+        cdef Py_ssize_t factors
         while not steps >> bit:
             bit -= 1
         # From the top bit down, the other factor is the matrix itself, which has the most zeros.
@@ -140,21 +183,23 @@ cdef class SmallPowers:
                 settled = kernels().is_unchanged(size, current, out, self.tolerance)
             if settled:
                 break
+            if bit and n >= FEWEST_TO_AGREE and (factors := self._factors_to_agree(current, 1ULL << bit)):
+                current, stride = self._first_row_of_power(current, factors, out), 0
+                break
         for i in range(n):
-            memcpy(&rows[i, 0], current + i * self.width, n * sizeof(double))
+            memcpy(rows + i * n, current + i * stride, n * sizeof(double))
         PyMem_Free(room)
         return result
 
-    def distributions(self, const double[::1] start, list steps):
-        """The distribution after each of an increasing list of numbers of steps."""
+    def distributions(self, start, list steps):
+        """The distribution after each of an increasing list of numbers of steps, end to end."""
         cdef Py_ssize_t row, n = self.n, width = self.width, size = n * width
         cdef uint64_t gap, count, done = 0
         cdef int level, top = self._worthwhile_squares(steps)
         cdef bint settled = False
         cdef const double *squares[64]
-        require(start.shape[0] == n)
-        result = np.empty((len(steps), n))
-        cdef double[:, ::1] rows = result
+        result = empty(len(steps) * n)
+        cdef double *rows = <double *>memory_of(result, len(steps) * n, sizeof(double))
         cdef void *room = allocate((LINE + 2 * width + top * size) * sizeof(double))
         cdef double *vector = on_line(room)
         cdef double *spare = vector + width
@@ -166,8 +211,8 @@ cdef class SmallPowers:
                     top = level + 1
                     break
             memset(vector, 0, width * sizeof(double))
-            memcpy(vector, &start[0], n * sizeof(double))
-            for row in range(rows.shape[0]):
+            memcpy(vector, memory_of(start, n, sizeof(double)), n * sizeof(double))
+            for row in range(len(steps)):
                 gap = <uint64_t>steps[row] - done
                 done += gap
                 for level in range(top + 1):
@@ -175,7 +220,7 @@ cdef class SmallPowers:
                     for _ in range(1 if settled and count else count):
                         multiply(1, n, vector, squares[level], spare)
                         vector, spare = spare, vector
-                memcpy(&rows[row, 0], vector, n * sizeof(double))
+                memcpy(rows + row * n, vector, n * sizeof(double))
                 PyErr_CheckSignals()
         finally:
             PyMem_Free(room)

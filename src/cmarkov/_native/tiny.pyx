@@ -6,10 +6,8 @@ the range of a double. `cmarkov.chain.solvers` handles all of those.
 """
 
 from cpython.mem cimport PyMem_Free
-from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
-from libc.string cimport memset
 
 from cmarkov._native.aligned cimport LINE, allocate, on_line, round_up
 from cmarkov._native.gth_api cimport (
@@ -17,7 +15,6 @@ from cmarkov._native.gth_api cimport (
 )
 from cmarkov._native.hmm cimport address
 from cmarkov._native.small cimport Doubles, doubles, in_place
-from cmarkov._native.status cimport require
 from cmarkov.capi cimport _kernel_tables
 
 import numpy as np
@@ -65,44 +62,6 @@ cdef Doubles small_square(matrix):
     if held is None or not 1 < held.width <= MOST_STATES or held.size != held.width * held.width:
         return None
     return held
-
-
-def hitting_times(matrix, targets):
-    """The mean time from each state to one in a boolean mask."""
-    cdef Doubles weights = small_square(matrix)
-    if weights is None or weights.width > 120:  # beyond which the general solver is as quick
-        return None
-    cdef Py_ssize_t n = weights.width, i, size = 0, last = -1
-    cdef bytes mask = targets.tobytes()
-    cdef const char *is_target = mask
-    cdef cm_stretch stretches[MOST_STATES]
-    cdef Py_ssize_t members[MOST_STATES]
-    cdef int32_t exit
-    require(len(mask) == n)
-    for i in range(n):
-        exit, members[size] = 0 if is_target[i] else CM_NO_EXIT, i
-        size += not is_target[i]
-        last += last < 0 or stretches[last].exit != exit
-        stretches[last] = cm_stretch(i + 1, exit)
-    if not 0 < size < n:
-        return None
-    cdef Front front = new_front(size + 1)
-    cdef Py_ssize_t width = front.factor.width
-    for i in range(size):
-        front.kernels.passage_row(
-            weights.values + members[i] * n, n, members[i], stretches, size, width,
-            front.rows + i * width)
-    if not front.eliminate(size):
-        return None
-    memset(front.values, 0, (size + 1) * LINE * sizeof(double))
-    front.kernels.collect(&front.factor, LINE, front.values)
-    result = zeros(n)
-    cdef double *times = <double *>address(result)
-    for i in range(size):
-        times[members[i]] = front.values[i * LINE]
-        if not times[members[i]] <= DBL_MAX:
-            return None
-    return result
 
 
 def total_occupancy(generator, start):

@@ -1,12 +1,12 @@
 """Translates between a chain's states and its contexts, the rows of its matrix."""
 
 from collections.abc import Iterable, Mapping, Set
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
+from cmarkov._cached import cached
+from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.chain.estimate import Estimate
 from cmarkov.chain.labels import MISSING, States, plain_labels
 
@@ -19,27 +19,18 @@ class Contexts:
         self._order = estimate.counts.order if estimate else 1
         self.size = estimate.shape[0] if estimate else len(states)
 
-    @cached_property
+    @cached
     def last_states(self) -> IntArray:
         """The latest state of each context."""
         return self._estimate.last_states if self._estimate else np.arange(self.size)
 
     def lift(self, vector: FloatArray) -> FloatArray:
         """A distribution over states as one over contexts."""
-        return (
-            vector
-            if self._order == 1
-            else np.concatenate([vector, np.zeros(self.size - vector.size)])
-        )
+        return np.concatenate([vector, np.zeros(self.size - vector.size)])
 
     def project(self, vector: Array) -> Array:
         """The total of each state, over the contexts that end in it."""
         return vector if self._order == 1 else np.bincount(self.last_states, vector)
-
-    def mask(self, labels: Any) -> BoolArray:
-        """True at the contexts that end in one of these states."""
-        mask = self._states.mask(labels)
-        return mask if self._order == 1 else mask[self.last_states]
 
     def names(self, contexts: IntArray) -> list[Any]:
         """The labels of the states that these contexts end in."""

@@ -80,22 +80,25 @@ def edges_of(matrix: Matrix) -> Matrix:
     return csr_array((edges[present], columns, bounds), shape=edges.shape)
 
 
-def communicating_classes(matrix: Matrix) -> Classes:
-    """The class of each state, and whether each class is closed (never left)."""
+def communicating_classes(matrix: Matrix, is_tidy: bool = False) -> Classes:
+    """The class of each state, and whether each class is closed (never left).
+
+    ``is_tidy`` promises that a sparse matrix is CSR, with no stored zeros.
+    """
     if isinstance(matrix, np.ndarray) and first_is_hub(np.asarray(matrix, np.float64)):
         return Classes(np.zeros(len(matrix), np.int64), np.array([True]))
-    return Classes(*find_classes(*_pattern(matrix)))
+    return Classes(*find_classes(*_pattern(matrix, is_tidy)))
 
 
-def _pattern(matrix: Matrix) -> tuple[Array, Array]:
+def _pattern(matrix: Matrix, is_tidy: bool = False) -> tuple[Array, Array]:
     """The CSR bounds and columns of the edges, perhaps with some of the diagonal."""
     if isinstance(matrix, np.ndarray):
         return positive_pattern(np.ascontiguousarray(matrix, np.float64))
-    ready = matrix.format == "csr" and matrix.indptr.dtype == np.int32
-    edges = (
-        matrix if ready and matrix.has_canonical_format and matrix.data.all() else edges_of(matrix)
+    is_tidy = is_tidy or (
+        matrix.format == "csr" and matrix.has_canonical_format and matrix.data.all()
     )
-    return edges.indptr, edges.indices
+    edges = matrix if is_tidy and matrix.indptr.itemsize == 4 else edges_of(matrix)
+    return np.ascontiguousarray(edges.indptr), np.ascontiguousarray(edges.indices)
 
 
 def reachable(edges: Matrix, sources: BoolArray) -> BoolArray:

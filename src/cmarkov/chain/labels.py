@@ -19,6 +19,7 @@ from cmarkov.chain.limits import check_result_size
 MISSING = -1
 #: Among more labels than this, a short list is not worth a table of them all.
 _MANY = 1 << 14
+_BOOL = np.dtype(bool)
 _PLAIN = frozenset({str, int})
 
 
@@ -124,7 +125,7 @@ class States:
 
     def mask(self, labels: Any, what: str = "state") -> BoolArray:
         """True at one label, or at each of a collection of them; or a boolean mask, checked."""
-        chosen = np.zeros(len(self.labels), bool)
+        chosen = np.zeros(len(self.labels), _BOOL)
         if (position := self.find(labels)) is not None:
             chosen[position] = True
             return chosen

@@ -5,35 +5,37 @@ from typing import Any
 import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
-from cmarkov._loaded import is_sparse
+from cmarkov._loaded import is_sparse, loaded
 from cmarkov._native.graph import is_tidy_and_stochastic
 from cmarkov._native.hmm import all_distributions
 from cmarkov._native.labels import all_below, as_int64
+from cmarkov._typing import Array
 from cmarkov.chain.graph import Matrix, entry_rows, row_sums
 from cmarkov.chain.labels import States
-from cmarkov.chain.limits import check_result_size
+from cmarkov.chain.limits import MAX_RESULT_ENTRIES, check_result_size
+
+_FLOAT64, _INT32 = np.dtype(np.float64), np.dtype(np.int32)
 
 
 def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
-    """A float64 copy, dense or CSR, and its states. A pandas frame brings its own labels."""
-    if hasattr(transmat, "columns") and hasattr(transmat, "loc"):
-        transmat, labels = _from_frame(transmat, labels)
-    elif isinstance(transmat, dict) and not is_sparse(transmat):
-        raise ValueError("the transition matrix must be an array or a pandas frame, not a dict")
+    """A read-only float64 copy, dense or CSR, and its states. A pandas frame brings its labels."""
     if type(transmat) is not np.ndarray and not is_sparse(transmat):
-        try:
-            transmat = np.asarray(transmat)
-        except ValueError:
-            raise ValueError("the rows of the transition matrix differ in length") from None
+        transmat, labels = _as_array(transmat, labels)
     shape = transmat.shape
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise ValueError(f"the transition matrix must be square and not empty, not shape {shape}")
-    matrix = _copy(transmat)
-    states = States(labels, shape[0])
-    if _is_valid(matrix):
-        if not isinstance(matrix, np.ndarray):
-            matrix.has_canonical_format = True
-        return matrix, states
+    dtype, n = transmat.dtype, shape[0]
+    if dtype is not _FLOAT64 and dtype.kind not in "biufO":
+        raise ValueError(f"the transition matrix must hold real numbers, not {dtype}")
+    matrix, is_valid = (_dense_copy if type(transmat) is np.ndarray else _sparse_copy)(transmat, n)
+    states = States(labels, n)
+    if not is_valid:
+        _tidy_or_refuse(matrix, states)
+    return read_only(matrix), states
+
+
+def _tidy_or_refuse(matrix: Matrix, states: States) -> None:
+    """For a matrix that failed the quick check."""
     if is_sparse(matrix):
         matrix.check_format(full_check=True)
         matrix.sum_duplicates()
@@ -44,7 +46,7 @@ def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
         row, column = (
             (entry_rows(matrix)[place], matrix.indices[place])
             if is_sparse(matrix)
-            else divmod(place, shape[0])
+            else divmod(place, len(states))
         )
         raise ValueError(
             f"row {row} of the transition matrix has the probability {values[place]} from state "
@@ -61,15 +63,27 @@ def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
                 f"{sums[row]:.10g}, not 1"
                 + ("; its columns sum to 1, so transpose it" if transposed else "")
             )
-    return matrix, states
 
 
 def read_only(matrix: Matrix) -> Matrix:
     """The same matrix, locked, so that what is derived from it can be kept."""
-    is_dense = isinstance(matrix, np.ndarray)
-    for part in (matrix,) if is_dense else (matrix.data, matrix.indices, matrix.indptr):
-        part.setflags(write=False)
+    if isinstance(matrix, np.ndarray):
+        matrix.setflags(False)
+    else:
+        for part in (matrix.data, matrix.indices, matrix.indptr):
+            part.setflags(False)
     return matrix
+
+
+def _as_array(transmat: Any, labels: Any) -> tuple[Any, Any]:
+    if hasattr(transmat, "columns") and hasattr(transmat, "loc"):
+        transmat, labels = _from_frame(transmat, labels)
+    elif isinstance(transmat, dict):
+        raise ValueError("the transition matrix must be an array or a pandas frame, not a dict")
+    try:
+        return np.asarray(transmat), labels
+    except ValueError:
+        raise ValueError("the rows of the transition matrix differ in length") from None
 
 
 def _from_frame(frame: Any, labels: Any) -> tuple[Any, Any]:
@@ -84,39 +98,37 @@ def _from_frame(frame: Any, labels: Any) -> tuple[Any, Any]:
     return frame, columns if labels is None else labels
 
 
-def _copy(transmat: Any) -> Matrix:
-    if transmat.dtype.kind not in "biufO":
-        raise ValueError(f"the transition matrix must hold real numbers, not {transmat.dtype}")
-    if isinstance(transmat, np.ndarray):
-        check_result_size(transmat.shape, "a dense transition matrix")
-        try:
-            return np.array(transmat, np.float64, order="C")
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"the transition matrix must hold real numbers ({error})") from None
-    from scipy.sparse import csr_array
+def _dense_copy(transmat: Array, n: int) -> tuple[Matrix, bool]:
+    """A copy, and whether it is surely valid."""
+    if n * n > MAX_RESULT_ENTRIES:
+        check_result_size((n, n), "a dense transition matrix")
+    try:
+        matrix = transmat.astype(_FLOAT64, "C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the transition matrix must hold real numbers ({error})") from None
+    return matrix, all_distributions(matrix, SUM_TOLERANCE)
 
-    if transmat.shape[0] > max(transmat.nnz, 1 << 24):
+
+def _sparse_copy(transmat: Any, n: int) -> tuple[Matrix, bool]:
+    """A copy, and whether it is surely valid and tidy."""
+    if n > 1 << 24 and n > transmat.nnz:
         raise ValueError(
-            f"the transition matrix has {transmat.shape[0]:,} rows but only {transmat.nnz:,} "
+            f"the transition matrix has {n:,} rows but only {transmat.nnz:,} "
             "entries, so some row sums to 0, not 1"
         )
-    if transmat.format != "csr":
-        return csr_array(transmat, dtype=np.float64, copy=True)
-    # Sharing the arrays and then replacing them skips most of SciPy's checks, which follow anyway.
-    matrix, indices, bounds = csr_array(transmat), transmat.indices, transmat.indptr
-    is_narrow = indices.dtype == bounds.dtype == np.int32 or all(
+    csr_array, source = loaded("scipy.sparse", "csr_array"), transmat
+    if type(source) not in (csr_array, loaded("scipy.sparse", "csr_matrix")):
+        source = csr_array(transmat, dtype=_FLOAT64)
+    bounds, indices, kind = source.indptr, source.indices, _INT32
+    if (bounds.dtype != kind or indices.dtype != kind) and not all(
         all_below(as_int64(part), 2**31) for part in (indices, bounds)
-    )
-    kind = np.int32 if is_narrow else np.int64
-    matrix.indices, matrix.indptr = matrix.indices.astype(kind), bounds.astype(kind)
-    matrix.data = matrix.data.astype(np.float64)
-    return matrix
-
-
-def _is_valid(matrix: Matrix) -> bool:
-    """The quick check. A sparse matrix that fails it may only need tidying."""
-    if isinstance(matrix, np.ndarray):
-        return all_distributions(matrix, SUM_TOLERANCE)
-    return matrix.indptr.dtype == matrix.indices.dtype == np.int32 and is_tidy_and_stochastic(
-        matrix.indptr, matrix.indices, matrix.data, SUM_TOLERANCE
-    )
+    ):
+        return csr_array(source, dtype=_FLOAT64, copy=True), False
+    # A shallow copy, as pickle would make, skips SciPy's checks; ours follow.
+    matrix = csr_array.__new__(csr_array)
+    matrix.__dict__.update(source.__dict__)
+    parts = bounds.astype(kind), indices.astype(kind), source.data.astype(_FLOAT64)
+    matrix.indptr, matrix.indices, matrix.data = parts
+    is_valid = is_tidy_and_stochastic(n, *parts, SUM_TOLERANCE)
+    matrix.has_sorted_indices = matrix.has_canonical_format = is_valid
+    return matrix, is_valid

@@ -3,15 +3,15 @@
 import math
 import numbers
 from collections.abc import Hashable, Iterable
-from functools import cached_property
 from itertools import compress
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
+from cmarkov._cached import cached
 from cmarkov._loaded import is_sparse
-from cmarkov._native.chain import likeliest, score_pairs
-from cmarkov._typing import Array, FloatArray, Seed
+from cmarkov._native.chain import likeliest, score_known, score_pairs
+from cmarkov._typing import Array, BoolArray, FloatArray, Seed
 from cmarkov.chain import graph, powers, score, solvers
 from cmarkov.chain.contexts import Contexts
 from cmarkov.chain.counts import TransitionCounts
@@ -51,12 +51,15 @@ class MarkovChain:
     it returns is in the order of ``states``.
     """
 
+    # Only an estimated chain has its own.
+    _estimate: Estimate | None = None
+    _order = 1
+
     def __init__(
         self, transmat: Any, states: Iterable[Hashable] | None = None, *, startprob: Any = None
     ) -> None:
         matrix, self._states = check_transmat(transmat, states)
-        self._matrix = self._lifted = read_only(matrix)
-        self._estimate: Estimate | None = None
+        self._matrix = self._lifted = matrix
         self._startprob = (
             None if startprob is None else self._states.distribution(startprob, "startprob")
         )
@@ -144,7 +147,7 @@ class MarkovChain:
         chain = cls.__new__(cls)
         chain._states = States.unchecked(counts.states)
         chain._estimate = Estimate(counts, float(smoothing), sparse)
-        chain._startprob = None
+        chain._order, chain._startprob = counts.order, None
         return chain
 
     @property
@@ -160,7 +163,7 @@ class MarkovChain:
     @property
     def order(self) -> int:
         """How many past states the next one depends on."""
-        return self._estimate.counts.order if self._estimate else 1
+        return self._order
 
     @property
     def contexts(self) -> list[Any]:
@@ -169,7 +172,7 @@ class MarkovChain:
         In a first-order chain, the states. Otherwise tuples: each state alone, then every longer
         history that was seen.
         """
-        return self._estimate.contexts() if self._estimate and self.order > 1 else self.states
+        return self._estimate.contexts() if self._estimate and self._order > 1 else self.states
 
     @property
     def startprob(self) -> FloatArray:
@@ -195,7 +198,7 @@ class MarkovChain:
 
     def expanded(self) -> "MarkovChain":
         """The same process as a first-order chain whose states are the `contexts`."""
-        if self.order == 1:
+        if self._order == 1:
             return self
         return MarkovChain(self._lifted, self.contexts, startprob=self._rows.lift(self.startprob))
 
@@ -208,7 +211,7 @@ class MarkovChain:
     def recurrent_classes(self) -> list[list[Any]]:
         """The closed classes: groups of states that are never left, and are visited for ever."""
         classes = self._lifted_classes
-        if self.order == 1:
+        if self._order == 1:
             return list(compress(classes.split(self._states.labels), classes.closed.tolist()))
         return [self._rows.names(members) for members in classes.members(closed_only=True)]
 
@@ -231,7 +234,7 @@ class MarkovChain:
         """Whether every state leads to every other."""
         return self._classes.closed.size == 1
 
-    @cached_property
+    @cached
     def period(self) -> int:
         """The length of the long-run cycle: the least common multiple over the closed classes."""
         periods = graph.periods(self._lifted, self._lifted_classes)[self._lifted_classes.closed]
@@ -239,13 +242,14 @@ class MarkovChain:
 
     def stationary(self) -> FloatArray:
         """The long-run share of steps in each state. ValueError if that depends on the start."""
-        labels = self._states.labels if self.order == 1 else self.contexts
-        return self._rows.project(solvers.stationary_distribution(self._lifted, labels))
+        if self._order == 1:
+            return solvers.stationary_distribution(self._matrix, self._states.labels)
+        return self._rows.project(solvers.stationary_distribution(self._lifted, self.contexts))
 
     def stationary_distributions(self) -> Matrix:
         """One stationary distribution a row, for each of the `recurrent_classes`."""
         rows = solvers.stationary_distributions(self._lifted)
-        if self.order == 1:
+        if self._order == 1:
             return rows
         entries = rows.tocoo()
         places = entries.row, self._rows.last_states[entries.col]
@@ -257,12 +261,11 @@ class MarkovChain:
 
         ``start`` is a state, a mapping of states to probabilities, or a vector.
         """
-        vector = self._rows.lift(self._states.distribution(start))
+        vector = self._states.distribution(start)
+        vector = vector if self._order == 1 else self._rows.lift(vector)
         if type(steps) is int or not isinstance(steps, Iterable) or not getattr(steps, "ndim", 1):
-            (found,) = self._powers.distributions(
-                vector, [whole_number(steps, "steps", 0, _MAX_STEPS)]
-            )
-            return self._rows.project(found)
+            found = self._powers.distribution(vector, whole_number(steps, "steps", 0, _MAX_STEPS))
+            return found if self._order == 1 else self._rows.project(found)
         steps = steps if hasattr(steps, "__len__") else list(steps)
         check_result_size((len(steps), vector.size), "the distributions")
         counts = [whole_number(n, "steps", 0, _MAX_STEPS) for n in steps]
@@ -276,7 +279,7 @@ class MarkovChain:
     def transition_matrix(self, steps: int) -> Matrix:
         """The probability of being in each state (column) ``steps`` after each state (row)."""
         steps = whole_number(steps, "steps", 0, _MAX_STEPS)
-        if self.order == 1:
+        if self._order == 1:
             return self._powers.power(steps)
         check_result_size((len(self._states),) * 2, "the transition matrix")
         if self._rows.size <= powers.QUICKLY_SQUARED:
@@ -289,16 +292,18 @@ class MarkovChain:
 
         It is 0 at a target, and inf where there is a chance of never reaching one.
         """
-        return solvers.hitting_times(self._lifted, self._rows.mask(targets))[: len(self._states)]
+        times = solvers.hitting_times(self._lifted, self._mask(targets))
+        return times if self._order == 1 else times[: len(self._states)]
 
     def hitting_probability(self, targets: Any, avoid: Any = None) -> FloatArray:
         """The probability, from each state, of reaching a target before any state in ``avoid``."""
-        masks = self._rows.mask(targets), self._rows.mask([] if avoid is None else avoid)
-        return solvers.hitting_probabilities(self._lifted, *masks)[: len(self._states)]
+        masks = self._mask(targets), self._mask([] if avoid is None else avoid)
+        chances = solvers.hitting_probabilities(self._lifted, *masks)
+        return chances if self._order == 1 else chances[: len(self._states)]
 
     def absorption(self) -> Absorption:
         """From each state, the probability of ending in each closed class, and how soon."""
-        if self.order == 1 and (found := solvers.absorption_in_sinks(self._matrix)):
+        if self._order == 1 and (found := solvers.absorption_in_sinks(self._matrix)):
             labels = self._states.labels
             return Absorption(found[1], [[labels[state]] for state in found[2]], found[0])
         steps, probabilities = solvers.absorption(self._lifted, self._lifted_classes)
@@ -314,15 +319,15 @@ class MarkovChain:
         k = whole_number(k, "k", 1)
         context, labels = self._rows.after(history), self._states.labels
         if context is None:
-            return likeliest(self.startprob, k, labels)
+            return likeliest(self.startprob, 0, k, labels)
+        if self._dense is not None:
+            return likeliest(self._dense, context, k, labels)
         if self._estimate and self._estimate.is_large:
             states, values = self._estimate.row(context)
-        elif self._is_sparse:
+        else:
             own = slice(*self._matrix.indptr[context : context + 2])
             states, values = self._matrix.indices[own], self._matrix.data[own]
-        else:
-            return likeliest(self._matrix[context], k, labels)
-        return [(labels[state], value) for state, value in likeliest(values, k, states)]
+        return [(labels[state], value) for state, value in likeliest(values, 0, k, states)]
 
     def score(self, sequences: Any, lengths: Any = None) -> float:
         """The total of `score_sequences`."""
@@ -333,10 +338,16 @@ class MarkovChain:
 
         An impossible sequence scores -inf. Transitions into and out of a None or NaN are left out.
         """
+        matrix = self._dense if lengths is None and self._order == 1 else None
+        if (
+            matrix is not None
+            and (found := score_known(matrix, self._states, sequences)) is not None
+        ):
+            return found
         data = read_sequences(sequences, lengths, self._states)
         codes, fit = data.encode_as(self._states), self._estimate
         contexts = (
-            codes if self.order == 1 else self._rows.along(codes, first_positions(data.lengths))
+            codes if self._order == 1 else self._rows.along(codes, first_positions(data.lengths))
         )
         if not (self._is_sparse or (fit and fit.is_large and math.prod(fit.shape) > codes.size)):
             return score_pairs(self._matrix, contexts, codes, data.lengths)
@@ -365,57 +376,72 @@ class MarkovChain:
 
     def __repr__(self) -> str:
         n = len(self._states)
-        text = f"MarkovChain of order {self.order} on {n:,} state{'s' * (n > 1)}"
+        text = f"MarkovChain of order {self._order} on {n:,} state{'s' * (n > 1)}"
         if self._estimate:
             text += f", estimated from {self._estimate.counts.n_transitions:,} transitions"
         return f"<{text}>"
 
-    @cached_property
+    def _mask(self, labels: Any) -> BoolArray:
+        """True at the contexts that end in one of these states."""
+        mask = self._states.mask(labels)
+        return mask if self._order == 1 else mask[self._rows.last_states]
+
+    @cached
     def _labels(self) -> list[Any]:
         return ReadOnlyList(self._states.labels)
 
-    @cached_property
+    @cached
     def _matrix(self) -> Matrix:
         assert self._estimate
         return read_only(self._estimate.matrix())
 
-    @cached_property
+    @cached
+    def _dense(self) -> FloatArray | None:
+        """The matrix, if it is dense and not so large that the counts had better stand for it."""
+        is_large = self._estimate and self._estimate.is_large
+        return None if is_large or self._is_sparse else self._matrix
+
+    @cached
     def _lifted(self) -> Matrix:
         """The square matrix between contexts."""
         return (
-            self._estimate.lift(self._matrix) if self._estimate and self.order > 1 else self._matrix
+            self._estimate.lift(self._matrix)
+            if self._estimate and self._order > 1
+            else self._matrix
         )
 
-    @cached_property
+    @cached
     def _classes(self) -> graph.Classes:
-        return graph.communicating_classes(self._one_step)
+        return graph.communicating_classes(self._one_step, True)
 
-    @cached_property
+    @cached
     def _lifted_classes(self) -> graph.Classes:
-        return self._classes if self.order == 1 else graph.communicating_classes(self._lifted)
+        return (
+            self._classes if self._order == 1 else graph.communicating_classes(self._lifted, True)
+        )
 
-    @cached_property
+    @cached
     def _powers(self) -> powers.Powers:
         return powers.Powers(self._lifted)
 
-    @cached_property
+    @cached
     def _sampler(self) -> Sampler:
         return Sampler(
             self._lifted,
             self._states,
-            self._rows.last_states if self.order > 1 else None,
+            self._rows.last_states if self._order > 1 else None,
             self.startprob,
         )
 
-    @cached_property
+    @cached
     def _rows(self) -> Contexts:
         return Contexts(self._states, self._estimate)
 
     @property
     def _one_step(self) -> Matrix:
-        return self._matrix if self.order == 1 else self._matrix[: len(self._states)]
+        return self._matrix if self._order == 1 else self._matrix[: len(self._states)]
 
-    @cached_property
+    @cached
     def _is_sparse(self) -> bool:
         return self._estimate.sparse if self._estimate else is_sparse(self._matrix)
 

@@ -1,11 +1,13 @@
 """Distributions and transition matrices many steps ahead."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import reduce
 
 import numpy as np
 
+from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_sparse
 from cmarkov._native.powers import SmallPowers, step_sparse
 from cmarkov._typing import FloatArray
@@ -23,6 +25,8 @@ _MAX_SQUARED_STATES = 4096
 QUICKLY_SQUARED = 1024
 #: Up to these many states, dense and sparse, the whole computation is compiled.
 _SMALL, _SMALL_SPARSE = 320, 128
+#: Steps between looks at whether the distribution has settled.
+_STRIDE = 16
 _SETTLED = 1e-12
 _UNCHANGED = 1e-14
 
@@ -44,7 +48,13 @@ class Powers:
         """The distribution after each number of steps; ``steps`` is increasing."""
         if self._small is None:
             return _distributions(self._matrix, start, steps)
-        return self._small.distributions(start, steps)
+        return self._small.distributions(start, steps).reshape(len(steps), -1)
+
+    def distribution(self, start: FloatArray, steps: int) -> FloatArray:
+        """The distribution after one number of steps."""
+        if self._small is None:
+            return next(iter(_distributions(self._matrix, start, [steps])))
+        return self._small.distributions(start, [steps])
 
     def power(self, steps: int) -> Matrix:
         """The matrix of transitions in exactly ``steps`` steps; sparse if the matrix is."""
@@ -79,13 +89,17 @@ def _step_by_step(
     limits = stationary_distributions(matrix) if watch else None
     for count in steps:
         while done < count and not settled:
-            stride = min(count - done, 32 - done % 32)
-            vector = _step(matrix, vector, stride)
+            stride = min(count - done, _STRIDE - done % _STRIDE)
             done += stride
-            if done % 32:
+            if done % _STRIDE:
+                vector = _step(matrix, vector, stride)
                 continue
+            previous = _step(matrix, vector, stride - 1)
+            vector = _step(matrix, previous, 1)
+            if steps[-1] - done >= _STRIDE // 2:
+                settled = _drift(previous, vector) * (steps[-1] - done) < _SETTLED
             vector *= 1 / vector.sum()
-            if limits is not None:
+            if limits is not None and not settled and done % (2 * _STRIDE) == 0:
                 # No later step can increase the distance to a stationary distribution.
                 limit = ((limits > 0) @ vector) @ limits
                 settled = np.abs(vector - limit).sum() < _SETTLED
@@ -95,11 +109,21 @@ def _step_by_step(
                         f"{steps[-1]:,} steps are too many for a chain of this size that has not "
                         f"settled after {done:,}; the limit is {max_work // step_cost:,}"
                     )
-        yield vector / vector.sum()
+        yield vector if (total := vector.sum()) == 1 else vector / total
+
+
+def _drift(previous: FloatArray, vector: FloatArray) -> float:
+    """How far apart the entries' factors of growth are in one step. No later step widens that."""
+    heaviest = vector.argmax()
+    if not abs(vector.item(heaviest) / (previous.item(heaviest) or 2.0) - 1) < 2 * SUM_TOLERANCE:
+        return math.inf
+    with np.errstate(all="ignore"):
+        growth = vector / previous  # NaN where a state has no mass before or after
+    return float(np.fmax.reduce(growth) - np.fmin.reduce(growth))
 
 
 def _step(matrix: Matrix, vector: FloatArray, steps: int) -> FloatArray:
-    if not isinstance(matrix, np.ndarray):
+    if steps and not isinstance(matrix, np.ndarray):
         return step_sparse(matrix.indptr, matrix.indices, matrix.data, vector, steps)
     for _ in range(steps):
         (reached,) = vector.nonzero()

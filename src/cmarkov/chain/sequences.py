@@ -134,7 +134,11 @@ def _as_sequence(item: Any, index: int) -> Any:
         return item
     if type(item) is np.ndarray and item.ndim:
         return _as_column(item, index)
-    if getattr(item, "ndim", 1) == 0 or not isinstance(item, Iterable) or isinstance(item, set | frozenset | Mapping):
+    if (
+        getattr(item, "ndim", 1) == 0
+        or not isinstance(item, Iterable)
+        or isinstance(item, set | frozenset | Mapping)
+    ):
         raise ValueError(f"sequence {index} is {item!r:.60}, which is not a sequence of labels")
     if is_instance(item, "numpy.ma", "MaskedArray"):
         return np.asanyarray(item).tolist()

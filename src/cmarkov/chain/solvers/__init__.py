@@ -6,11 +6,11 @@ the unit of the rates for Q. States are given by position.
 """
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
 from cmarkov._loaded import is_sparse
-from cmarkov._native import tiny
 from cmarkov._native.elimination import NO_EXIT, number_exits
 from cmarkov._native.graph import number_sinks
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
@@ -87,8 +87,7 @@ def stationary_distributions(matrix: Matrix) -> Matrix:
 
 def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
-    found = tiny.hitting_times(matrix, targets)
-    if found is not None or (found := _passage(matrix, targets)) is not None:
+    if (found := _passage(matrix, targets)) is not None:
         return found
     times, weights = np.zeros(targets.size), off_diagonal(matrix)
     if not targets.any() or communicating_classes(weights).closed.size > 1:
@@ -134,7 +133,7 @@ def absorption_in_sinks(matrix: Matrix) -> tuple[FloatArray, FloatArray, list[in
         return None
     exits, sinks = number_sinks(filled)
     found = dense.leave(filled, exits, len(sinks)) if sinks else None
-    return found and (*found, sinks)
+    return (found[0], found[1], sinks) if found else None
 
 
 def absorption(matrix: Matrix, classes: Classes) -> tuple[FloatArray, FloatArray]:
@@ -144,8 +143,8 @@ def absorption(matrix: Matrix, classes: Classes) -> tuple[FloatArray, FloatArray
     numbers = np.full(classes.closed.size, NO_EXIT, np.int32)
     numbers[classes.closed] = np.arange(count)
     exits = numbers.take(classes.of_state)
-    if found := _leave(matrix, exits, count):
-        return found
+    if found := _leave(matrix, exits, count, False):
+        return found[0], found[1]
     transient, times, chances = exits == NO_EXIT, np.zeros(n), np.zeros((n, count))
     chances[~transient, exits[~transient]] = 1.0
     weights = off_diagonal(matrix)
@@ -162,16 +161,18 @@ def _passage(matrix: Matrix, stops: BoolArray, goals: BoolArray | None = None) -
         matrix, inside = filled, ~(stops if goals is None else stops | goals)
         if (values := mixing.passage(filled, inside, goals)) is not None:
             return values
-    if (found := _leave(matrix, number_exits(stops, goals), 1 if goals is None else 2)) is None:
-        return None
-    return found[0] if goals is None else found[1][:, 1].copy()
+    exits = number_exits(stops, goals)
+    found: FloatArray | None = _leave(matrix, exits, 1 if goals is None else 2, True)
+    return found
 
 
-def _leave(matrix: Matrix, exits: Array, n_exits: int) -> tuple[FloatArray, FloatArray] | None:
+def _leave(matrix: Matrix, exits: Array, n_exits: int, last_only: bool) -> Any:
     """As ``dense.leave``; None too if the matrix is neither filled nor banded."""
-    if not isinstance(matrix, np.ndarray) and (found := banded.leave(matrix, exits, n_exits)):
-        return found
-    return None if (filled := as_filled(matrix)) is None else dense.leave(filled, exits, n_exits)
+    is_dense = isinstance(matrix, np.ndarray)
+    found = None if is_dense else banded.leave(matrix, exits, n_exits, last_only)
+    if found is None and (filled := as_filled(matrix)) is not None:
+        return dense.leave(filled, exits, n_exits, last_only)
+    return found
 
 
 def _all_step_into(weights: Matrix, targets: BoolArray) -> bool:

@@ -1,5 +1,7 @@
 """GTH elimination of a sparse matrix whose entries lie near the diagonal, such as a queue."""
 
+from typing import Any
+
 import numpy as np
 
 from cmarkov._native.band import Band
@@ -30,11 +32,11 @@ def stationary(matrix: Matrix) -> FloatArray | None:
     return band_shares(*found) if found else None
 
 
-def leave(matrix: Matrix, exits: Array, n_exits: int) -> tuple[FloatArray, FloatArray] | None:
+def leave(matrix: Matrix, exits: Array, n_exits: int, last_only: bool = False) -> Any:
     """As ``dense.leave``; None too if the band is wide."""
     band = _narrow_band(matrix, exits, n_exits)
     values = band.collect() if band else None
-    return None if values is None else complete(exits, values)
+    return None if values is None else complete(exits, values, last_only)
 
 
 def chances_without_underflow(weights: Matrix, exits: Array) -> FloatArray:

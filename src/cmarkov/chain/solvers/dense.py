@@ -1,16 +1,17 @@
 """GTH elimination of a dense block. csrc/gth.h describes a front and its factor."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from cmarkov._native import elimination
 from cmarkov._native.elimination import (
     BLOCK,
     UNIT_MASS,
     Factor,
     Passage,
     blank_front,
-    complete,
     dense_shares,
     spread_mass,
 )
@@ -100,14 +101,15 @@ def accumulate(weights: FloatArray, rewards: FloatArray) -> FloatArray:
     return eliminate(front, n - 1, sides).collect(None)
 
 
-def leave(matrix: FloatArray, exits: Array, n_exits: int) -> tuple[FloatArray, FloatArray] | None:
+def leave(matrix: FloatArray, exits: Array, n_exits: int, last_only: bool = False) -> Any:
     """From each state, the mean time to reach an exit, and the chance of each exit.
 
+    ``last_only`` asks for one vector: the time if there is one exit, or else the last one's chance.
     None if some state may never leave, which shows as a zero pivot, or if a time overflows.
     """
-    problem = Passage(matrix, exits, n_exits)
-    if problem.size < 2 * _STATES_PER_THREAD:
-        succeeded = problem.eliminate()
-    else:
-        succeeded = _feed(problem.factor, problem.size, problem.block_at) < 0
-    return complete(exits, problem.factor.collect(None)) if succeeded else None
+    feed = None if len(matrix) < 2 * _STATES_PER_THREAD else _feed_passage
+    return elimination.leave(matrix, exits, n_exits, last_only, feed)
+
+
+def _feed_passage(passage: Passage) -> bool:
+    return _feed(passage.factor, passage.size, passage.block_at) < 0

@@ -14,6 +14,7 @@ from cmarkov.chain.solvers import dense, frontal, iterative
 DENSE_STATES = 500
 _FLOPS_PER_ITERATED_ENTRY = 1000
 _MAX_ITERATIONS = 2000
+_FLOAT64 = np.dtype(np.float64)
 
 
 def balance(weights: Matrix) -> FloatArray:
@@ -55,22 +56,17 @@ def accumulate(joined: Matrix, rewards: FloatArray, guard: bool = False) -> Floa
     return values[:n, :sides]
 
 
-def is_filled(matrix: Matrix) -> bool:
-    """Whether the matrix is too small or too full to gain from a sparse layout."""
-    n = matrix.shape[0]
-    if isinstance(matrix, np.ndarray):
-        return bool(n <= DENSE_STATES or np.count_nonzero(matrix[:: n // 64]) > 64 * 8)
-    # With so few entries, it may be a ring or a tree, which peels away.
-    small = DENSE_STATES if matrix.nnz > 4 * n else DENSE_STATES // 2
-    return bool(n <= small or matrix.nnz > n * n // 8)
-
-
 def as_filled(matrix: Matrix) -> FloatArray | None:
-    """The matrix in the form that `dense` reads, if that suits it."""
-    if not is_filled(matrix):
+    """The matrix as `dense` reads it, if it is too small or too full to gain from being sparse."""
+    if isinstance(matrix, np.ndarray):
+        if (n := len(matrix)) > DENSE_STATES and np.count_nonzero(matrix[:: n // 64]) <= 64 * 8:
+            return None
+        return np.ascontiguousarray(matrix, _FLOAT64)
+    # With so few entries, it may be a ring or a tree, which peels away.
+    n, entries = matrix.shape[0], matrix.nnz
+    if n > (DENSE_STATES if entries > 4 * n else DENSE_STATES // 2) and entries <= n * n // 8:
         return None
-    array = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-    return np.ascontiguousarray(array, np.float64)
+    return np.ascontiguousarray(matrix.toarray(), _FLOAT64)
 
 
 def _normalise(weights: Matrix) -> tuple[Matrix, FloatArray]:
