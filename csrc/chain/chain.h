@@ -24,9 +24,10 @@ typedef struct {
 } cm_slot;
 
 /* One slot for each entry of a CSR matrix whose rows have positive sums. With indices NULL the
- * rows are dense. Entries of probability zero are never drawn. */
+ * rows are dense. Unless `degree` is 0, each row is padded to so many slots. Entries of probability
+ * zero are never drawn. */
 int cm_build_slots(ptrdiff_t n, const int64_t *indptr, const int32_t *indices,
-                   const double *probabilities, cm_slot *slots);
+                   const double *probabilities, ptrdiff_t degree, cm_slot *slots);
 
 /* Continues each path of steps + 1 states from its first, using one number in [0, 1) a step.
  * `degree` is the length of every row, or 0 if they differ. */

@@ -13,22 +13,22 @@
 
 /* Vose's construction. Slots short of a full share wait at the bottom of `waiting`, and those
  * with some to spare at the top. */
-static void build_row(const int32_t *indices, const double *probabilities, int32_t count,
-                      double *shares, int32_t *waiting, cm_slot *slots) {
+static void build_row(const int32_t *indices, const double *probabilities, int32_t stored,
+                      int32_t count, double *shares, int32_t *waiting, cm_slot *slots) {
     double total = 0.0, top = 0.0;
     int32_t largest = 0, poor = 0, rich = count;
-    for (int32_t j = 0; j < count; j++) {
+    for (int32_t j = 0; j < stored; j++) {
         total += probabilities[j];
         if (probabilities[j] > top) top = probabilities[largest = j];
     }
     const double scale = count / total;
     for (int32_t j = 0; j < count; j++) {
-        shares[j] = probabilities[j] * scale;
+        shares[j] = j < stored ? probabilities[j] * scale : 0.0;
         const int is_poor = shares[j] < 1.0;
         waiting[is_poor ? poor : rich - 1] = j;
         poor += is_poor;
         rich -= !is_poor;
-        const int32_t state = indices ? indices[j] : j;
+        const int32_t state = j >= stored ? 0 : indices ? indices[j] : j;
         slots[j] = (cm_slot){(int64_t)ONE, {state, state}};
     }
     /* Rounding can use up the donors a little early, and then the largest serves. */
@@ -51,15 +51,18 @@ static void build_row(const int32_t *indices, const double *probabilities, int32
 }
 
 int cm_build_slots(ptrdiff_t n, const int64_t *indptr, const int32_t *indices,
-                   const double *probabilities, cm_slot *slots) {
+                   const double *probabilities, ptrdiff_t degree, cm_slot *slots) {
     for (ptrdiff_t i = 0; i < n; i++)
-        if (indptr[i + 1] <= indptr[i] || indptr[i + 1] - indptr[i] > n) return CM_BAD_ARGUMENT;
+        if (indptr[i + 1] <= indptr[i] || indptr[i + 1] - indptr[i] > (degree ? degree : n) || degree > n) return CM_BAD_ARGUMENT;
     double *shares = calloc((size_t)n + 1, sizeof *shares);
     int32_t *waiting = calloc((size_t)n + 1, sizeof *waiting);
     const int status = shares && waiting ? CM_OK : CM_NO_MEMORY;
-    for (ptrdiff_t i = 0; status == CM_OK && i < n; i++)
-        build_row(indices ? indices + indptr[i] : NULL, probabilities + indptr[i],
-                  (int32_t)(indptr[i + 1] - indptr[i]), shares, waiting, slots + indptr[i]);
+    for (ptrdiff_t i = 0; status == CM_OK && i < n; i++) {
+        const int32_t stored = (int32_t)(indptr[i + 1] - indptr[i]);
+        build_row(indices ? indices + indptr[i] : NULL, probabilities + indptr[i], stored,
+                  degree ? (int32_t)degree : stored, shares, waiting,
+                  slots + (degree ? i * degree : indptr[i]));
+    }
     free(shares);
     free(waiting);
     return status;
@@ -102,7 +105,7 @@ ptrdiff_t cm_walk_unprepared(ptrdiff_t n, const double *matrix, const double *un
     for (; t < steps && built < *budget; built++) {
         if ((int64_t)(built - FIRST_ROWS) * steps > (int64_t)*budget * t) break;
         const int64_t state = path[t];
-        build_row(NULL, matrix + state * n, (int32_t)n, shares, (int32_t *)(shares + n), slots);
+        build_row(NULL, matrix + state * n, (int32_t)n, (int32_t)n, shares, (int32_t *)(shares + n), slots);
         t = stay(slots, n, uniforms, t, steps, path);
     }
     *budget -= built;

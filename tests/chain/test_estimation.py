@@ -112,7 +112,7 @@ def test_huge_labels_need_no_huge_table():
     [
         "aabab",
         ["aabab"],
-        ["aab", "bab"],
+        map(list, ["aab", "bab"]),
         [*"aabab"],
         np.array([*"aabab"])[:, None],
         np.array([[*"aab"], [*"bab"]]),
@@ -295,7 +295,9 @@ def test_wide_ranges_of_integers_agree_with_a_counter(width, size, apart, dtype)
 
 @pytest.mark.parametrize("texts", [["emma", "olivia"], ["ab", "cd"], ("MKTAYIAK", "GLSDGEWQ")])
 def test_distinct_strings_are_characters_however_few(texts):
-    assert MarkovChain.from_sequences(texts).states == sorted(set("".join(texts)))
+    with pytest.warns(UserWarning, match=r"read as sequences of characters") as caught:
+        assert MarkovChain.from_sequences(texts).states == sorted(set("".join(texts)))
+    assert caught[0].filename == __file__
     assert MarkovChain.from_sequences([texts]).states == sorted(texts)
     assert MarkovChain.from_sequences(texts, states=texts).counts.sum() == len(texts) - 1
 

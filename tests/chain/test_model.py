@@ -90,7 +90,7 @@ def test_gamblers_ruin(layout):
 
 @pytest.mark.parametrize("smoothing", [0, 0.3])
 def test_higher_orders_match_path_enumeration(smoothing):
-    chain = MarkovChain.from_sequences(["aabacabbcaab", "cbcc"], order=3, smoothing=smoothing)
+    chain = MarkovChain.from_sequences(map(list, ["aabacabbcaab", "cbcc"]), 3, smoothing)
     paths = ["b" + "".join(rest) for rest in itertools.product("abc", repeat=6)]
     chances = np.exp(chain.score_sequences(paths))
     ends = [chances[[path[-1] == state for path in paths]].sum() for state in "abc"]

@@ -70,6 +70,6 @@ def test_every_order_is_scored_on_the_same_steps():
 
 def test_too_little_data():
     with pytest.raises(ValueError, match="at least 3 states"):
-        markov_test(["ab", "ba"])
+        markov_test([[*"ab"], [*"ba"]])
     with pytest.raises(ValueError, match="counts of order 2"):
         markov_test(TransitionCounts.from_sequences("abab"))

@@ -23,7 +23,9 @@ cdef extern from "chain/chain.h" nogil:
         const double *, ptrdiff_t, ptrdiff_t, const int64_t *, const int64_t *, const int64_t *,
         ptrdiff_t, double *
     )
-    int cm_build_slots(ptrdiff_t, const int64_t *, const int32_t *, const double *, cm_slot *)
+    int cm_build_slots(
+        ptrdiff_t, const int64_t *, const int32_t *, const double *, ptrdiff_t, cm_slot *
+    )
     void cm_walk(
         const int64_t *, const cm_slot *, ptrdiff_t, const double *, ptrdiff_t, ptrdiff_t, int64_t *
     )
@@ -110,22 +112,23 @@ cdef int score_list(
     const double *table, Py_ssize_t n, list labels, dict positions, Recent *recent, double *score
 ) except -1:
     cdef int64_t codes[LIST_BLOCK + 1]
-    cdef Py_ssize_t start, count, size = len(labels)
-    for start in range(0, size, LIST_BLOCK):
+    cdef Py_ssize_t count, start = 0, size = len(labels)
+    while start < size:
         count = min(LIST_BLOCK + 1, size - start)
         if not number(labels, start, count, positions, False, recent, codes):
             return 0
         score[0] += score_block(table, n, codes, count)
+        start += LIST_BLOCK
         PyErr_CheckSignals()
     return 1
 
 
 cdef int score_column(const double *table, Py_ssize_t n, column, double *score) except -1:
-    cdef Py_ssize_t start, count, size = len(column)
+    cdef Py_ssize_t count, start = 0, size = len(column)
     cdef const int64_t *codes
-    for start in range(0, size, ARRAY_BLOCK):
+    while start < size:
         block = as_int64(column if size <= ARRAY_BLOCK else column[start:start + ARRAY_BLOCK + 1])
-        codes, count = integers(block), len(block)
+        codes, count, start = integers(block), len(block), start + ARRAY_BLOCK
         if not are_below(codes, count, n):
             return 0
         if count < LIST_BLOCK:  # quicker than letting other threads in
@@ -279,21 +282,22 @@ cdef class Walker:
         self, const int64_t[::1] indptr, const int32_t[::1] indices, const double[::1] values
     ):
         cdef int status
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, longest = 0
         cdef const int32_t *columns = NULL
         if indices is not None:
             columns = <const int32_t *>&indices[0]
         self.n = indptr.shape[0] - 1
         require(self.n > 0 and indptr[0] == 0 and indptr[self.n] == values.shape[0])
         require(indices is None or indices.shape[0] == values.shape[0])
-        self.indptr, self.slots = indptr, np.empty((values.shape[0], 2), np.int64)
-        self.degree = indptr[1]
         for i in range(self.n):
-            if indptr[i + 1] - indptr[i] != self.degree:
-                self.degree = 0
+            longest = max(longest, indptr[i + 1] - indptr[i])
+        # Rows padded to one length are quicker to walk.
+        self.degree = longest if self.n * longest <= 2 * values.shape[0] else 0
+        self.indptr = indptr
+        self.slots = empty((self.n * self.degree or values.shape[0], 2), np.int64)
         with nogil:
             status = cm_build_slots(
-                self.n, &indptr[0], columns, &values[0], <cm_slot *>&self.slots[0, 0]
+                self.n, &indptr[0], columns, &values[0], self.degree, <cm_slot *>&self.slots[0, 0]
             )
         check_status(status)
 

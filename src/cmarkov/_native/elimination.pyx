@@ -42,6 +42,13 @@ cdef extern from "elimination/elimination.h" nogil:
     )
 
 
+cdef extern from "Python.h":
+    ctypedef struct PyThreadState
+
+    PyThreadState *PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState *)
+
+
 cdef enum:
     BLOCK_ROWS = 4 * CM_GTH_STEP
 
@@ -61,6 +68,11 @@ cdef object empty = np.empty, zeros = np.zeros, int32 = np.dtype(np.int32)
 
 cdef inline const cm_gth_kernels *kernels() noexcept:
     return (<const cm_kernels *>_kernel_tables()).gth
+
+
+cdef inline void resume(PyThreadState *paused) noexcept:
+    if paused != NULL:
+        PyEval_RestoreThread(paused)
 
 
 cdef object aligned_rows(allocator, Py_ssize_t n_rows, Py_ssize_t columns):
@@ -98,6 +110,10 @@ cdef class Factor:
     def __dealloc__(self):
         PyMem_Free(self.room)
 
+    cdef inline PyThreadState *_pause(self) noexcept:
+        """Let other threads in until `resume`, unless that would take longer than the work."""
+        return PyEval_SaveThread() if self.factor.width > BLOCK_ROWS else NULL
+
     def reroute(self, block):
         """Reroute later rows past the states eliminated so far. Threads may share this work."""
         cdef double[:, ::1] rows = block
@@ -115,9 +131,10 @@ cdef class Factor:
         cdef Py_ssize_t failed
         require(since >= 0 and self.taken % CM_GTH_STEP == 0)
         require(self.taken + n_rows <= self.factor.n)
-        with nogil:
-            self.kernels.reroute(&self.factor, since, self.done, n_rows, rows)
-            failed = self.kernels.eliminate(&self.factor, self.taken, n_rows, rows)
+        cdef PyThreadState *paused = self._pause()
+        self.kernels.reroute(&self.factor, since, self.done, n_rows, rows)
+        failed = self.kernels.eliminate(&self.factor, self.taken, n_rows, rows)
+        resume(paused)
         if failed < 0:
             self.taken += n_rows
             self.done = min(self.taken, self.factor.count)
@@ -222,27 +239,42 @@ def leave(matrix, exit_numbers, Py_ssize_t n_exits, bint last_only, feed):
     cdef void *room = allocate((LINE + size) * sizeof(double))
     cdef Table values = Table(on_line(room), passage.size, n_exits, stride, 1)
     try:
-        with nogil:
-            memset(on_line(room), 0, size * sizeof(double))
-            factor.kernels.collect(&factor.factor, stride, on_line(room))
+        paused = factor._pause()
+        memset(on_line(room), 0, size * sizeof(double))
+        factor.kernels.collect(&factor.factor, stride, on_line(room))
+        resume(paused)
         return completed(exit_numbers, values, last_only)
     finally:
         PyMem_Free(room)
 
 
-def number_exits(outside, goals):
-    """NO_EXIT but at the states ``outside``, where it is 0, or 1 at ``goals`` if they are given."""
-    cdef Py_ssize_t i, n = len(outside)
+def number_exits(Py_ssize_t n, outside, goals):
+    """NO_EXIT but at the states ``outside``, where it is 0, or 1 at ``goals`` if they are given.
+
+    Each is one position or a boolean mask.
+    """
     result = empty(n, int32)
     cdef int32_t *exits = <int32_t *>memory_of(result, n, sizeof(int32_t))
-    cdef const uint8_t *mask = <uint8_t *>memory_of(outside, n, 1)
+    cdef Py_ssize_t i
     for i in range(n):
-        exits[i] = 0 if mask[i] else CM_NO_EXIT
+        exits[i] = CM_NO_EXIT
+    mark(outside, n, 0, exits)
     if goals is not None:
-        mask = <uint8_t *>memory_of(goals, n, 1)
-        for i in range(n):
-            exits[i] = 1 if mask[i] else exits[i]
+        mark(goals, n, 1, exits)
     return result
+
+
+cdef int mark(chosen, Py_ssize_t n, int32_t number, int32_t *exits) except -1:
+    cdef Py_ssize_t i
+    if type(chosen) is int:
+        i = chosen
+        require(0 <= i < n)
+        exits[i] = number
+        return 0
+    cdef const uint8_t *mask = <uint8_t *>memory_of(chosen, n, 1)
+    for i in range(n):
+        exits[i] = number if mask[i] else exits[i]
+    return 0
 
 
 def complete(exit_numbers, const double[:, :] values, bint last_only):

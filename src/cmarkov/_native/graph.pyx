@@ -6,7 +6,7 @@ import numpy as np
 from cpython.mem cimport PyMem_Free
 from libc.math cimport fabs
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cmarkov._native.aligned cimport allocate
@@ -94,9 +94,15 @@ def first_is_hub(const double[:, :] matrix):
     return True
 
 
+cdef inline bint are_zeros(const double *values) noexcept nogil:
+    cdef uint64_t bits[8]
+    memcpy(bits, values, sizeof(bits))
+    return not (bits[0] | bits[1] | bits[2] | bits[3] | bits[4] | bits[5] | bits[6] | bits[7])
+
+
 def positive_pattern(const double[:, ::1] matrix):
     """The CSR bounds and columns of the positive entries."""
-    cdef Py_ssize_t i, j, filled = 0, n = matrix.shape[0]
+    cdef Py_ssize_t i, j, first, filled = 0, n = matrix.shape[0]
     require(n == matrix.shape[1] and n * n < 2**31 - 1)
     bounds, columns = np.empty(n + 1, np.int32), np.empty(n * n + 1, np.int32)
     cdef int32_t[::1] indptr = bounds, indices = columns
@@ -106,9 +112,11 @@ def positive_pattern(const double[:, ::1] matrix):
         indptr[0] = 0
         for i in range(n):
             row = &matrix[i, 0]
-            for j in range(n):
-                cells[filled] = j
-                filled += row[j] > 0
+            for first in range(0, n, 8):
+                if first + 8 > n or not are_zeros(row + first):
+                    for j in range(first, min(first + 8, n)):
+                        cells[filled] = j
+                        filled += row[j] > 0
             indptr[i + 1] = filled
     return bounds, columns[:filled]
 

@@ -87,14 +87,15 @@ cdef int number(
 def number_labels(list labels, dict positions, bint grow):
     """Each label's position. A new label joins ``positions``, or else the result is None."""
     cdef Recent recent
-    cdef Py_ssize_t start, count, size = len(labels)
+    cdef Py_ssize_t count, start = 0, size = len(labels)
     result = empty(size, int64)
     cdef int64_t *codes = integers(result)
     forget(&recent, size)
-    for start in range(0, size, BETWEEN_SIGNALS):
+    while start < size:
         count = min(<Py_ssize_t>BETWEEN_SIGNALS, size - start)
         if not number(labels, start, count, positions, grow, &recent, codes + start):
             return None
+        start += count
         PyErr_CheckSignals()
     return result
 

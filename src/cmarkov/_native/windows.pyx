@@ -19,10 +19,18 @@ cdef enum:
     # Where a window repeats, each count would wait for the last, so small tables have copies.
     COPIES = 4
     SMALL_TABLE = 4096
+    # Many windows of a little over 32 bits are grouped by their first, as the rest sorts quicker.
+    BUCKET_BITS = 8
+    BUCKETS = 1 << BUCKET_BITS
+    MANY = 1 << 16
 
 KEY_BITS = MOST_BITS
 
-cdef object empty = np.empty, int64 = np.dtype(np.int64), int32 = np.dtype(np.int32)
+cdef object empty = np.empty, int64 = np.dtype(np.int64), uint32 = np.dtype(np.uint32)
+
+ctypedef fused part:
+    uint32_t
+    uint64_t
 
 ctypedef fused window:
     uint32_t
@@ -41,14 +49,8 @@ cdef struct Sorted:
     int64_t *ends
     Py_ssize_t size
     Py_ssize_t whole  # how many have a last digit
-    int bits
-
-
-cdef inline void *cleared(size_t count, size_t size) except NULL:
-    cdef void *room = PyMem_Calloc(count, size)
-    if room == NULL:
-        raise MemoryError()
-    return room
+    int bits, head_shift
+    uint32_t *heads  # 1 at each digit that is first in a window
 
 
 cdef inline int bit_length(uint64_t value) noexcept:
@@ -67,53 +69,104 @@ cdef Digits digits_of(values, begins) except *:
     return d
 
 
-cdef inline uint64_t prepend(Digits d, Py_ssize_t t, uint64_t later, uint64_t top) noexcept nogil:
+cdef inline uint64_t prepend(Digits d, Py_ssize_t t, uint64_t later) noexcept nogil:
+    # Written as a product, since a second shift by a variable would be slower.
+    cdef uint64_t top = <uint64_t>1 << d.count * d.bits >> d.bits
     cdef uint64_t digit = (<uint64_t>d.values[t] - d.origin) & ((<uint64_t>1 << d.bits) - 1)
     return later >> d.bits | digit * top if digit else 0
 
 
 cdef void pack(Digits d, window *out) noexcept nogil:
     cdef Py_ssize_t i, t, end = d.size
-    cdef uint64_t packed, top = <uint64_t>1 << (d.count - 1) * d.bits
+    cdef uint64_t packed
     for i in range(d.n_begins - 1, -1, -1):
         packed = 0
         for t in range(end - 1, d.begins[i] - 1, -1):
-            out[t] = packed = prepend(d, t, packed, top)
+            out[t] = packed = prepend(d, t, packed)
         end = d.begins[i]
+
+
+cdef Py_ssize_t count_whole(const window *windows, Py_ssize_t size, int bits) noexcept nogil:
+    cdef Py_ssize_t i, whole = 0
+    for i in range(size):
+        whole += windows[i] & ((<uint64_t>1 << bits) - 1) != 0
+    return whole
 
 
 cdef void tabulate(
     Digits d, uint32_t *table, Py_ssize_t copies, uint32_t *windows, Sorted *s
 ) noexcept nogil:
     cdef Py_ssize_t i, t, end = d.size, span = <Py_ssize_t>1 << d.count * d.bits, found = 0
-    cdef uint64_t packed, top = <uint64_t>1 << (d.count - 1) * d.bits
+    cdef uint64_t packed, previous
+    cdef uint32_t repeats
     cdef int64_t total = 0
     for i in range(d.n_begins - 1, -1, -1):
         packed = 0
-        for t in range(end - 1, d.begins[i] - 1, -1):
-            packed = prepend(d, t, packed, top)
-            table[packed + (t & (copies - 1)) * span] += 1
+        if copies > 1:
+            for t in range(end - 1, d.begins[i] - 1, -1):
+                packed = prepend(d, t, packed)
+                table[packed * COPIES + (t & (COPIES - 1))] += 1
+        else:
+            previous, repeats = 0, 0
+            for t in range(end - 1, d.begins[i] - 1, -1):
+                packed = prepend(d, t, packed)
+                if packed != previous:
+                    table[previous] += repeats
+                    previous, repeats = packed, 0
+                repeats += 1
+            table[previous] += repeats
         end = d.begins[i]
-    for i in range(span, copies * span):
-        table[i & (span - 1)] += table[i]
+    for i in range(span if copies > 1 else 0):
+        table[i] = table[4 * i] + table[4 * i + 1] + table[4 * i + 2] + table[4 * i + 3]
     for i in range(0, span, 4):
         if table[i] | table[i + 1] | table[i + 2] | table[i + 3]:
             for t in range(i, i + 4):
                 total += table[t]
                 windows[found], s.ends[found] = t, total
                 found += table[t] != 0
-    s.size = found
+    for i in range(found):
+        s.heads[windows[i] >> s.head_shift] = 1
+    s.size, s.whole = found, count_whole(windows, found, d.bits)
 
 
-cdef void drop_repeats(window *windows, Sorted *s) noexcept nogil:
-    cdef Py_ssize_t i, last = 0
+cdef void scatter(Digits d, int shift, Py_ssize_t *bounds, uint32_t *out) noexcept nogil:
+    """Group the windows by what lies above ``shift``, keeping the rest. Each bound is an end."""
+    cdef Py_ssize_t i, t, end = d.size, total = 0
+    cdef uint64_t packed, bucket
+    for t in range(d.size):
+        bounds[prepend(d, t, 0) >> shift] += 1
+    for i in range(BUCKETS):
+        bounds[i], total = total, total + bounds[i]
+    for i in range(d.n_begins - 1, -1, -1):
+        packed = 0
+        for t in range(end - 1, d.begins[i] - 1, -1):
+            packed = prepend(d, t, packed)
+            bucket = packed >> shift
+            if bounds[bucket] < d.size:  # unless another thread has changed the values
+                out[bounds[bucket]] = <uint32_t>packed
+                bounds[bucket] += 1
+        end = d.begins[i]
+
+
+cdef void add_distinct(
+    const part *parts, Py_ssize_t start, Py_ssize_t stop, uint64_t top, window *windows, Sorted *s
+) noexcept nogil:
+    """Append sorted windows, given the bits that they share and the parts where they differ."""
+    cdef Py_ssize_t i, last = s.size, whole = s.whole
     cdef int64_t *ends = s.ends
-    cdef window value, previous = windows[0]
-    for i in range(s.size):
-        value = windows[i]
+    cdef part value, previous, mask = (<uint64_t>1 << s.bits) - 1
+    if start == stop:
+        return
+    previous = parts[start]
+    whole += previous & mask != 0
+    for i in range(start, stop):
+        value = parts[i]
         last += value != previous
-        windows[last], ends[last], previous = value, i + 1, value
-    s.size = last + 1
+        whole += (value != previous) & (value & mask != 0)
+        windows[last], ends[last], previous = top | value, i + 1, value
+    for i in range(s.size, last + 1):
+        s.heads[windows[i] >> s.head_shift & mask] = 1
+    s.size, s.whole = last + 1, whole
 
 
 cdef void peel(
@@ -133,7 +186,7 @@ cdef void peel(
     for i in range(s.size):
         digit, head, end = windows[i] & mask, windows[i] >> bits, ends[i]
         if is_last:
-            prefix = <int64_t>head - 1 if ranks == NULL else ranks[head]
+            prefix = <int64_t>head - 1 if ranks == NULL else ranks[head & mask]
         else:
             is_new, previous = head != previous, head
             last += is_new
@@ -147,18 +200,21 @@ cdef void peel(
     s.size, s.whole = last + 1, prefix + 1
 
 
-cdef list peel_all(window *windows, Sorted s, int depth, const uint32_t *ranks, int64_t n):
-    """The keys and counts of the runs that end at each of the ``depth`` digits after the head."""
-    cdef Py_ssize_t i, whole = 0
-    cdef window mask = (<uint64_t>1 << s.bits) - 1
+cdef list peel_all(
+    window *windows, Sorted s, int depth, const uint32_t *ranks, int64_t n, tuple homes
+):
+    """The keys and counts of the runs that end at each of the ``depth`` digits after the head.
+
+    ``homes`` is None, or the int64 arrays of the windows and their ends, which the pairs may take.
+    """
     cdef int64_t *keys
     cdef int64_t *counts
     cdef list runs = []
-    for i in range(s.size):
-        whole += windows[i] & mask != 0
-    s.whole = whole
     for depth in range(depth - 1, -1, -1):
-        level = empty(s.whole, int64), empty(s.whole, int64)
+        if homes is not None and depth == 0 and 2 * s.whole > len(homes[0]):
+            level = homes[0][:s.whole], homes[1][:s.whole]
+        else:
+            level = empty(s.whole, int64), empty(s.whole, int64)
         keys, counts = integers(level[0]), integers(level[1])
         with nogil:
             peel(windows, &s, depth == 0, ranks, n, keys, counts)
@@ -167,68 +223,93 @@ cdef list peel_all(window *windows, Sorted s, int depth, const uint32_t *ranks, 
     return runs
 
 
-cdef tuple read_off(window *windows, Sorted s, Digits d, Py_ssize_t width, bint ranked):
+cdef tuple read_off(
+    window *windows, Sorted s, Digits d, Py_ssize_t width, bint ranked, tuple homes
+):
     cdef Py_ssize_t i, n = 0 if ranked else width
-    cdef int shift = (d.count - 1) * d.bits
     cdef uint64_t digit, mask = (<uint64_t>1 << d.bits) - 1
     cdef list labels = []
-    cdef uint32_t *ranks = <uint32_t *>cleared(mask + 1 if ranked else 1, sizeof(uint32_t))
-    cdef int64_t *firsts
-    try:
-        for i in range(s.size if ranked else 0):
-            ranks[windows[i] >> shift] = 1
-        for i in range(1, width + 1 if ranked else 0):
-            if ranks[i]:
-                labels.append(<int64_t>(d.origin + i))
-                ranks[i], n = n, n + 1
-        starts = empty(n, int64)
-        firsts = integers(starts)
-        for i in range(n):
-            firsts[i] = 0
-        for i in range(d.n_begins):
-            if digit := (<uint64_t>d.values[d.begins[i]] - d.origin) & mask:
-                digit = ranks[digit] if ranked else digit - 1
-                require(digit < <uint64_t>n)
-                firsts[digit] += 1
-        return labels, starts, peel_all(windows, s, d.count - 1, ranks if n < width else NULL, n)
-    finally:
-        PyMem_Free(ranks)
+    cdef uint32_t *ranks = s.heads
+    for i in range(1, width + 1 if ranked else 0):
+        if ranks[i]:
+            labels.append(<int64_t>(d.origin + i))
+            ranks[i], n = n, n + 1
+    starts = empty(n, int64)
+    cdef int64_t *firsts = integers(starts)
+    memset(firsts, 0, n * sizeof(int64_t))
+    for i in range(d.n_begins):
+        if digit := (<uint64_t>d.values[d.begins[i]] - d.origin) & mask:
+            digit = ranks[digit] if ranked else digit - 1
+            require(digit < <uint64_t>n)
+            firsts[digit] += 1
+    return labels, starts, peel_all(windows, s, d.count - 1, ranks if n < width else NULL, n, homes)
 
 
 cdef tuple count_windows(Digits d, Py_ssize_t width, bint ranked):
+    """The values that occur if they are to be ``ranked``, how often each is first, and the runs."""
+    cdef uint32_t *heads = <uint32_t *>PyMem_Calloc(<size_t>1 << d.bits, sizeof(uint32_t))
+    if heads == NULL:
+        raise MemoryError()
+    try:
+        return count_into(heads, d, width, ranked)
+    finally:
+        PyMem_Free(heads)
+
+
+cdef tuple count_into(uint32_t *heads, Digits d, Py_ssize_t width, bint ranked):
     """With one table if that is small beside the data, and otherwise with one sort."""
     cdef int64_t span = <int64_t>1 << d.count * d.bits
-    cdef bint is_narrow = span <= 2**31
     cdef bint by_table = span <= 4 * d.size + 1024 and max(span, d.size) < 2**31
     cdef Py_ssize_t room = min(span, d.size) + 1
     cdef Py_ssize_t copies = COPIES if span <= min(SMALL_TABLE, d.size // 16) else 1
     cdef uint32_t *table
     cdef void *cells
     ends = empty(room + (room + copies * span + 1) // 2 if by_table else room, int64)
-    cdef Sorted s = Sorted(integers(ends), d.size, 0, d.bits)
+    cdef Sorted s = Sorted(integers(ends), 0, 0, d.bits, (d.count - 1) * d.bits, heads)
     if by_table:
         cells = s.ends + room
         table = <uint32_t *>cells + room
         with nogil:
             memset(table, 0, copies * span * sizeof(uint32_t))
             tabulate(d, table, copies, <uint32_t *>cells, &s)
-        return read_off(<uint32_t *>cells, s, d, width, ranked)
-    windows = empty(d.size, int32 if is_narrow else int64)
-    cells = memory_of(windows, d.size, 4 if is_narrow else 8)
-    if is_narrow:
+        return read_off(<uint32_t *>cells, s, d, width, ranked, None)
+    if span <= 2**32:
+        windows = empty(d.size, uint32)
+        cells = memory_of(windows, d.size, sizeof(uint32_t))
         sort(d, windows, <uint32_t *>cells, &s)
-        return read_off(<uint32_t *>cells, s, d, width, ranked)
-    sort(d, windows, <uint64_t *>cells, &s)
-    return read_off(<uint64_t *>cells, s, d, width, ranked)
+        return read_off(<uint32_t *>cells, s, d, width, ranked, None)
+    windows = empty(d.size, int64)
+    cells = integers(windows)
+    if d.size >= MANY and d.bits >= BUCKET_BITS and span >> BUCKET_BITS <= 2**32:
+        sort_by_bucket(d, <uint64_t *>cells, &s)
+    else:
+        sort(d, windows, <uint64_t *>cells, &s)
+    return read_off(<uint64_t *>cells, s, d, width, ranked, (windows, ends))
 
 
 cdef int sort(Digits d, array, window *windows, Sorted *s) except -1:
-    if d.size:
-        with nogil:
-            pack(d, windows)
-        array.sort()
-        with nogil:
-            drop_repeats(windows, s)
+    with nogil:
+        pack(d, windows)
+    array.sort()
+    with nogil:
+        add_distinct(windows, 0, d.size, 0, windows, s)
+    return 0
+
+
+cdef int sort_by_bucket(Digits d, uint64_t *windows, Sorted *s) except -1:
+    cdef Py_ssize_t bounds[BUCKETS]
+    cdef Py_ssize_t i, start = 0, stop
+    cdef int shift = d.count * d.bits - BUCKET_BITS
+    array = empty(d.size, uint32)
+    cdef uint32_t *parts = <uint32_t *>memory_of(array, d.size, sizeof(uint32_t))
+    memset(bounds, 0, sizeof(bounds))
+    with nogil:
+        scatter(d, shift, bounds, parts)
+    for i in range(BUCKETS):
+        stop = max(start, bounds[i])
+        array[start:stop].sort()
+        add_distinct(parts, start, stop, <uint64_t>i << shift, windows, s)
+        start = stop
     return 0
 
 
@@ -285,5 +366,7 @@ def runs_in(windows, counts, int depth, int bits, int64_t n):
     """The runs in distinct sorted windows of any head and ``depth`` digits, seen so often."""
     require(0 < depth < 64 and 0 < bits < 64 and len(windows) == len(counts))
     windows, ends = windows.astype(int64), counts.cumsum(dtype=int64)
-    cdef Sorted s = Sorted(integers(ends), len(ends), 0, bits)
-    return peel_all(<uint64_t *>integers(windows), s, depth, NULL, n)
+    cdef Sorted s = Sorted(integers(ends), len(ends), 0, bits, 0, NULL)
+    cdef uint64_t *cells = <uint64_t *>integers(windows)
+    s.whole = count_whole(cells, s.size, bits)
+    return peel_all(cells, s, depth, NULL, n, None)

@@ -1,11 +1,12 @@
 """Checks a transition matrix given by the user."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
-from cmarkov._loaded import is_sparse, loaded
+from cmarkov._loaded import is_sparse
 from cmarkov._native.graph import is_tidy_and_stochastic
 from cmarkov._native.hmm import all_distributions
 from cmarkov._native.labels import all_below, as_int64
@@ -19,19 +20,16 @@ _FLOAT64, _INT32 = np.dtype(np.float64), np.dtype(np.int32)
 
 def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
     """A read-only float64 copy, dense or CSR, and its states. A pandas frame brings its labels."""
-    if type(transmat) is not np.ndarray and not is_sparse(transmat):
-        transmat, labels = _as_array(transmat, labels)
-    shape = transmat.shape
-    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+    kind = type(transmat)
+    if kind is not np.ndarray and not is_sparse(transmat):
+        (transmat, labels), kind = _as_array(transmat, labels), np.ndarray
+    shape, dtype = transmat.shape, transmat.dtype
+    if len(shape) != 2 or (n := shape[0]) != shape[1] or not n:
         raise ValueError(f"the transition matrix must be square and not empty, not shape {shape}")
-    dtype, n = transmat.dtype, shape[0]
     if dtype is not _FLOAT64 and dtype.kind not in "biufO":
         raise ValueError(f"the transition matrix must hold real numbers, not {dtype}")
-    matrix, is_valid = (_dense_copy if type(transmat) is np.ndarray else _sparse_copy)(transmat, n)
     states = States(labels, n)
-    if not is_valid:
-        _tidy_or_refuse(matrix, states)
-    return read_only(matrix), states
+    return (_dense_copy if kind is np.ndarray else _sparse_copy)(transmat, n, states), states
 
 
 def _tidy_or_refuse(matrix: Matrix, states: States) -> None:
@@ -70,8 +68,9 @@ def read_only(matrix: Matrix) -> Matrix:
     if isinstance(matrix, np.ndarray):
         matrix.setflags(False)
     else:
-        for part in (matrix.data, matrix.indices, matrix.indptr):
-            part.setflags(False)
+        matrix.data.setflags(False)
+        matrix.indices.setflags(False)
+        matrix.indptr.setflags(False)
     return matrix
 
 
@@ -98,37 +97,41 @@ def _from_frame(frame: Any, labels: Any) -> tuple[Any, Any]:
     return frame, columns if labels is None else labels
 
 
-def _dense_copy(transmat: Array, n: int) -> tuple[Matrix, bool]:
-    """A copy, and whether it is surely valid."""
+def _dense_copy(transmat: Array, n: int, states: States) -> Matrix:
     if n * n > MAX_RESULT_ENTRIES:
         check_result_size((n, n), "a dense transition matrix")
     try:
         matrix = transmat.astype(_FLOAT64, "C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"the transition matrix must hold real numbers ({error})") from None
-    return matrix, all_distributions(matrix, SUM_TOLERANCE)
+    if not all_distributions(matrix, SUM_TOLERANCE):
+        _tidy_or_refuse(matrix, states)
+    matrix.setflags(False)
+    return matrix
 
 
-def _sparse_copy(transmat: Any, n: int) -> tuple[Matrix, bool]:
-    """A copy, and whether it is surely valid and tidy."""
+def _sparse_copy(transmat: Any, n: int, states: States) -> Matrix:
     if n > 1 << 24 and n > transmat.nnz:
         raise ValueError(
             f"the transition matrix has {n:,} rows but only {transmat.nnz:,} "
             "entries, so some row sums to 0, not 1"
         )
-    csr_array, source = loaded("scipy.sparse", "csr_array"), transmat
-    if type(source) not in (csr_array, loaded("scipy.sparse", "csr_matrix")):
-        source = csr_array(transmat, dtype=_FLOAT64)
-    bounds, indices, kind = source.indptr, source.indices, _INT32
-    if (bounds.dtype != kind or indices.dtype != kind) and not all(
+    sparse = sys.modules["scipy.sparse"]
+    if type(transmat) not in (sparse.csr_array, sparse.csr_matrix):
+        transmat = sparse.csr_array(transmat, dtype=_FLOAT64)
+    bounds, indices = transmat.indptr, transmat.indices
+    is_narrow = bounds.dtype is indices.dtype is _INT32 or all(
         all_below(as_int64(part), 2**31) for part in (indices, bounds)
-    ):
-        return csr_array(source, dtype=_FLOAT64, copy=True), False
+    )
+    kind = _INT32 if is_narrow else np.int64
     # A shallow copy, as pickle would make, skips SciPy's checks; ours follow.
-    matrix = csr_array.__new__(csr_array)
-    matrix.__dict__.update(source.__dict__)
-    parts = bounds.astype(kind), indices.astype(kind), source.data.astype(_FLOAT64)
+    matrix = object.__new__(sparse.csr_array)
+    matrix.__dict__ = transmat.__dict__.copy()
+    parts = bounds.astype(kind), indices.astype(kind), transmat.data.astype(_FLOAT64)
     matrix.indptr, matrix.indices, matrix.data = parts
-    is_valid = is_tidy_and_stochastic(n, *parts, SUM_TOLERANCE)
-    matrix.has_sorted_indices = matrix.has_canonical_format = is_valid
-    return matrix, is_valid
+    if is_narrow and is_tidy_and_stochastic(n, *parts, SUM_TOLERANCE):
+        matrix.has_canonical_format = True
+    else:
+        matrix.has_canonical_format = matrix.has_sorted_indices = False
+        _tidy_or_refuse(matrix, states)
+    return read_only(matrix)

@@ -11,7 +11,7 @@ import numpy as np
 from cmarkov._cached import cached
 from cmarkov._loaded import is_sparse
 from cmarkov._native.chain import likeliest, score_known, score_pairs
-from cmarkov._typing import Array, BoolArray, FloatArray, Seed
+from cmarkov._typing import Array, FloatArray, Seed
 from cmarkov.chain import graph, powers, score, solvers
 from cmarkov.chain.contexts import Contexts
 from cmarkov.chain.counts import TransitionCounts
@@ -292,13 +292,14 @@ class MarkovChain:
 
         It is 0 at a target, and inf where there is a chance of never reaching one.
         """
-        times = solvers.hitting_times(self._lifted, self._mask(targets))
+        times = solvers.hitting_times(self._lifted, self._chosen(targets))
         return times if self._order == 1 else times[: len(self._states)]
 
     def hitting_probability(self, targets: Any, avoid: Any = None) -> FloatArray:
         """The probability, from each state, of reaching a target before any state in ``avoid``."""
-        masks = self._mask(targets), self._mask([] if avoid is None else avoid)
-        chances = solvers.hitting_probabilities(self._lifted, *masks)
+        chances = solvers.hitting_probabilities(
+            self._lifted, self._chosen(targets), self._chosen([] if avoid is None else avoid)
+        )
         return chances if self._order == 1 else chances[: len(self._states)]
 
     def absorption(self) -> Absorption:
@@ -381,10 +382,12 @@ class MarkovChain:
             text += f", estimated from {self._estimate.counts.n_transitions:,} transitions"
         return f"<{text}>"
 
-    def _mask(self, labels: Any) -> BoolArray:
-        """True at the contexts that end in one of these states."""
-        mask = self._states.mask(labels)
-        return mask if self._order == 1 else mask[self._rows.last_states]
+    def _chosen(self, labels: Any) -> solvers.Chosen:
+        """The contexts that end in one of these states."""
+        if self._order > 1:
+            return self._states.mask(labels)[self._rows.last_states]
+        position = self._states.find(labels)
+        return self._states.mask(labels) if position is None else position
 
     @cached
     def _labels(self) -> list[Any]:

@@ -31,7 +31,7 @@ def count_integer_pairs(sequences: Sequences, n_jobs: int | None) -> Pairs | Non
     # The range of a sample, with a margin, usually spares two passes over the data.
     for stride in (total // 2048 | 1, 1) if total > _BLOCK else (1,):
         low, high = _bounds(parts, stride)
-        if max(-low, high) > 2**62:
+        if max(-low, high) > 2**62 or high - low >= _MAX_WIDTH:
             return None
         margin = 0 if stride == 1 else 4 + (high - low) // 16
         width = high - low + 1 + 2 * margin

@@ -1,5 +1,7 @@
 """Reads the many shapes in which sequences of labels arrive."""
 
+import sys
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,7 +12,10 @@ from cmarkov._loaded import is_instance, is_sparse
 from cmarkov._native.labels import first_positions as first_positions
 from cmarkov._native.labels import join_alike
 from cmarkov._typing import Array, IntArray
-from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels
+from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels, preview
+
+#: One path through more states than this would come back to one of them.
+_LONGEST_WITHOUT_REPEATS = 100
 
 
 class Sequences:
@@ -108,7 +113,21 @@ def _is_one_sequence(data: Any, states: States | None) -> bool:
             "a list of strings with repeats could be one sequence of labels or many sequences of "
             "characters; pass [labels] for the first, or map(list, strings) for the second"
         )
+    if 1 < len(texts) <= _LONGEST_WITHOUT_REPEATS:
+        warnings.warn(
+            f"{preview(texts, 3)} are read as sequences of characters; pass [labels] if they are "
+            "one sequence of labels, or map(list, strings) to say that characters are meant",
+            stacklevel=_caller_level(),
+        )
     return False
+
+
+def _caller_level() -> int:
+    """The ``stacklevel`` at which a warning names the first frame outside this package."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cmarkov."):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def _all_characters(data: Any) -> bool:

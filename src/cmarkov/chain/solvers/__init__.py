@@ -6,7 +6,7 @@ the unit of the rates for Q. States are given by position.
 """
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -34,6 +34,8 @@ __all__ = [
     "stationary_distribution",
     "stationary_distributions",
 ]
+
+Chosen: TypeAlias = int | BoolArray  # one position, or a mask
 
 
 def stationary_distribution(matrix: Matrix, labels: Sequence[Hashable] | None = None) -> FloatArray:
@@ -85,10 +87,13 @@ def stationary_distributions(matrix: Matrix) -> Matrix:
     return result
 
 
-def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
+def hitting_times(matrix: Matrix, targets: Chosen) -> FloatArray:
     """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
-    if (found := _passage(matrix, targets)) is not None:
+    exits = number_exits(matrix.shape[0], targets, None)
+    found: FloatArray | None = _leave(matrix, exits, 1, True)
+    if found is not None:
         return found
+    targets = exits != NO_EXIT
     times, weights = np.zeros(targets.size), off_diagonal(matrix)
     if not targets.any() or communicating_classes(weights).closed.size > 1:
         edges = edges_of(weights)
@@ -103,11 +108,13 @@ def hitting_times(matrix: Matrix, targets: BoolArray) -> FloatArray:
     return times
 
 
-def hitting_probabilities(matrix: Matrix, targets: BoolArray, avoid: BoolArray) -> FloatArray:
+def hitting_probabilities(matrix: Matrix, targets: Chosen, avoid: Chosen) -> FloatArray:
     """The probability, from each state, of reaching a target before any state in ``avoid``."""
-    if (found := _passage(matrix, avoid, targets)) is not None:
+    exits = number_exits(matrix.shape[0], avoid, targets)
+    found: FloatArray | None = _leave(matrix, exits, 2, True)
+    if found is not None:
         return found
-    inside, weights = ~(targets | avoid), off_diagonal(matrix)
+    inside, targets, weights = exits == NO_EXIT, exits == 1, off_diagonal(matrix)
     if not _all_step_into(weights, targets):
         edges = edges_of(weights)
         edges.data[np.repeat(~inside, np.diff(edges.indptr))] = 0.0
@@ -120,7 +127,8 @@ def hitting_probabilities(matrix: Matrix, targets: BoolArray, avoid: BoolArray) 
     try:
         result[inside] = _until_exit(weights, inside, (weights @ result)[inside, None], True)[:, 0]
     except (dense.Trapped, Overflow):
-        result[inside] = banded.chances_without_underflow(weights, number_exits(~inside, targets))
+        exits = number_exits(inside.size, ~inside, targets)
+        result[inside] = banded.chances_without_underflow(weights, exits)
     return np.minimum(result, 1.0)
 
 
@@ -155,24 +163,18 @@ def absorption(matrix: Matrix, classes: Classes) -> tuple[FloatArray, FloatArray
     return times, chances
 
 
-def _passage(matrix: Matrix, stops: BoolArray, goals: BoolArray | None = None) -> FloatArray | None:
-    """The mean time to a stop, or the chance of a goal before one; None as in `_leave`."""
-    if stops.size > mixing.MIN_STATES and (filled := as_filled(matrix)) is not None:
-        matrix, inside = filled, ~(stops if goals is None else stops | goals)
-        if (values := mixing.passage(filled, inside, goals)) is not None:
-            return values
-    exits = number_exits(stops, goals)
-    found: FloatArray | None = _leave(matrix, exits, 1 if goals is None else 2, True)
-    return found
-
-
 def _leave(matrix: Matrix, exits: Array, n_exits: int, last_only: bool) -> Any:
     """As ``dense.leave``; None too if the matrix is neither filled nor banded."""
     is_dense = isinstance(matrix, np.ndarray)
-    found = None if is_dense else banded.leave(matrix, exits, n_exits, last_only)
-    if found is None and (filled := as_filled(matrix)) is not None:
-        return dense.leave(filled, exits, n_exits, last_only)
-    return found
+    if not is_dense and (found := banded.leave(matrix, exits, n_exits, last_only)) is not None:
+        return found
+    if (filled := as_filled(matrix)) is None:
+        return None
+    if last_only and len(filled) > mixing.MIN_STATES:
+        found = mixing.passage(filled, exits == NO_EXIT, exits == 1 if n_exits > 1 else None)
+        if found is not None:
+            return found
+    return dense.leave(filled, exits, n_exits, last_only)
 
 
 def _all_step_into(weights: Matrix, targets: BoolArray) -> bool:

@@ -1,0 +1,107 @@
+"""Work that is cut short, or done in blocks, gives what the plain computation does."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+from cmarkov import MarkovChain, TransitionCounts
+
+
+def normalised(weights):
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(("width", "order"), [(70_000, 1), (3000, 2), (1000, 3), (3, 2), (20, 2)])
+@pytest.mark.parametrize("repeats", [1, 5])
+def test_many_windows_agree_with_a_counter(width, order, repeats):
+    values = np.random.default_rng(0).integers(-2, width, 70_000 // repeats).repeat(repeats)
+    pieces = [piece.tolist() for piece in np.split(values, [1, 3, 40_000])]
+    counts = TransitionCounts.from_sequences(values, order, lengths=[*map(len, pieces)])
+    columns = ([p[i:] for i in range(size)] for p in pieces for size in range(2, order + 2))
+    assert counts.to_dict() == Counter(run for c in columns for run in zip(*c, strict=False))
+    assert counts.states == sorted(set(values.tolist()))
+    assert np.repeat(counts.states, counts.starts).tolist() == sorted(p[0] for p in pieces)
+
+
+@pytest.mark.parametrize("values", [[-(2**63), 1 - 2**63], [2**63 - 2, 2**63 - 1], [-(2**63), 5]])
+def test_labels_at_the_ends_of_int64(values):
+    counts = TransitionCounts.from_sequences(np.array(values * 2))
+    assert counts.to_dict() == {(*values,): 2, (*values[::-1],): 1}
+
+
+@pytest.mark.parametrize("steps", [1, 1024, 1025, 1026, 16_384, 16_385, 33_000])
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, lambda path: path.astype(">u2")])
+def test_scores_lose_no_step_between_blocks(form, steps):
+    rng = np.random.default_rng(steps)
+    matrix, path = rng.dirichlet(np.ones(4), 4), rng.integers(4, size=steps)
+    chain, wanted = MarkovChain(matrix), np.log(matrix[path[:-1], path[1:]]).sum()
+    assert_allclose(chain.score_sequences([form(path), [], path]), [wanted, 0, wanted], rtol=1e-13)
+    path[-1] = 4
+    with pytest.raises(ValueError, match=f"sequence 0, step {steps - 1}: unknown state 4"):
+        chain.score([form(path)])
+
+
+def slow_and_quick(kind, n):
+    weights = np.random.default_rng(n).random((n, n))
+    sides = np.arange(n) % 2
+    if kind == "rare":
+        weights[:, 1] = 1e-200 * weights[:, 1] ** 9
+    elif kind == "transient":
+        weights[1:, 0] = 0
+    elif kind == "two clusters":
+        weights[sides[:, None] != sides] *= 1e-17
+    elif kind == "periodic":
+        weights[sides[:, None] == sides] = 0
+    elif kind == "sticky":
+        weights += 5 * n * np.eye(n)
+    return normalised(weights)
+
+
+KINDS = ["mixing", "rare", "transient", "two clusters", "periodic", "sticky"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_powers_that_stop_early_keep_every_entry(kind, isa):
+    matrix = slow_and_quick(kind, 50)
+    for steps in (4, 13, 100, 1001):
+        wanted = np.linalg.matrix_power(matrix, steps)
+        assert_allclose(MarkovChain(matrix).transition_matrix(steps), wanted, 1e-12, 1e-290)
+
+
+@pytest.mark.parametrize("layout", [np.array, sp.csr_array])
+@pytest.mark.parametrize("kind", KINDS)
+def test_steps_that_stop_early_keep_every_entry(kind, layout):
+    matrix = slow_and_quick(kind, 530)
+    wanted = [np.eye(1, 530)[0]]
+    for _ in range(61):
+        wanted.append(wanted[-1] @ matrix)
+    found = MarkovChain(layout(matrix)).distribution(0, [0, 1, 2, 16, 47, 61])
+    assert_allclose(found, np.array(wanted)[[0, 1, 2, 16, 47, 61]], 1e-12, 1e-290)
+
+
+@pytest.mark.parametrize("layout", [np.array, sp.csr_array])
+def test_paths_that_end_follow_the_matrix(layout):
+    matrix = normalised(np.triu(np.tril(np.random.default_rng(0).random((60, 60)), 2), -1))
+    matrix[-1] = np.eye(60)[-1]
+    chain = MarkovChain(layout(matrix))
+    paths = chain.sample(700, 0, start=0, n_sequences=1000)
+    assert (matrix[paths[:, :-1], paths[:, 1:]] > 0).all()
+    assert_allclose((paths < 59).sum(axis=1).mean(), chain.hitting_time(59)[0], rtol=0.05)
+    assert_array_equal(chain.sample(20_000, 1, start=0)[:300], chain.sample(300, 1, start=0))
+
+
+@pytest.mark.parametrize("kind", [sp.csr_array, sp.csr_matrix])
+def test_a_sparse_matrix_is_copied_and_its_flags_are_not_trusted(kind):
+    given = kind(np.array([[0.25, 0.75], [0.5, 0.5]]))
+    assert given.has_canonical_format
+    given.indices[:] = [1, 0, 0, 0]
+    found = MarkovChain(given).transmat
+    assert type(found) is sp.csr_array
+    assert (found.indices.tolist(), found.data.tolist()) == ([0, 1, 0], [0.75, 0.25, 1])
+    assert given.indices.tolist() == [1, 0, 0, 0] and given.data.flags.writeable
+    given.indptr = given.indptr[:2]
+    with pytest.raises(ValueError, match="index pointer"):
+        MarkovChain(given)
