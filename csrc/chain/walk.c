@@ -53,7 +53,9 @@ static void build_row(const int32_t *indices, const double *probabilities, int32
 int cm_build_slots(ptrdiff_t n, const int64_t *indptr, const int32_t *indices,
                    const double *probabilities, ptrdiff_t degree, cm_slot *slots) {
     for (ptrdiff_t i = 0; i < n; i++)
-        if (indptr[i + 1] <= indptr[i] || indptr[i + 1] - indptr[i] > (degree ? degree : n) || degree > n) return CM_BAD_ARGUMENT;
+        if (indptr[i + 1] <= indptr[i] || indptr[i + 1] - indptr[i] > (degree ? degree : n) ||
+            degree > n)
+            return CM_BAD_ARGUMENT;
     double *shares = calloc((size_t)n + 1, sizeof *shares);
     int32_t *waiting = calloc((size_t)n + 1, sizeof *waiting);
     const int status = shares && waiting ? CM_OK : CM_NO_MEMORY;
@@ -105,7 +107,8 @@ ptrdiff_t cm_walk_unprepared(ptrdiff_t n, const double *matrix, const double *un
     for (; t < steps && built < *budget; built++) {
         if ((int64_t)(built - FIRST_ROWS) * steps > (int64_t)*budget * t) break;
         const int64_t state = path[t];
-        build_row(NULL, matrix + state * n, (int32_t)n, (int32_t)n, shares, (int32_t *)(shares + n), slots);
+        build_row(NULL, matrix + state * n, (int32_t)n, (int32_t)n, shares, (int32_t *)(shares + n),
+                  slots);
         t = stay(slots, n, uniforms, t, steps, path);
     }
     *budget -= built;

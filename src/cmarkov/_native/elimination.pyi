@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
@@ -43,17 +43,3 @@ class Peeling:
     def spread_mass(self, mass: FloatArray) -> None: ...
     def forward(self, values: FloatArray) -> None: ...
     def backward(self, values: FloatArray) -> None: ...
-
-class Assembler:
-    def __init__(self, n: int, rows: IntArray, columns: IntArray, values: FloatArray) -> None: ...
-    def states(
-        self, first: int, last: int, start: int, stop: int, inherited: Iterable[IntArray]
-    ) -> IntArray: ...
-    def assemble(
-        self,
-        states: IntArray,
-        start: int,
-        stop: int,
-        sides: int,
-        blocks: Iterable[tuple[IntArray, FloatArray]],
-    ) -> FloatArray: ...

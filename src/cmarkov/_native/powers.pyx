@@ -95,7 +95,7 @@ def step_sparse(bounds, indices, data, start, Py_ssize_t steps):
     cdef Reached old = Reached(<double *>memory_of(start, n, sizeof(double)), 0, n)
     cdef Reached turns[2]
     require(steps > 0 and itemsize in (4, 8))
-    vectors = [zeros(n) for i in range(min(steps, 2))]
+    vectors = [zeros(n) for _ in range(min(steps, 2))]
     for i in range(min(steps, 2)):
         turns[i] = Reached(<double *>memory_of(vectors[i], n, sizeof(double)), 0, 0)
     for step in range(steps):
@@ -140,6 +140,8 @@ cdef class SmallPowers:
 
         0 if they are over ``most``, or if squaring would be quicker than taking one row through.
         """
+        if self.n < FEWEST_TO_AGREE:
+            return 0
         cdef double factors = kernels().factors_to_agree(self.n, power, DBL_EPSILON)
         return <Py_ssize_t>factors if factors <= min(most, <uint64_t>self.n // 3) else 0
 
@@ -183,7 +185,7 @@ cdef class SmallPowers:
                 settled = kernels().is_unchanged(size, current, out, self.tolerance)
             if settled:
                 break
-            if bit and n >= FEWEST_TO_AGREE and (factors := self._factors_to_agree(current, 1ULL << bit)):
+            if bit and (factors := self._factors_to_agree(current, 1ULL << bit)):
                 current, stride = self._first_row_of_power(current, factors, out), 0
                 break
         for i in range(n):

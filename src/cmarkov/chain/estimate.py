@@ -110,14 +110,18 @@ class Estimate:
         check_result_size(self.shape, "the dense matrix (smoothing makes every entry positive)")
         return np.zeros(self.shape, dtype)
 
+    def entries(self) -> tuple[IntArray, FloatArray]:
+        """The keys and the values of a sparse `matrix`."""
+        loops = np.flatnonzero(self.totals[: self.n] == 0) * (self.n + 1)
+        places = np.searchsorted(self.keys, loops)
+        values = np.insert(self.seen / self.totals[self.keys // self.n], places, 1.0)
+        return np.insert(self.keys, places, loops), values
+
     def matrix(self) -> Matrix:
         """The probability of each state after each context."""
-        n = self.n
         if self.sparse:
-            loops = np.flatnonzero(self.totals[:n] == 0) * (n + 1)
-            places = np.searchsorted(self.keys, loops)
-            values = np.insert(self.seen / self.totals[self.keys // n], places, 1.0)
-            return self.table(values, np.insert(self.keys, places, loops))
+            keys, values = self.entries()
+            return self.table(values, keys)
         matrix = self._zeros(np.float64)
         estimate_rows(self.keys, self.seen, self._shorter, self.smoothing, matrix)
         return matrix

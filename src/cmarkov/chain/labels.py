@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._cached import cached
+from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_null
 from cmarkov._native.labels import all_below, are_alike, as_int64, number_labels, renumber
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 from itertools import compress
 from typing import Any, Literal, NamedTuple, Self
 
@@ -234,7 +235,7 @@ class MarkovChain:
         """Whether every state leads to every other."""
         return self._classes.closed.size == 1
 
-    @cached
+    @cached_property
     def period(self) -> int:
         """The length of the long-run cycle: the least common multiple over the closed classes."""
         periods = graph.periods(self._lifted, self._lifted_classes)[self._lifted_classes.closed]

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,11 @@ from cmarkov.chain.labels import MISSING, States, encode_labels, plain_labels, p
 _LONGEST_WITHOUT_REPEATS = 100
 
 
-class Sequences:
+class Sequences(NamedTuple):
     """Columns of labels that, end to end, hold sequences of the given lengths."""
 
-    __slots__ = ("lengths", "parts")
-
-    def __init__(self, parts: list[Any], lengths: IntArray) -> None:
-        self.parts, self.lengths = parts, lengths
+    parts: list[Any]
+    lengths: IntArray
 
     def encode(self) -> tuple[list[Any], IntArray]:
         """As ``encode_labels``."""

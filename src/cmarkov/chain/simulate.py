@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import as_generator
 from cmarkov._cached import cached
+from cmarkov._checks import as_generator
 from cmarkov._native.chain import Walker, unprepared_path
 from cmarkov._native.graph import positive_pattern
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray, Random, Seed

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cmarkov._native import elimination
+from cmarkov._native.assembly import Assembler
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain.graph import Matrix, entry_rows
 from cmarkov.chain.solvers import dense
@@ -59,7 +60,7 @@ class Plan:
         owners = self._group_of[np.minimum(rows, columns)]
         by_owner = np.argsort(owners.astype(np.min_scalar_type(len(self._bounds))), kind="stable")
         entries = rows[by_owner], columns[by_owner], self._weights.data[by_owner]
-        self._assembler = elimination.Assembler(place.size, *entries)
+        self._assembler = Assembler(place.size, *entries)
         counts = np.bincount(owners, minlength=len(self._bounds))
         self._entry_bounds: list[int] = np.r_[0, np.cumsum(counts)].tolist()
 
