@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from cmarkov import CTMC, HiddenCTMC, plot
 from cmarkov.emissions import Gaussian
@@ -134,3 +135,32 @@ def test_dates_on_an_axis_do_not_overlap(draw):
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
     assert len(boxes) > 3
     assert not any(boxes[k].overlaps(boxes[k + 1]) for k in range(len(boxes) - 1))
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.int64])
+@pytest.mark.parametrize("tidy", [True, False])
+def test_a_sparse_generator_is_the_dense_one_however_it_is_stored(kind, tidy):
+    random = np.random.default_rng(0)
+    for n in (1, 2, 5, 30):
+        counts = random.integers(0, n + 1, n)
+        columns = [random.choice(n, count, replace=not tidy) for count in counts]
+        indices = np.concatenate([np.sort(row) if tidy else row for row in columns])
+        data = random.integers(0, 3, len(indices)).astype(float)
+        rates = sparse.csr_array((data, indices, np.r_[0, counts.cumsum()]), shape=(n, n))
+        rates.indices, rates.indptr = rates.indices.astype(kind), rates.indptr.astype(kind)
+        expected = sparse.csr_array(CTMC.from_rates(rates.toarray()).generator)
+        for chain in (CTMC.from_rates(rates), CTMC(expected)):
+            for part in ("data", "indices", "indptr"):
+                assert np.array_equal(getattr(chain.generator, part), getattr(expected, part))
+        assert np.array_equal(rates.indices, indices) and rates.data.flags.writeable
+
+
+@pytest.mark.parametrize(
+    ("part", "place", "value"),
+    [("indices", 1, 3), ("indices", 0, -1), ("indptr", 1, 9), ("indptr", 2, 0), ("indptr", 0, 1)],
+)
+def test_a_malformed_sparse_generator_is_refused(part, place, value):
+    rates = sparse.csr_array(1 - np.eye(3))
+    getattr(rates, part)[place] = value
+    with pytest.raises(ValueError, match="ind"):
+        CTMC.from_rates(rates)

@@ -1,4 +1,4 @@
-from cmarkov._typing import Array, FloatArray, IntArray, Random
+from cmarkov._typing import Array, FloatArray, IntArray
 
 MAX_STEPS: float
 LONGEST_CARRY: float
@@ -20,6 +20,9 @@ class Stepper:
     ) -> FloatArray | None: ...
 
 def fill_diagonal(generator: FloatArray, tolerance: float) -> bool: ...
+def sparse_generator(
+    indptr: Array, indices: Array, data: FloatArray, tolerance: float
+) -> tuple[FloatArray, Array, Array] | None: ...
 
 class Panel:
     def __init__(
@@ -50,15 +53,3 @@ class Panel:
         vectors: FloatArray,
         gradient: FloatArray | None,
     ) -> None: ...
-
-class Jumps:
-    can_end: bool
-    def __init__(self, indptr: IntArray, indices: IntArray, rates: FloatArray) -> None: ...
-    def simulate(
-        self,
-        starts: IntArray,
-        duration: float,
-        position: tuple[int, int, float],
-        size: int,
-        random: Random,
-    ) -> tuple[tuple[Array, Array, Array], tuple[int, int, float] | None]: ...

@@ -1,38 +1,25 @@
-"""Uniformization and simulation of continuous-time chains."""
+"""Uniformization of continuous-time chains."""
 
 from cpython.mem cimport PyMem_Free
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from cmarkov._native.ctmc_api cimport (
     CM_CTMC_LONGEST_CARRY, CM_CTMC_MAX_STEPS, allocate, cm_ctmc_kernels, cm_ctmc_panel, kernels,
-    normalize, require_bounds,
+    normalize, require_below, require_bounds,
 )
-from cmarkov._native.hmm cimport address, describe_data
-from cmarkov._native.hmm_api cimport CM_INT64, cm_data
-from cmarkov._native.small cimport Doubles, doubles, in_place
+from cmarkov._native.hmm cimport address
+from cmarkov._native.small cimport Doubles, in_place
 from cmarkov._native.status cimport CM_INTERRUPTED, check_status, require
 
 import numpy as np
 
-cdef object empty = np.empty, int64 = np.dtype(np.int64)
+cdef object empty = np.empty
 
 
 cdef extern from "Python.h":
     # Declared without "except", so that a handler's exception stays pending while C unwinds.
     int PyErr_CheckSignals()
-
-cdef extern from "ctmc/paths.h" nogil:
-    ctypedef struct cm_ctmc_position:
-        int64_t path, state
-        double time
-    void cm_ctmc_accumulate_rates(
-        int64_t n, const int64_t *indptr, const double *rates, double *cumulative)
-    int64_t cm_ctmc_simulate(
-        const int64_t *indptr, const int64_t *indices, const double *cumulative, int64_t n_paths,
-        const int64_t *starts, double duration, int64_t capacity, const double *exponentials,
-        const double *uniforms, cm_ctmc_position *position, int64_t *paths, double *times,
-        int64_t *states)
 
 MAX_STEPS = CM_CTMC_MAX_STEPS
 LONGEST_CARRY = CM_CTMC_LONGEST_CARRY
@@ -130,6 +117,12 @@ cdef class Stepper:
         return integral if integrate else row
 
 
+cdef inline bint is_balanced(double diagonal, double total, double tolerance) noexcept nogil:
+    if not (total < INFINITY and fabs(diagonal) < INFINITY):
+        return False
+    return not fabs(diagonal + total) > tolerance * total  # whose NaN, inf * 0, accepts
+
+
 def fill_diagonal(generator, double tolerance):
     """Make each row sum to 0, and return whether all its values were fit for a generator.
 
@@ -158,19 +151,58 @@ def fill_diagonal(generator, double tolerance):
         total = (totals[0] + totals[1]) + (totals[2] + totals[3])
         if min(least[0], least[1], least[2], least[3]) < 0:
             return False
-        if not (total < INFINITY and fabs(given) < INFINITY):
-            return False
-        if fabs(given + total) > tolerance * total:
+        if not is_balanced(given, total, tolerance):
             return False
         row[i] -= total
     return True
 
 
-cdef int require_below(const int64_t[::1] values, int64_t limit) except -1:
-    cdef Py_ssize_t i
-    for i in range(values.shape[0]):
-        require(0 <= values[i] < limit)
-    return 0
+ctypedef fused index:
+    int32_t
+    int64_t
+
+
+def sparse_generator(
+    const index[::1] indptr, const index[::1] indices, const double[::1] data, double tolerance
+):
+    """As `fill_diagonal`, into new CSR arrays with no zeros: data, indices and indptr. Or None.
+
+    The columns of each row must ascend, and the indices' type must have room for a full diagonal.
+    """
+    cdef Py_ssize_t i, e, n = indptr.shape[0] - 1, size = data.shape[0], count = 0, own
+    cdef int64_t column, previous
+    cdef double given, total, rate
+    if n < 1 or indices.shape[0] != size or indptr[0] != 0:
+        return None
+    kind = f"i{sizeof(index)}"
+    arrays = empty(size + n + 1), empty(size + n + 1, kind), empty(n + 1, kind)
+    cdef double *rates = <double *>address(arrays[0])
+    cdef index *columns = <index *>address(arrays[1])
+    cdef index *bounds = <index *>address(arrays[2])
+    bounds[0] = e = 0
+    for i in range(n):
+        if not e <= indptr[i + 1] <= size:
+            return None
+        previous, given, total, own = -1, 0, 0, count
+        # Entries go one place on once they are past the diagonal, with no branch to mispredict.
+        for e in range(e, indptr[i + 1]):
+            column, rate = indices[e], data[e]
+            if not previous < column < n:
+                return None
+            previous = column
+            if column == i:
+                given = rate
+            elif rate > 0:
+                rates[count + (column > i)], columns[count + (column > i)] = rate, <index>column
+                count, own, total = count + 1, own + (column < i), total + rate
+            elif rate != 0:
+                return None
+        if not is_balanced(given, total, tolerance):
+            return None
+        rates[own], columns[own] = -total, <index>i
+        count += total > 0
+        bounds[i + 1], e = <index>count, indptr[i + 1]
+    return arrays[0][:count], arrays[1][:count], arrays[2]
 
 
 cdef class Panel:
@@ -277,52 +309,3 @@ cdef class Panel:
                 &vectors[0, 0], by_rate)
         PyMem_Free(workspace)
         check_status(status)
-
-
-cdef class Jumps:
-    """Positive rates in compressed rows, to draw paths from. It takes over the arrays."""
-
-    cdef const int64_t[::1] indptr, indices
-    cdef double[::1] cumulative
-    cdef Py_ssize_t n
-    cdef readonly bint can_end
-
-    def __cinit__(self, indptr, indices, rates):
-        cdef Py_ssize_t i
-        self.indptr, self.indices, self.cumulative, self.n = indptr, indices, rates, len(indptr) - 1
-        require(self.indices.shape[0] == self.cumulative.shape[0])
-        require_bounds(self.indptr, self.n, self.cumulative.shape[0])
-        require_below(self.indices, self.n)
-        cm_ctmc_accumulate_rates(self.n, &self.indptr[0], &self.cumulative[0], &self.cumulative[0])
-        for i in range(self.n):
-            self.can_end |= self.indptr[i] == self.indptr[i + 1]
-
-    def simulate(self, starts, double duration, tuple position, int64_t size, random):
-        """Up to ``size`` rows of paths, times and states; and where to go on from, or None.
-
-        A position is a path, its state (-1 before its first row) and its time.
-        """
-        cdef cm_data given
-        cdef cm_ctmc_position at
-        cdef int64_t path, rows
-        at.path, at.state, at.time = position
-        require(describe_data(starts, &given) == 1 and given.type == CM_INT64)
-        require(given.row_stride == 8 and at.path >= 0 and at.state < self.n)
-        cdef const int64_t *firsts = <const int64_t *>given.base
-        for path in range(at.path, min(given.rows, at.path + size + 1)):
-            require(0 <= firsts[path] < self.n)
-        cdef Doubles waits = doubles(random.standard_exponential(size), size)
-        cdef Doubles choices = doubles(random.random(size), size)
-        paths, times, states = empty(size, int64), empty(size), empty(size, int64)
-        cdef int64_t *path_column = <int64_t *>address(paths)
-        cdef double *time_column = <double *>address(times)
-        cdef int64_t *state_column = <int64_t *>address(states)
-        with nogil:
-            rows = cm_ctmc_simulate(
-                &self.indptr[0], &self.indices[0], &self.cumulative[0], given.rows, firsts,
-                duration, size, waits.values, choices.values, &at, path_column, time_column,
-                state_column)
-        if at.path < given.rows:
-            return (paths, times, states), (at.path, at.state, at.time)
-        written = slice(rows)
-        return (paths[written], times[written], states[written]), None

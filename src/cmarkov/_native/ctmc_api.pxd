@@ -99,3 +99,10 @@ cdef inline int require_bounds(
     for g in range(groups):
         require(bounds[g] <= bounds[g + 1])
     return 0
+
+
+cdef inline int require_below(const int64_t[::1] values, int64_t limit) except -1:
+    cdef Py_ssize_t i
+    for i in range(values.shape[0]):
+        require(0 <= values[i] < limit)
+    return 0

@@ -44,7 +44,10 @@ def compressed_rows(generator: Matrix) -> tuple[IntArray, IntArray, FloatArray]:
 
 
 def as_square(matrix: Any, name: str) -> Matrix:
-    """A square float64 array or csr_array, which may share memory with the input."""
+    """A square float64 array or csr_array, which may share memory with the input.
+
+    The entries of a sparse one are unchecked until it is `tidied`.
+    """
     try:
         square: Any = matrix if is_sparse(matrix) else np.asarray(matrix)
     except ValueError:
@@ -58,10 +61,7 @@ def as_square(matrix: Any, name: str) -> Matrix:
 
         if square.shape[0] > MAX_STATES:
             raise ValueError(f"{name} has {square.shape[0]:,} rows; the limit is {MAX_STATES:,}")
-        square = csr_array(square, dtype=np.float64, copy=True)
-        square.check_format(full_check=True)
-        square.sum_duplicates()
-        return square
+        return csr_array(square, dtype=np.float64)
     check_result_size(square.shape, f"{name}, unless it is sparse,")
     try:
         return square.astype(np.float64, copy=False)
@@ -69,27 +69,50 @@ def as_square(matrix: Any, name: str) -> Matrix:
         raise ValueError(f"{name} must hold real numbers ({error})") from None
 
 
+def tidied(square: Matrix) -> Matrix:
+    """A sparse matrix as a copy whose indices are valid, sorted and distinct."""
+    if is_sparse(square):
+        square = square.copy()
+        square.check_format(full_check=True)
+        square.sum_duplicates()
+    return square
+
+
 def checked_generator(square: Matrix, labels: Sequence[Any], has_diagonal: bool) -> Matrix:
     """A read-only copy whose diagonal is minus the sum of the row's rates."""
+    # An infinite tolerance accepts any diagonal.
+    generator = _completed(square, _ROW_SUM_TOLERANCE if has_diagonal else np.inf)
+    if generator is None:
+        square = tidied(square)
+        _check_rates(square, labels)
+        with np.errstate(over="ignore"):
+            totals = row_sums(off_diagonal(square))
+        if has_diagonal and np.isfinite(totals).all():
+            _check_sums(square, totals, labels)
+        if (generator := _completed(square, np.inf)) is None:
+            raise ValueError(f"the rates out of state {labels[int(totals.argmax())]!r} overflow")
+    return read_only(generator)
+
+
+def _completed(square: Matrix, tolerance: float) -> Matrix | None:
+    """None if anything is wrong, or if a sparse matrix is not tidy."""
     if not is_sparse(square):
         generator = np.array(square, order="C")
-        # An infinite tolerance accepts any diagonal.
-        if native.fill_diagonal(generator, _ROW_SUM_TOLERANCE if has_diagonal else np.inf):
-            return read_only(generator)
-    _check_rates(square, labels)
-    rates = off_diagonal(square)
-    with np.errstate(over="ignore"):
-        totals = row_sums(rates)
-    if not np.isfinite(totals).all():
-        raise ValueError(f"the rates out of state {labels[int(totals.argmax())]!r} overflow")
-    if has_diagonal:
-        _check_sums(square, totals, labels)
-    if not is_sparse(rates):
-        return read_only(rates - np.diag(totals))
-    from scipy.sparse import csr_array, dia_array
+        return generator if native.fill_diagonal(generator, tolerance) else None
+    from scipy.sparse import csr_array
 
-    diagonal: Any = totals[None], [0]
-    return read_only(csr_array(rates - dia_array(diagonal, shape=rates.shape)))
+    kind = np.promote_types(square.indptr.dtype, square.indices.dtype)
+    if kind != np.int32 or len(square.data) + square.shape[0] >= 2**31:
+        kind = np.dtype(np.int64)
+    indptr, indices = (np.require(part, kind, "CA") for part in (square.indptr, square.indices))
+    arrays = native.sparse_generator(
+        indptr, indices, np.require(square.data, None, "CA"), tolerance
+    )
+    if arrays is None:
+        return None
+    rows = csr_array(arrays, shape=square.shape)
+    rows.has_canonical_format = True
+    return rows
 
 
 def _check_sums(square: Matrix, totals: FloatArray, labels: Sequence[Any]) -> None:

@@ -8,7 +8,7 @@ from cmarkov._checks import as_doubles
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random
 from cmarkov.ctmc.hidden_model import HiddenModel
 from cmarkov.ctmc.readings import read_readings
-from cmarkov.ctmc.simulation import draw_starts, simulate
+from cmarkov.ctmc.simulation import draw_starts
 
 
 class Sample(NamedTuple):
@@ -34,7 +34,9 @@ def sample_hidden(
     origins = planned[bounds[owners]]
     elapsed = planned - origins
     starts = draw_starts(structure.widened(model.values.start), len(sizes), random)
-    paths, jump_times, visited = simulate(model.chain._jumps, starts, elapsed.max(), random)
+    paths, jump_times, visited = model.chain._jumps.simulate(
+        starts, len(starts), elapsed.max(), random
+    )
 
     # Complex numbers sort by their real part and then their imaginary part.
     jumps = np.searchsorted(paths + 1j * jump_times, owners + 1j * elapsed, side="right") - 1

@@ -8,7 +8,8 @@ import numpy as np
 
 from cmarkov._checks import as_generator
 from cmarkov._loaded import is_sparse
-from cmarkov._native.ctmc import Jumps, fill_diagonal
+from cmarkov._native.ctmc import fill_diagonal
+from cmarkov._native.jumps import Jumps
 from cmarkov._typing import Array, ArrayLike, FloatArray, Seed
 from cmarkov.chain import solvers
 from cmarkov.chain.graph import Matrix, entry_rows, off_diagonal
@@ -34,7 +35,7 @@ from cmarkov.ctmc.long_run import limit_distribution, total_occupancy
 from cmarkov.ctmc.passage import FirstPassage, StoppedChain, target_mask
 from cmarkov.ctmc.paths import fit_ordered, fit_paths, plain_columns
 from cmarkov.ctmc.saved import saved_value
-from cmarkov.ctmc.simulation import draw_starts, same_starts, simulate
+from cmarkov.ctmc.simulation import draw_starts
 from cmarkov.ctmc.transient import Uniformizer
 from cmarkov.ctmc.transitions import rates_from_mapping
 
@@ -339,11 +340,10 @@ class CTMC:
         n_paths, labels = whole_number(n_paths, "n_paths", 1), self._states
         is_ready = type(random_state) is np.random.Generator
         random: Any = random_state if is_ready else as_generator(random_state)
-        if (position := labels.find(start)) is None:
+        starts: Any = labels.find(start)
+        if starts is None:
             starts = draw_starts(labels.distribution(start), n_paths, random)
-        else:
-            starts = same_starts(position, n_paths)
-        paths, times, states = simulate(self._jumps, starts, duration, random)
+        paths, times, states = self._jumps.simulate(starts, n_paths, duration, random)
         states = states if labels.are_numbered else labels.array[states]
         return {"id": paths, "time": times, "state": states}
 

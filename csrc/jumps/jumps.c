@@ -1,4 +1,4 @@
-#include "paths.h"
+#include "jumps.h"
 #include "search.h"
 
 void cm_ctmc_accumulate_rates(int64_t n, const int64_t *indptr, const double *rates,
@@ -10,15 +10,15 @@ void cm_ctmc_accumulate_rates(int64_t n, const int64_t *indptr, const double *ra
 }
 
 int64_t cm_ctmc_simulate(const int64_t *indptr, const int64_t *indices, const double *cumulative,
-                         int64_t n_paths, const int64_t *starts, double duration, int64_t capacity,
-                         const double *exponentials, const double *uniforms,
-                         cm_ctmc_position *position, int64_t *paths, double *times,
-                         int64_t *states) {
+                         int64_t n_paths, const int64_t *starts, int64_t start_stride,
+                         double duration, int64_t capacity, const double *exponentials,
+                         const double *uniforms, cm_ctmc_position *position,
+                         cm_ctmc_position *rows) {
     cm_ctmc_position at = *position;
     int64_t row = 0;
     for (; row < capacity && at.path < n_paths; row++) {
         if (at.state < 0) {
-            at.state = starts[at.path];
+            at.state = starts[at.path * start_stride];
             at.time = 0;
         } else {
             int64_t first = indptr[at.state], count = indptr[at.state + 1] - first;
@@ -30,7 +30,7 @@ int64_t cm_ctmc_simulate(const int64_t *indptr, const int64_t *indices, const do
             else
                 at.time = duration;
         }
-        paths[row] = at.path, times[row] = at.time, states[row] = at.state;
+        rows[row] = at;
         if (at.time == duration || indptr[at.state] == indptr[at.state + 1])
             at.path++, at.state = -1;
     }

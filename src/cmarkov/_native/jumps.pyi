@@ -1,0 +1,9 @@
+from cmarkov._typing import Array, FloatArray, IntArray, Random
+
+def check_rows(rows: float) -> int: ...
+
+class Jumps:
+    def __init__(self, indptr: IntArray, indices: IntArray, rates: FloatArray) -> None: ...
+    def simulate(
+        self, starts: int | IntArray, n_paths: int, duration: float, random: Random
+    ) -> tuple[Array, Array, Array]: ...
