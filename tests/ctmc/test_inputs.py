@@ -150,6 +150,7 @@ def test_a_sparse_generator_is_the_dense_one_however_it_is_stored(kind, tidy):
         rates.indices, rates.indptr = rates.indices.astype(kind), rates.indptr.astype(kind)
         expected = sparse.csr_array(CTMC.from_rates(rates.toarray()).generator)
         for chain in (CTMC.from_rates(rates), CTMC(expected)):
+            assert chain.generator.indices.dtype == np.int32
             for part in ("data", "indices", "indptr"):
                 assert np.array_equal(getattr(chain.generator, part), getattr(expected, part))
         assert np.array_equal(rates.indices, indices) and rates.data.flags.writeable

@@ -316,7 +316,7 @@ def test_a_series_shortened_by_its_powers_keeps_every_entry(n, kind):
     elif kind == "periodic":
         rates = np.add.outer(range(n), range(n)) % 2 / n
     chain = CTMC.from_rates(rates)
-    times = np.array([0, 1e-9, 0.02, 0.7, 1.9, 3.99, 45]) / -chain.generator.min()
+    times = np.array([0, 1e-9, 0.02, 0.15, 0.3, 0.7, 1.9, 3.99, 45]) / -chain.generator.min()
     together = chain.transition_matrix(times)
     for t, matrix in zip(times, together, strict=True):
         rows = [0, n // 2, n - 1]

@@ -3,7 +3,7 @@
 #define CM_CTMC_PRODUCT_H
 
 #include "ctmc.h"
-#include "simd/arrays.h"
+#include "simd/products.h"
 #include "simd/subnormals.h"
 #include "square.h"
 
@@ -17,41 +17,31 @@ enum {
     BLOCK_STRIPS = 11
 };
 
-/* Rows of `a` and `out` are `stride` apart. */
-CM_INLINE void multiply_tile(int rows, int vectors, ptrdiff_t depth, ptrdiff_t stride,
-                             const double *a, const double *b, ptrdiff_t b_stride, int add,
-                             double *out) {
-    vec sums[TILE_ROWS][3];
+/* out = a b, or out += a b, for a constant number of rows and vectors. */
+CM_INLINE void multiply_tile(int rows, int vectors, ptrdiff_t depth, strided a, strided b, int add,
+                             double *out, ptrdiff_t stride) {
+    vec sums[TILE_ROWS * 3];
     CM_UNROLL
     for (int r = 0; r < rows; r++) {
         CM_UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[r][v] = add ? v_load(out + r * stride + v * W) : v_zero();
+            sums[r * vectors + v] = add ? v_load(out + r * stride + v * W) : v_zero();
     }
-    for (ptrdiff_t k = 0; k < depth; k++) {
-        vec from_b[3];
-        CM_UNROLL
-        for (int v = 0; v < vectors; v++) from_b[v] = v_load(b + k * b_stride + v * W);
-        CM_UNROLL
-        for (int r = 0; r < rows; r++) {
-            vec from_a = v_set(a[r * stride + k]);
-            CM_UNROLL
-            for (int v = 0; v < vectors; v++) sums[r][v] = v_fma(from_a, from_b[v], sums[r][v]);
-        }
-    }
+    multiply_panel(SUM_PRODUCT, rows, vectors, depth, a, b, sums);
     CM_UNROLL
     for (int r = 0; r < rows; r++) {
         CM_UNROLL
-        for (int v = 0; v < vectors; v++) v_store(out + r * stride + v * W, sums[r][v]);
+        for (int v = 0; v < vectors; v++) v_store(out + r * stride + v * W, sums[r * vectors + v]);
     }
 }
 
+/* Rows of `a` and `out` are `stride` apart. */
 CM_INLINE void multiply_strip(ptrdiff_t rows, int vectors, ptrdiff_t depth, ptrdiff_t stride,
                               const double *a, const double *b, ptrdiff_t b_stride, int add,
                               double *out) {
 #define TILE(count, i)                                                                             \
-    multiply_tile(count, vectors, depth, stride, a + (i) * stride, b, b_stride, add,               \
-                  out + (i) * stride)
+    multiply_tile(count, vectors, depth, (strided){a + (i) * stride, stride, 1},                   \
+                  (strided){b, b_stride, W}, add, out + (i) * stride, stride)
     for (ptrdiff_t i = 0; i + TILE_ROWS <= rows; i += TILE_ROWS) TILE(TILE_ROWS, i);
     if (TILE_ROWS > 4 && rows & 4) TILE(4, rows & ~7);
     if (rows & 2) TILE(2, rows & ~3);

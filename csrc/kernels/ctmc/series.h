@@ -20,7 +20,8 @@ enum {
     MOST_AT_ONCE = 8, /* TILE_ROWS on any instruction set */
     MOST_STATES_TO_SHARE_PASSES = 256,
     CACHED_DOUBLES = 1 << 17,
-    NESTED_TERMS = 22 /* that sum_nested matches */
+    NESTED_TERMS = 22, /* that sum_nested matches */
+    BRIEF_TERMS = 13   /* likewise, in one product less */
 };
 #define MAX_MEAN_JUMPS 2.0
 #define SPARSE_SLOWDOWN 3.0 /* of each multiplication, beside one in a dense product */
@@ -33,6 +34,7 @@ typedef struct {
     multiplier products;
     double rate;
     double most_jumps; /* the largest y; for NESTED, the largest that suits every time */
+    double most_brief; /* for NESTED, the largest y that BRIEF_TERMS suit */
     enum { BY_BLOCKS, NESTED, SPARSE } scheme;
     sparse_series sparse;
     int terms;
@@ -144,11 +146,11 @@ static int terms_by_growth(double y, growth_bound bound) {
     return (int)larger(k, 2);
 }
 
-/* The largest y for sum_nested that a bound on growth allows. */
-static double nested_by_growth(growth_bound bound) {
-    double room = 2 * SHARE_LEFT_OUT; /* less than half of each of the next terms is left out */
-    for (int k = bound.first + 1; k <= NESTED_TERMS; k++) room *= k;
-    return pow(room, 1.0 / (NESTED_TERMS - bound.first)) / bound.growth;
+/* The largest y that a bound on growth allows, if this share of the next term is left out. */
+static double longest_by_growth(growth_bound bound, int terms, double share) {
+    double room = SHARE_LEFT_OUT / share;
+    for (int k = bound.first + 1; k <= terms; k++) room *= k;
+    return pow(room, 1.0 / (terms - bound.first)) / bound.growth;
 }
 
 /* The largest y for sum_nested at one time. Without a bound on growth, a path must hardly ever have
@@ -185,8 +187,10 @@ static void plan_series(int64_t n_times, const double *times, int is_shared, ser
         double slowdown = alone * (is_cached ? 4 : 25) + (1 - alone) * 3;
         double passes = s->terms * slowdown / (double)s->n; /* in products */
         double by_blocks = (double)(block - s->known) / (double)s->n_waits + (s->terms - 2) / block;
-        double by_growth = nested_by_growth(bound), most = longest_nested(mean, by_growth, s);
-        if (3.5 + halve_time(mean, s->rate, most, &y) < by_blocks + passes + squarings) {
+        double by_growth = longest_by_growth(bound, NESTED_TERMS, 0.5);
+        s->most_brief = longest_by_growth(bound, BRIEF_TERMS, 1);
+        double nested = halve_time(mean, s->rate, longest_nested(mean, by_growth, s), &y);
+        if (nested + (y <= s->most_brief ? 2.3 : 3.5) < by_blocks + passes + squarings) {
             s->scheme = NESTED, s->terms = NESTED_TERMS, s->most_jumps = by_growth;
             return;
         }
@@ -228,11 +232,16 @@ static int scale_time(double time, series *s) {
 /* The series in three products beyond R^3, by the scheme "21+" of Sastre, Ibanez and Defez (2019).
  * It matches the terms up to degree 21, and comes near the next three. It subtracts, but within
  * each power of R the parts add up to at most 2.3 times their sum in absolute value, so every
- * entry keeps its relative accuracy. */
+ * entry keeps its relative accuracy. Two such products match degree 12, with no subtraction. */
 static void sum_nested(series *s, double *sum) {
     /* Weights of X = y R, X^2, X^3 and the two sums so far: in two factors, and added to their
      * product. */
-    static const double stages[3][3][5] = {
+    static const double brief[3][3][5] = {
+        {{0.0021931723165325634, 0.0002741465395665704, 4.569108992776174e-05}},
+        {{1.3093238729699403, 0.1955094205410351, 0.016261583454203993, 1},
+         {0, 0.038063431169682894, 0.017732587452050738, 1},
+         {1, 0.5, 0.11682930754905271, 5.018851975928506}}};
+    static const double full[3][3][5] = {
         {{5.374708803114821e-5, 4.500852739573010e-6, 1.161658834444880e-6}},
         {{9.418613214806352e-1, 6.974348269544424e-2, 2.005403977292901e-3, 1},
          {0, -7.544837153586671e-3, 2.852960512714315e-3, 1},
@@ -245,40 +254,20 @@ static void sum_nested(series *s, double *sum) {
     double *left = s->scratch + 2 * size, *right = left + size;
     const double y = s->coefficients[1], scales[] = {y, y * y, y * y * y, 1, 1};
     const double *parts[] = {power(s, 1), power(s, 2), power(s, 3), sum, other};
+    const int is_brief = y <= s->most_brief;
+    const double (*stages)[3][5] = is_brief ? brief : full;
     double weights[3][3][5];
     for (int i = 0; i < 45; i++)
         weights[i / 15][i / 5 % 3][i % 5] =
             stages[i / 15][i / 5 % 3][i % 5] * scales[i % 5] * (i < 15 ? scales[2] : 1);
     mix(size, 3, parts, 1, weights[0], (double *[]){left});
     multiply(&s->products, power(s, 3), left, 0, sum);
-    mix(size, 4, parts, 3, weights[1], (double *[]){left, right, other});
-    multiply(&s->products, left, right, 1, other);
+    double *second = is_brief ? sum : other;
+    mix(size, 4, parts, 3, weights[1], (double *[]){left, right, second});
+    multiply(&s->products, left, right, 1, second);
+    if (is_brief) return;
     mix(size, 5, parts, 3, weights[2], (double *[]){left, right, sum});
     multiply(&s->products, left, right, 1, sum);
-}
-
-CM_INLINE void combine_tile(int vectors, ptrdiff_t size, int count, const double *weights,
-                            const double *matrices, double *out) {
-    vec sums[TILE_ROWS][3];
-    CM_UNROLL
-    for (int r = 0; r < TILE_ROWS; r++) {
-        CM_UNROLL
-        for (int v = 0; v < vectors; v++) sums[r][v] = v_zero();
-    }
-    for (int k = count - 1; k >= 0; k--) {
-        CM_UNROLL
-        for (int r = 0; r < TILE_ROWS; r++) {
-            vec weight = v_set(weights[r * MAX_TERMS + k]);
-            CM_UNROLL
-            for (int v = 0; v < vectors; v++)
-                sums[r][v] = v_fma(weight, v_load(matrices + k * size + v * W), sums[r][v]);
-        }
-    }
-    CM_UNROLL
-    for (int r = 0; r < TILE_ROWS; r++) {
-        CM_UNROLL
-        for (int v = 0; v < vectors; v++) v_store(out + r * size + v * W, sums[r][v]);
-    }
 }
 
 /* Combines the first powers for 1 or TILE_ROWS times, whose weights are MAX_TERMS apart. */
@@ -288,10 +277,14 @@ static void combine_powers(const series *s, int n_times, int count, const double
         combine(s->size, count, weights, s->powers, out);
         return;
     }
+    /* Smallest terms first. */
+    const strided left = {weights + count - 1, MAX_TERMS, -1},
+                  right = {power(s, count), -s->size, W};
     ptrdiff_t j = 0;
     for (; j + STRIP <= s->size; j += STRIP)
-        combine_tile(3, s->size, count, weights, s->powers + j, out + j);
-    for (; j < s->size; j += W) combine_tile(1, s->size, count, weights, s->powers + j, out + j);
+        multiply_tile(TILE_ROWS, 3, count, left, offset_by(right, 0, j / W), 0, out + j, s->size);
+    for (; j < s->size; j += W)
+        multiply_tile(TILE_ROWS, 1, count, left, offset_by(right, 0, j / W), 0, out + j, s->size);
 }
 
 /* The series less the identity, for as many times. *sums and *spares have a matrix for each. */

@@ -4,7 +4,7 @@
 
 #include <float.h>
 
-#include "simd/simd.h"
+#include "simd/products.h"
 
 /* Runs call(n), with n a constant when it is small, so that the loops unroll. */
 #define WITH_SMALL_SIZES_CONSTANT(n, call)                                                         \
@@ -39,8 +39,7 @@ CM_INLINE void swap_pointers(double **a, double **b) {
 
 /* The vector that starts at column j of row i of the identity. */
 CM_INLINE vec identity_at(ptrdiff_t i, ptrdiff_t j) {
-    static const double lanes[8] = {0, 1, 2, 3, 4, 5, 6, 7};
-    return v_select(v_eq(v_load(lanes), v_set((double)(i - j))), v_set(1), v_zero());
+    return v_select(v_eq(lane_numbers(), v_set((double)(i - j))), v_set(1), v_zero());
 }
 
 CM_INLINE void normalize_rows_sized(ptrdiff_t n, int add_identity, double *row) {
@@ -86,11 +85,8 @@ CM_INLINE void combine_strip(int vectors, ptrdiff_t size, int count, const doubl
     CM_UNROLL
     for (int v = 0; v < vectors; v++) sums[v] = v_zero();
     /* Smallest terms first. */
-    for (int k = count - 1; k >= 0; k--) {
-        CM_UNROLL
-        for (int v = 0; v < vectors; v++)
-            sums[v] = v_fma(v_set(weights[k]), v_load(matrices + k * size + v * W), sums[v]);
-    }
+    multiply_panel(SUM_PRODUCT, 1, vectors, count, (strided){weights + count - 1, 0, -1},
+                   (strided){matrices + (count - 1) * size, -size, W}, sums);
     CM_UNROLL
     for (int v = 0; v < vectors; v++) v_store(out + v * W, sums[v]);
 }

@@ -145,22 +145,28 @@ CM_INLINE void step_diagonals(int count, const step_matrix *m, ptrdiff_t low, pt
     }
 }
 
-static void step_columns(const step_matrix *m, ptrdiff_t low, ptrdiff_t high, const double *x,
-                         double *out) {
+CM_INLINE void step_run(const step_matrix *m, ptrdiff_t first, const double *x, double *out) {
     const double *values = m->values;
     const int32_t *sources = m->sources;
     const int64_t *ends = m->column_ends;
-    ptrdiff_t place = low / SORTED_COLUMNS * SORTED_COLUMNS;
-    ptrdiff_t last = smaller((high + SORTED_COLUMNS - 1) / SORTED_COLUMNS * SORTED_COLUMNS, m->n);
-    for (int64_t e = place ? ends[m->order[place - 1]] : 0; place < last; place++) {
+    const ptrdiff_t last = smaller(first + SORTED_COLUMNS, m->n);
+    for (int64_t place = first, e = first ? ends[m->order[first - 1]] : 0; place < last; place++) {
         ptrdiff_t j = m->order[place];
         double sum = m->stay[j] * x[j], other = 0;
         for (; e + 2 <= ends[j]; e += 2)
             sum += values[e] * x[sources[e]], other += values[e + 1] * x[sources[e + 1]];
         if (e < ends[j]) sum += values[e] * x[sources[e]], e++;
-        sum += other;
-        out[j] = sum < DBL_MIN ? 0 : sum;
+        out[j] = sum + other;
     }
+    for (ptrdiff_t j = first; j < last; j += W) v_store(out + j, flush_tiny(v_load(out + j)));
+}
+
+/* Turning round at each step finds the end of a large matrix still in the cache. */
+static void step_columns(const step_matrix *m, ptrdiff_t low, ptrdiff_t high, int reversed,
+                         const double *x, double *out) {
+    const ptrdiff_t first = low / SORTED_COLUMNS, last = (smaller(high, m->n) - 1) / SORTED_COLUMNS;
+    for (ptrdiff_t run = first; run <= last; run++)
+        step_run(m, (reversed ? first + last - run : run) * SORTED_COLUMNS, x, out);
 }
 
 CM_INLINE void add_rows(int count, span columns, ptrdiff_t stride, const double *rows,
@@ -188,12 +194,12 @@ static void step_rows(const step_matrix *m, const double *x, double *out) {
 
 /* Writes entries low to high (whole vectors) of x R, and perhaps others.
  * x must be readable, and zero, for m->up places before it and m->down after its padding. */
-static void take_step(const step_matrix *m, ptrdiff_t low, ptrdiff_t high, const double *x,
-                      double *out) {
+static void take_step(const step_matrix *m, ptrdiff_t low, ptrdiff_t high, int reversed,
+                      const double *x, double *out) {
     if (m->layout == BY_DENSE_ROWS)
         step_rows(m, x, out);
     else if (m->layout == BY_COLUMNS)
-        step_columns(m, low, high, x, out);
+        step_columns(m, low, high, reversed, x, out);
     else if (m->n_diagonals == 2)
         step_diagonals(2, m, low, high, x, out);
     else if (m->n_diagonals == 4)

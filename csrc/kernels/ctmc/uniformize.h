@@ -87,7 +87,7 @@ static void walk_one_step(walk *w) {
     if (low < 0) low = 0;
     if (high > pad_to_lanes(m->n)) high = pad_to_lanes(m->n);
     double *next = w->next;
-    take_step(m, low, high, w->current, next);
+    take_step(m, low, high, next < w->current, w->current, next);
     w->work += m->cost * (double)(high - low) + 32;
     while (low < w->low && all_zero(1, 0, next + low)) low += W;
     while (high > w->high && all_zero(1, 0, next + high - W)) high -= W;

@@ -101,16 +101,18 @@ def _completed(square: Matrix, tolerance: float) -> Matrix | None:
         return generator if native.fill_diagonal(generator, tolerance) else None
     from scipy.sparse import csr_array
 
-    kind = np.promote_types(square.indptr.dtype, square.indices.dtype)
-    if kind != np.int32 or len(square.data) + square.shape[0] >= 2**31:
-        kind = np.dtype(np.int64)
-    indptr, indices = (np.require(part, kind, "CA") for part in (square.indptr, square.indices))
-    arrays = native.sparse_generator(
-        indptr, indices, np.require(square.data, None, "CA"), tolerance
+    fits = len(square.data) + square.shape[0] < 2**31
+    kind = (
+        np.int32 if fits and square.indptr.dtype == square.indices.dtype == np.int32 else np.int64
     )
-    if arrays is None:
+    parts = (square.indptr, kind), (square.indices, kind), (square.data, np.float64)
+    indptr, indices, data = (np.require(part, dtype, ("C", "A")) for part, dtype in parts)
+    if (arrays := native.sparse_generator(indptr, indices, data, tolerance)) is None:
         return None
-    rows = csr_array(arrays, shape=square.shape)
+    data, indices, indptr = arrays
+    if fits:
+        indices, indptr = indices.astype(np.int32, copy=False), indptr.astype(np.int32, copy=False)
+    rows: Matrix = csr_array((data, indices, indptr), shape=square.shape)
     rows.has_canonical_format = True
     return rows
 

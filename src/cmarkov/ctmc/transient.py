@@ -63,7 +63,9 @@ class Uniformizer:
     @cached_property
     def rate(self) -> float:
         """The largest exit rate."""
-        return abs(float(self.generator.diagonal().min()))
+        # Only the diagonal is negative, and SciPy is slow to extract it.
+        values = self.generator.data if is_sparse(self.generator) else self.generator.diagonal()
+        return abs(float(values.min(initial=0)))
 
     @cached_property
     def _arrays(self) -> tuple[IntArray | None, IntArray | None, FloatArray]:
