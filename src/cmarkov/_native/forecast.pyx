@@ -3,6 +3,7 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 
+from cmarkov._native.held cimport memory_of
 from cmarkov._native.small cimport Doubles, doubles
 from cmarkov._native.status cimport check_status, require
 from cmarkov.capi cimport _kernel_tables
@@ -35,6 +36,14 @@ cdef inline Py_ssize_t rows_between_polls(Py_ssize_t n, Py_ssize_t width) noexce
     return max(100_000_000 // ((n + 16) * (width + 16)), 32)
 
 
+cdef tuple leading_axes(Doubles held):
+    cdef int axis
+    cdef tuple axes = ()
+    for axis in range(held.view.ndim - 1):
+        axes += (held.view.shape[axis],)
+    return axes
+
+
 def propagate(startprob, transmat, latest, Py_ssize_t steps):
     """The (..., steps, K) distributions after ``latest``, which is (..., K).
 
@@ -43,16 +52,17 @@ def propagate(startprob, transmat, latest, Py_ssize_t steps):
     cdef Doubles start = doubles(startprob), given = doubles(latest)
     cdef Py_ssize_t n = start.size
     require(n > 0 and given.width == n)
-    states = empty(latest.shape[:given.view.ndim - 1] + (steps, n))
-    cdef Doubles moves = doubles(transmat, n * n), out = doubles(states)
+    states = empty(leading_axes(given) + (steps, n))
+    cdef Doubles moves = doubles(transmat, n * n)
     cdef Py_ssize_t first = 0, step, rows, count = given.size // n, most = rows_between_polls(n, n)
+    cdef double *out = <double *>memory_of(states, count * steps * n, 8)
     cdef cm_spaced_rows previous, following
     cdef int status
     while first < count and steps:
         rows, step = min(count - first, max(most // steps, 32)), 0
         previous = cm_spaced_rows(given.values + first * n, n)
         while step < steps:
-            following = cm_spaced_rows(out.values + (first * steps + step) * n, steps * n)
+            following = cm_spaced_rows(out + (first * steps + step) * n, steps * n)
             if step:
                 previous = cm_spaced_rows(following.values - n, following.stride)
             with nogil:
@@ -74,15 +84,16 @@ def mix(weights, means, variances):
     cdef Py_ssize_t t = 0, n = shares.width, width = centers.width
     cdef int status
     require(n > 0 and centers.size == n * width)
-    shape = weights.shape[:shares.view.ndim - 1] + (width,)
+    shape = leading_axes(shares) + (width,)
     result = empty(shape), empty(shape)
-    cdef Doubles first = doubles(result[0]), second = doubles(result[1])
     cdef Py_ssize_t count = shares.size // n, most = rows_between_polls(n, width)
+    cdef double *first = <double *>memory_of(result[0], count * width, 8)
+    cdef double *second = <double *>memory_of(result[1], count * width, 8)
     while t < count:
         with nogil:
             status = kernels().mix(
                 min(count - t, most), n, width, shares.values + t * n, centers.values,
-                spreads.values, first.values + t * width, second.values + t * width,
+                spreads.values, first + t * width, second + t * width,
             )
         check_status(status)
         PyErr_CheckSignals()

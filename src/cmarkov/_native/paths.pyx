@@ -4,6 +4,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 from cmarkov._native.held cimport memory_of
 from cmarkov._native.small cimport Doubles, doubles
@@ -88,21 +89,27 @@ cdef class Moves:
             count = self.copy_pattern(transmat.indptr, transmat.indices)
             require(count <= weights.size)
         else:
-            n_steps = weights.size // (n * n)
+            n_steps, count = weights.size // (n * n), n * n
             require(per_step or n_steps == 1)
-            count = self.find_pattern(NULL if per_step else weights.values)
+            self.new_pattern(count)
         # The last row of the data may have no matrix, but it needs the end.
-        cdef Py_ssize_t width = count + n, size = (n_steps + per_step) * width
-        cdef double *values = self.new_doubles(padded(size), n_steps * width, 0)
+        cdef Py_ssize_t n_rows = n_steps + per_step, width = count + n
+        cdef double *values = self.new_doubles(padded(n_rows * width), n_steps * width, 0)
         self.moves.values, self.moves.step_stride = values, width if per_step else 0
-        for t in range(n_steps + per_step):
-            if sparse:
-                for i in range(count):
-                    values[i] = weights.values[i]
-            elif t < n_steps:
-                self.gather(weights.values + t * n * n, values + t * width)
+        if sparse:
+            memcpy(values, weights.values, count * sizeof(double))
+        elif not per_step:
+            count = self.gather(weights.values, False, values)
+        for t in range(n_rows if per_step else 0):
+            row = values + t * width  # the last is zeros, which still give the pattern
+            self.gather(weights.values + t * n * n if t < n_steps else row, True, row)
+        self.end_pattern(count)
+        cdef Py_ssize_t size = n_rows * (count + n)
+        for t in range(n_rows):
             for i in range(n):
                 values[t * width + count + i] = 1 if ends is None else ends.values[i]
+        for i in range(size, padded(size)):
+            values[i] = 0
         if startprob is not None:
             self.take_logs(doubles(startprob, n), values, size)
             # The vectorised form beats skipping the zeros unless there are many.
@@ -121,15 +128,19 @@ cdef class Moves:
             values[i] = value
         return values
 
-    cdef int64_t *new_pattern(self, Py_ssize_t count) except NULL:
-        """Room for the starts, and after them the sources of `count` moves. Fills in the end."""
+    cdef int new_pattern(self, Py_ssize_t most) except -1:
+        """Room for the starts, and after them the sources of this many moves and of the end."""
+        cdef Py_ssize_t n = self.moves.n_states
+        self.moves.starts = self.new_integers(2 * n + 2 + most)
+        self.moves.sources = self.moves.starts + n + 2
+        return 0
+
+    cdef void end_pattern(self, Py_ssize_t count) noexcept:
         cdef Py_ssize_t i, n = self.moves.n_states
-        cdef int64_t *starts = self.new_integers(2 * n + 2 + count)
-        self.moves.starts, self.moves.sources = starts, starts + n + 2
+        cdef int64_t *starts = <int64_t *>self.moves.starts
         starts[n], starts[n + 1] = count, count + n
         for i in range(n):
             starts[n + 2 + count + i] = i
-        return starts
 
     cdef Py_ssize_t copy_pattern(self, indptr, indices) except -1:
         cdef Py_ssize_t n = self.moves.n_states, count = indptr[n]
@@ -138,26 +149,19 @@ cdef class Moves:
         pattern[:n], pattern[n + 2:n + 2 + count] = indptr[:n], indices[:count]
         return count
 
-    cdef Py_ssize_t find_pattern(self, const double *weights) except -1:
-        """Of the non-zero weights, or of every move if there are none."""
-        cdef Py_ssize_t i, j, n = self.moves.n_states, count = 0, e = 0
-        for i in range(n * n):
-            count += weights == NULL or weights[i] != 0
-        cdef int64_t *starts = self.new_pattern(count)
+    cdef Py_ssize_t gather(self, const double *weights, bint keep_zeros, double *values) noexcept:
+        """Lists a dense matrix by columns, and returns the number of moves."""
+        cdef Py_ssize_t i, j, n = self.moves.n_states, count = 0
+        cdef int64_t *starts = <int64_t *>self.moves.starts
+        cdef int64_t *sources = <int64_t *>self.moves.sources
+        cdef double weight
         for j in range(n):
-            starts[j] = e
+            starts[j] = count
             for i in range(n):
-                if count == n * n or (e < count and weights[i * n + j] != 0):
-                    starts[n + 2 + e] = i
-                    e += 1
-        require(e == count)
+                sources[count] = i
+                values[count] = weight = weights[i * n + j]
+                count += keep_zeros | (weight > 0)
         return count
-
-    cdef void gather(self, const double *weights, double *values) noexcept:
-        cdef Py_ssize_t j, e, n = self.moves.n_states
-        for j in range(n):
-            for e in range(self.moves.starts[j], self.moves.starts[j + 1]):
-                values[e] = weights[self.moves.sources[e] * n + j]
 
     cdef int take_logs(self, Doubles startprob, double *values, Py_ssize_t size) except -1:
         cdef double *start = self.new_doubles(padded(startprob.size), 0, 1)

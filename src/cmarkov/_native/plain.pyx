@@ -125,16 +125,18 @@ cdef class Reader:
         """The engine's checked `Model`, or None."""
         cdef cm_problem p
         cdef tuple held = self.describe(estimator, &p)
-        if held is None:
-            return None
+        return None if held is None else self.as_model(held, &p)
+
+    cdef object as_model(self, tuple held, const cm_problem *p):
         start, moves, parameters, whitening = held
         fields = (<int>p.density.family, parameters, whitening, None, None, 1)
         density = new_tuple(self.density_class, fields)
         return new_tuple(self.model_class, (start, moves, density, None, True))
 
-    def infer(self, estimator, int task, X):
+    def infer(self, estimator, int task, X, bint with_model=False):
         """One short sequence's log probability, and its states or rows if the task has any.
 
+        ``with_model`` adds what `read` would give.
         Returns None if anything is unusual, so that the engine does the work or names the fault.
         """
         cdef cm_problem p
@@ -166,7 +168,9 @@ cdef class Reader:
             return None
         with nogil:
             status = solve(&p, &results)
-        return None if status else (log_prob, found)
+        if status:
+            return None
+        return (log_prob, found, self.as_model(held, &p)) if with_model else (log_prob, found)
 
     cdef bint are_distributions(self, Doubles held) noexcept:
         return (<const cm_kernels *>_kernel_tables()).hmm.are_distributions(

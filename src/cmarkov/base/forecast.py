@@ -11,7 +11,7 @@ from cmarkov.base.estimator import check_integer
 from cmarkov.emissions import Categorical, Emissions, Gaussian, Multinomial, Poisson
 from cmarkov.inference import densities
 from cmarkov.inference.blocks import last_filtered
-from cmarkov.inference.problem import Model
+from cmarkov.inference.problem import FILTER, Model
 
 if TYPE_CHECKING:
     from cmarkov.base.abstract import _AbstractHMM
@@ -40,9 +40,12 @@ def forecast(
     model: "_AbstractHMM", X: ArrayLike, steps: int, lengths: ArrayLike | None
 ) -> Forecast:
     """The forecast after each sequence; without ``lengths``, after the only one."""
-    chain, data, sizes = model._problem(X, lengths)
-    latest, observations = last_filtered(chain, data, sizes), per_state(model, chain.density)
-    return forecast_from(chain, observations, latest[0] if lengths is None else latest, steps)
+    if lengths is None and (short := model._reader.infer(model, FILTER, X, True)):
+        latest, chain = short[1][-1], short[2]
+    else:
+        chain, data, sizes = model._problem(X, lengths)
+        latest = last_filtered(chain, data, None if lengths is None else sizes)
+    return forecast_from(chain, per_state(model, chain.density), latest, steps)
 
 
 def forecast_from(

@@ -125,10 +125,14 @@ def _filtered(model: Model, start: ArrayLike, transmat: Any, X: Array, lengths: 
 
 
 def last_filtered(model: Model, X: Array, lengths: ArrayLike | None) -> FloatArray:
-    """Each sequence's distribution at its last row; zeros if it is empty. The end plays no part."""
+    """Each sequence's distribution at its last row; zeros if it is empty. The end plays no part.
+
+    Without ``lengths`` there is no axis of sequences.
+    """
     start: Any = model.startprob
     if lengths is None and 0 < len(X) * len(start) <= _BLOCK:
-        return _filtered(model, start, model.transmat, X, None)[-1:]
+        last_row: FloatArray = _filtered(model, start, model.transmat, X, None)[-1]
+        return last_row
     sequences = Sequences(model._replace(endprob=None), X, lengths)
     bounds = sequences.bounds
     result = np.zeros((len(bounds) - 1, len(start)))
@@ -143,4 +147,4 @@ def last_filtered(model: Model, X: Array, lengths: ArrayLike | None) -> FloatArr
             result[filled] = rows[bounds[filled + 1] - 1 - begin]
     except ValueError as error:
         sequences.raise_located(error)
-    return result
+    return result[0] if lengths is None else result

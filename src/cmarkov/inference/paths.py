@@ -1,6 +1,8 @@
 """The n most probable paths, and paths drawn from the posterior."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,8 +62,8 @@ def _over_groups(
 
 
 def _new_paths(n: int, sequences: Sequences) -> IntArray:
-    size = max(len(sequences.X), len(sequences.bounds) - 1, 1)
-    most = max(min(MAX_PATHS, MAX_PATH_ENTRIES // size), 1)
+    size = max(len(sequences.X), len(sequences.bounds) - 1, MAX_PATH_ENTRIES // MAX_PATHS)
+    most = MAX_PATH_ENTRIES // size or 1
     if not isinstance(n, (int, np.integer)) or not 1 <= n <= most:
         raise ValueError(f"n must be an integer from 1 to {most:,} for these data, not {n!r}")
     return np.zeros((n, len(sequences.X)), np.int64)
@@ -105,25 +107,27 @@ def sample_paths(
     sequences = Sequences(model, X, lengths)
     bounds, states = sequences.bounds, _new_paths(n, sequences)
     moves = moves_of(sequences.model)
-    seed = int(as_generator(random_state).random() * 2**53)
+    is_ready = isinstance(random_state, (np.random.RandomState, np.random.Generator))
+    random: Any = random_state if is_ready else as_generator(random_state)
+    seed = int(random.random() * 2**53)
     n_states = len(sequences.start)
-    step = max(_OPERATIONS_AT_ONCE // (32 * n + min(n, n_states) * n_states), 1)
+    step = _OPERATIONS_AT_ONCE // (32 * n + min(n, n_states) * n_states) or 1
     stop: list[bool] = []
 
-    def attempt(first: int, last: int, as_beliefs: bool) -> list[int]:
+    def attempt(first: int, last: int, as_beliefs: bool) -> Collection[int]:
         """Which sequences of the group are still to be drawn, counted from its first."""
         part = bounds[first : last + 1]
         lost: set[int] = set()
         try:
             for begin, rows in sequences.backwards(first, last, as_beliefs):
-                for at in reversed(range(0, len(rows), step)):
+                for at in range((len(rows) - 1) // step * step, -1, -step):
                     if stop or len(lost) == last - first:
-                        return sorted(lost)
+                        return lost
                     some = rows[at : at + step]
                     lost.update(moves.sample(some, begin + at, as_beliefs, part, seed, states))
         except Underflow:
-            return list(range(last - first))
-        return sorted(lost)
+            return range(last - first)
+        return lost
 
     def draw(group: tuple[int, int]) -> None:
         for place in attempt(*group, False):
