@@ -63,7 +63,7 @@ CM_INLINE int highest_bit(uint64_t bits) {
     _BitScanReverse64(&position, bits);
     return (int)position;
 #else
-    return 63 - __builtin_clzll(bits);
+    return 63 ^ __builtin_clzll(bits); /* which compilers reduce to one instruction */
 #endif
 }
 

@@ -204,6 +204,20 @@ def test_a_state_that_both_directions_would_lose(isa, padding):
     check_everything([0.5, 0.5], np.eye(2), logs, [len(logs)])
 
 
+def test_short_scores_on_either_side_of_underflow(isa):
+    gaps = np.arange(500.0, 800, 7)
+    logs = np.array([[[0, -gap, 0], [-gap - 1, 0, 0]] for gap in gaps]).reshape(-1, 3)
+    scores = inference.score([0.5, 0.5, 0], np.eye(3), logs, np.full(len(gaps), 2))
+    close_logs(scores, np.log((1 + np.exp(-1)) / 2) - gaps)
+
+
+def test_a_lost_state_that_weights_above_one_bring_back(isa):
+    logs = np.zeros((1101, 2))
+    logs[0, 1] = -720
+    score = inference.score([1, 1], np.diag([1.0, 2.0]), logs)
+    close_logs(score, np.logaddexp(0, 1100 * np.log(2) - 720))
+
+
 def test_an_extreme_outlier_costs_later_rows_no_precision(isa):
     rng = np.random.default_rng(2)
     start, transmat = reference.random_chain(rng, 3, "left-to-right")

@@ -1,7 +1,8 @@
 /* Log-likelihoods, in memory that does not grow with the length.
  *
- * A scaled sweep is exact if no entry came near underflow. Otherwise it is a lower bound, and a
- * second sweep with a floor gives an upper bound. If the two differ, the wide form decides. */
+ * A scaled sweep is exact if no entry came near underflow. Otherwise it is a lower bound. Unless
+ * that is far above all that could be lost, a second sweep with a floor gives an upper bound. If
+ * the two differ, the wide form decides. */
 
 CM_INLINE int bounds_agree(double lower, double upper) {
     return lower > -INFINITY && fabs(upper - lower) <= 1e-13 * (1 + fabs(lower));
@@ -32,6 +33,14 @@ static double bound_scores(worker *w, form form, double floor, segment *parts, p
     return lowest;
 }
 
+/* What underflow takes from a step is below UPPER_FLOOR, and later steps cannot make it much more,
+ * since emissions are scaled to about 1 at most. This settles short sequences with zeros. */
+static int outweighs_underflow(const worker *w, const segment *part) {
+    double shifts = w->has_shifts ? sum_of(w->shifts + part->first, part->count) : 0;
+    double doublings = (w->job->problem.stochastic ? 1e-3 : 3) * (double)part->count;
+    return part->log_prob - shifts > LN2 * (doublings - 800);
+}
+
 static int score_pack(job *job, form form, segment *parts, ptrdiff_t n_parts) {
     double *log_prob = job->results.log_prob;
     double lowest = bound_scores(job->workers, form, 0, parts, n_parts);
@@ -40,6 +49,8 @@ static int score_pack(job *job, form form, segment *parts, ptrdiff_t n_parts) {
         part->failed = part->log_prob == -INFINITY;
     }
     if (lowest >= SMALLEST_SAFE) return CM_OK;
+    while (n_parts && outweighs_underflow(job->workers, parts)) parts++, n_parts--;
+    if (!n_parts) return CM_OK;
     bound_scores(job->workers, form, UPPER_FLOOR, parts, n_parts);
     for (segment *part = parts; part < parts + n_parts; part++)
         part->failed = !bounds_agree(log_prob[part->sequence], part->log_prob);

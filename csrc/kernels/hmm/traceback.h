@@ -2,6 +2,7 @@
  * lowest state at the last step and to the highest before it. */
 
 #define SHORTEST_TRACE_IN_PARTS 128
+#define CHANGE_COST 16 /* in steps: a mispredicted branch */
 
 /* Bit i is set if state first + i leads to the score `best`. */
 CM_INLINE uint64_t find_matches(ptrdiff_t count, const double *row, const double *emission,
@@ -50,17 +51,42 @@ static const double *step_column(worker *w, ptrdiff_t t, ptrdiff_t state) {
     return w->per_state;
 }
 
-/* Each step waits for the one before. So a long path is traced in parts at once, all
- * from the last state, and each is then corrected from its true end until the two paths meet. */
+/* Most paths stay in each state for long, and the CPU then runs ahead of the test for a change.
+ * Traces until changes prove common, and returns the row reached. */
+CM_INLINE ptrdiff_t trace_stays(ptrdiff_t vectors, const worker *w, ptrdiff_t first, ptrdiff_t last,
+                                int64_t *states) {
+    const ptrdiff_t padded = vectors * W;
+    const emitted emitted = w->emitted;
+    const double *row = w->lattice[FORWARD] + last * padded;
+    int64_t state = states[last];
+    for (ptrdiff_t credit = smaller((last - first) / 8 - CHANGE_COST / 2, 4 * CHANGE_COST);
+         credit > 0 && last > first;) {
+        const double *column = w->job->log_columns + state * padded;
+        const uint64_t own = (uint64_t)1 << state;
+        uint64_t matches;
+        credit += last - CHANGE_COST;
+        do {
+            row -= padded, states[--last] = state;
+            matches = find_matches(padded, row, emission_row(emitted, padded, last), column,
+                                   row[padded + state]);
+        } while (matches - own < own && last > first);
+        states[last] = state = smaller(highest_bit(matches | 1), w->job->n_states - 1);
+        credit -= last;
+    }
+    return last;
+}
+
+/* Each step waits for the one before. So a long path is traced in parts at once, all from the last
+ * state, and each is then corrected from its true end until the two paths meet. */
 CM_INLINE void trace_dense(ptrdiff_t vectors, const worker *w, ptrdiff_t first, ptrdiff_t last,
                            int64_t *states) {
     const ptrdiff_t padded = vectors * W, top = w->job->n_states - 1;
-    const ptrdiff_t span = last - first < SHORTEST_TRACE_IN_PARTS ? 0 : (last - first) / STREAMS;
     const double *columns = w->job->log_columns, *lattice = w->lattice[FORWARD];
     const emitted emitted = w->emitted;
 #define PREDECESSOR(t, state)                                                                      \
     dense_predecessor(padded, top, lattice + (t) * padded, emission_row(emitted, padded, t),       \
                       columns + (state) * padded, state)
+    const ptrdiff_t span = last - first < SHORTEST_TRACE_IN_PARTS ? 0 : (last - first) / STREAMS;
     ptrdiff_t ends[STREAMS];
     for (int s = 0; s < STREAMS; s++) ends[s] = states[last];
     for (ptrdiff_t t = last - 1; t >= last - span; t--) {
@@ -122,11 +148,12 @@ static void trace_back(worker *w, ptrdiff_t first, ptrdiff_t last) {
     } else if (!job->log_columns) {
         for (ptrdiff_t t = last - 1; t >= first; t--)
             states[t] = tiled_predecessor(w, t, states[t + 1]);
-    } else if (job->n_states <= 2 ||
-               (job->n_states <= 4 && last - first < SHORTEST_TRACE_IN_PARTS)) {
-        BY_ROWS(job->n_states, trace_few, w, first, last, states);
     } else {
-        BY_WIDTH(job->vectors, trace_dense, w, first, last, states);
+        if (job->vectors <= 2) last = BY_WIDTH(job->vectors, trace_stays, w, first, last, states);
+        if (job->n_states <= 2 || (job->n_states <= 4 && last - first < SHORTEST_TRACE_IN_PARTS))
+            BY_ROWS(job->n_states, trace_few, w, first, last, states);
+        else
+            BY_WIDTH(job->vectors, trace_dense, w, first, last, states);
     }
 }
 
