@@ -34,6 +34,7 @@ class Log(NamedTuple):
     n_steps: int
     n_loads: int = 1
     n_words: int = 0
+    decimals: int = 4
     missing: float = 0
     irregular: bool = False
     saved: dict = {"datetime_format": "%Y-%m-%d %H:%M:%S"}  # noqa: RUF012
@@ -62,6 +63,7 @@ LOGS = {
     "quoted.csv": Log("CRLF, a tenth of the states missing", 700, 1_000, missing=0.1, saved=QUOTED),
     "short.csv": Log("4 to a sequence", 125_000, 4),
     "wide.csv": Log("200 columns", 30, 1_000, n_loads=200),
+    "precise.csv": Log("20 columns of 17 digits", 100, 1_000, n_loads=20, decimals=17),
     "words.csv": Log("5,000 symbols", 500, 1_000, n_words=5_000),
     "clinic.csv": Log("irregular times", 150, 8, irregular=True),
     "visits.csv": Log("irregular times", 10_000, 50, irregular=True),
@@ -145,6 +147,7 @@ ROWS = {
     "quoted.csv": ["chain"],
     "short.csv": ["score", "chain"],
     "wide.csv": ["score", "chain"],
+    "precise.csv": ["score"],
     "words.csv": ["score", "chain"],
     "clinic.csv": ["ctmc --panel", "ctmc --hidden"],
     "visits.csv": ["ctmc --paths"],
@@ -179,7 +182,7 @@ def write_log(path, log):
     shape = log.n_units, log.n_steps
     gaps = random.integers(600, 86_400, shape) if log.irregular else np.full(shape, 3600)
     status = pl.Series(["idle", "busy", "overloaded"]).gather(states)
-    loads = {f"load{at}": values.round(4) for at, values in enumerate(X.T)}
+    loads = {f"load{at}": values.round(log.decimals) for at, values in enumerate(X.T)}
     table = pl.DataFrame(
         {
             "unit": np.repeat([f"machine-{unit}" for unit in range(log.n_units)], log.n_steps),

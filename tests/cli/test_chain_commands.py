@@ -41,6 +41,16 @@ def test_pauses_and_ends(run, write):
     assert "no state 'Paid'" in run.error(CHAIN, "--target", "Paid")
 
 
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_sparse_chain_is_printed_as_it_is_saved(run, write, order):
+    write("s\n" + "".join(f"{n * n % 4999}\n" for n in range(6000)) + "9999\n")
+    found = run.json("chain t.csv --state s -o m --order", order)
+    for name in "transmat", "counts":
+        entries = getattr(cmarkov.load("m"), name).tocoo()
+        expected = {"rows": entries.row, "columns": entries.col, "values": entries.data}
+        assert found[name] == {key: values.tolist() for key, values in expected.items()}
+
+
 def test_repeated_rows_are_never_dropped(run, write):
     write(LOG + "a,2024-01-01 09:01,home\n")
     assert "line 5 and line 8 (id 'a'): these rows have the same time" in run.error(CHAIN)

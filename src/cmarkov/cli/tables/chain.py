@@ -10,6 +10,7 @@ from cmarkov._typing import Array
 from cmarkov.chain import MarkovChain, TransitionCounts, select_order
 from cmarkov.chain.labels import MISSING, preview
 from cmarkov.chain.sequences import first_positions
+from cmarkov.cli.tables.figures import sparse_figures
 from cmarkov.cli.tables.labels import label_finder, read_labels
 from cmarkov.cli.tables.output import Results, counted, lines, open_results
 from cmarkov.cli.tables.reading import read_table
@@ -46,7 +47,7 @@ def chain(options: argparse.Namespace) -> None:
             selection = selection._replace(order=order)
         counts = count(order)
         model = MarkovChain.from_counts(counts, options.smoothing)
-        if not model.counts.sum():
+        if not counts.runs[0].keys.size:
             raise ValueError(f"{table.name} has no two states in a row, so there is no transition")
         results.save(model)
 
@@ -126,14 +127,25 @@ def _has_long_run(model: MarkovChain) -> bool:
     return len(model.contexts) <= _SOLVED_STATES and len(model.recurrent_classes) == 1
 
 
+def _matrices(model: MarkovChain) -> dict[str, Any]:
+    fit = model._estimate
+    if fit is None or not fit.sparse:
+        return {"transmat": model.transmat, "counts": model.counts}
+    # Importing SciPy, only to take its arrays apart, would take a third of the command.
+    entries = {"transmat": fit.entries(), "counts": (fit.keys, fit.seen)}
+    return {
+        name: sparse_figures(rows := keys // fit.n, keys - rows * fit.n, values)
+        for name, (keys, values) in entries.items()
+    }
+
+
 def _figures(model: MarkovChain) -> dict[str, Any]:
     return {
         "order": model.order,
         "states": model.states,
         **({"contexts": model.contexts} if model.order > 1 else {}),
         "startprob": model.startprob,
-        "transmat": model.transmat,
-        "counts": model.counts,
+        **_matrices(model),
         "stationary": model.stationary() if _has_long_run(model) else None,
     }
 
