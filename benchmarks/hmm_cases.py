@@ -55,3 +55,11 @@ def make_case(
         X = source.sample(int(sizes.sum()), random)[0]
     case.X, case.lengths = X.astype(dtype or X.dtype), None if len(sizes) == 1 else sizes
     return case
+
+
+def add_gaps(case: Case, random: np.random.Generator) -> Case:
+    """A twentieth of the values after the first row go missing."""
+    gaps = random.random(case.X.shape) < 0.05
+    gaps[0] = False
+    case.X_with_gaps = np.where(gaps, np.nan, case.X)
+    return case

@@ -10,7 +10,7 @@ from functools import partial
 import hmm_peers
 import numpy as np
 import scipy.sparse
-from hmm_cases import make_case
+from hmm_cases import add_gaps, make_case
 from hmm_peers import Case, estimator
 from hmmlearn import hmm as hmmlearn
 
@@ -19,6 +19,15 @@ from cmarkov import hmm
 SCORE, EM, VITERBI = "score", "EM iteration", "Viterbi"
 LONG_TARGETS = {4: (6, 10, 4), 16: (8, 15, 6), 64: (10, 15, 12)}
 SHORT = np.full(20_000, 20)
+CORNERS = [
+    (500, 1, 26, None, False),
+    (300, 4, 2, None, False),
+    (6, 6, 200, "full", False),
+    (6, 6, 200, "full", True),
+    (3, 100, 200, "full", False),
+    (2, 50_000, 7, "full", True),
+    (5, 3000, 200, "diag", True),
+]
 
 
 def compare(name: str, make, targets: dict[str, dict[str, float]]) -> None:
@@ -67,6 +76,20 @@ def out_of_order() -> Case:
     case = make_case(8, 50_000, "left-to-right", 4, "diag")
     case.X = np.concatenate([case.X[:10], case.X[-5000:], np.tile(case.X[:100], (450, 1))])
     return case
+
+
+def corners() -> None:
+    """Shapes in which preparing the model, or missing values, are most of the work."""
+    for n_states, n_rows, width, covariance, has_gaps in CORNERS:
+        emits = f"{width} {covariance} features" if covariance else f"{width} symbols"
+        name = f"Corner, {n_states} states, {emits}, {n_rows:,} rows" + has_gaps * ", 5% missing"
+        make = partial(make_case, n_states, n_rows, "mixing", width, covariance)
+        operations = (SCORE, EM, VITERBI) if n_rows > 1000 else (SCORE, VITERBI)
+        compare(
+            name,
+            (lambda make=make: add_gaps(make(), np.random.default_rng(0))) if has_gaps else make,
+            {operation: {"hmmlearn": 4} for operation in operations},
+        )
 
 
 def single_call() -> None:
@@ -158,6 +181,7 @@ def two_threads() -> None:
 if __name__ == "__main__":
     one_thread()
     sparse()
+    corners()
     single_call()
     pruning()
     arithmetic_limit()

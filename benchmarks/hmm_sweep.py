@@ -12,7 +12,7 @@ import sys
 
 import hmm_peers
 import numpy as np
-from hmm_cases import make_case
+from hmm_cases import add_gaps, make_case
 
 from cmarkov import hmm
 
@@ -43,9 +43,7 @@ def draw_shape(random: np.random.Generator, steps: int = 0) -> tuple[str, hmm_pe
         layout = f"{len(lengths):,} ragged sequences"
     case = make_case(n_states, lengths, kind, width, covariance, dtype)
     if random.random() < 0.15:
-        gaps = random.random(case.X.shape) < 0.05
-        gaps[0] = False
-        case.X_with_gaps, layout = np.where(gaps, np.nan, case.X), f"{layout}, 5% missing"
+        case, layout = add_gaps(case, random), f"{layout}, 5% missing"
     emits = f"{width} symbols" if covariance is None else f"{width} {covariance} features"
     return f"{n_states} states, {kind}, {emits}, {np.dtype(dtype)}, {layout}", case
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -77,6 +77,9 @@ def conditional(x, mean, covariance):
     n_mix=st.integers(1, 2),
     recentre=st.booleans(),
 )
+@example(seed=0, n_states=2, width=53, n_rows=70, missing=0.3, full=True, n_mix=1, recentre=True)
+@example(seed=1, n_states=2, width=37, n_rows=70, missing=0.02, full=True, n_mix=1, recentre=False)
+@example(seed=2, n_states=2, width=53, n_rows=70, missing=0.1, full=False, n_mix=2, recentre=True)
 def test_gaussian(isa, seed, n_states, width, n_rows, missing, full, n_mix, recentre):
     rng = np.random.default_rng(seed)
     n = n_states * n_mix
