@@ -274,3 +274,16 @@ def test_excel_can_open_the_accents_again(run, write, saved, option):
     run(f"fit t.csv -n 1 -o m --encoding {option} -c x")
     run(f"decode m t.csv -o out.csv --encoding {option}")
     assert Path("out.csv").read_bytes() == "é,x,state\nà,1,0\nü,3,0\n".encode("utf-8-sig")
+
+
+@pytest.mark.parametrize("kind", ["diag", "full", "spherical", "tied"])
+@pytest.mark.parametrize("how", [[], ["--variational"]])
+def test_the_spreads_shown_are_the_models(run, write, kind, how):
+    rows = (
+        np.random.default_rng(0).normal(size=(60, 3)) * [1, 2, 3] + np.repeat([0, 30], 30)[:, None]
+    )
+    write("a,b,c\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+    text = run("fit t.csv -n 2 --starts 1 -o m -c a b c --covariance", kind, *how)
+    shown = [line.split()[4::2] for line in text.split("\n\n")[1].splitlines()[1:]]
+    variances = np.diagonal(cmarkov.load("m").covars_, axis1=1, axis2=2)
+    np.testing.assert_allclose(np.array(shown, float) ** 2, variances, rtol=2e-4)

@@ -181,13 +181,15 @@ def _likeliest(probabilities: Any, symbols: list[Any]) -> str:
 
 def _moments(model: Any) -> dict[str, Any]:
     """The mean and standard deviation of each column in each state."""
-    means, covars = model.means_, np.asarray(model.covars_)
-    if not hasattr(model, "weights_"):
-        return {"mean": means, "sd": np.sqrt(np.diagonal(covars, axis1=-2, axis2=-1))}
+    means, is_mixture = model.means_, hasattr(model, "weights_")
+    # One Gaussian's `covars_` would fill a matrix for each state, however many columns there are.
+    covars = np.asarray(model.covars_ if is_mixture else model._covars_)
     if model.covariance_type in ("full", "tied"):
         covars = np.diagonal(covars, axis1=-2, axis2=-1)
-    if covars.ndim == 2:
-        covars = covars[:, None] if model.covariance_type == "tied" else covars[..., None]
+    if covars.ndim < means.ndim:
+        covars = covars[..., None, :] if model.covariance_type == "tied" else covars[..., None]
+    if not is_mixture:
+        return {"mean": means, "sd": np.sqrt(np.broadcast_to(covars, means.shape))}
     weights = model.weights_[..., None]
     mean = (weights * means).sum(axis=1)
     return {"mean": mean, "sd": np.sqrt((weights * (covars + (means - mean[:, None]) ** 2)).sum(1))}
