@@ -146,8 +146,9 @@ typedef struct cm_hmm_kernels {
     int (*are_distributions)(const double *values, ptrdiff_t rows, ptrdiff_t width,
                              double tolerance);
 
-    /* The factors of `count` n x n matrices, from their lower triangles; see whitening.h. Returns
-     * the worst that it found. `work` holds (n + 16) * (n + 16) doubles, here and below. */
+    /* The factors of `count` n x n matrices, from their lower triangles; see
+     * kernels/hmm/whitening.h. Returns the worst that it found. `work` holds (n + 16) * (n + 16)
+     * doubles, here and below. */
     cm_definiteness (*factor_covariances)(const double *matrices, ptrdiff_t count, ptrdiff_t n,
                                           double *work, double *out);
 

@@ -11,6 +11,7 @@
 #include "kernels/hmm/wide.h"
 
 #include "kernels/hmm/data.h"
+#include "kernels/hmm/factoring.h"
 #include "kernels/hmm/whitening.h"
 #include "kernels/hmm/missing.h"
 #include "kernels/hmm/gaussian.h"
@@ -20,6 +21,7 @@
 #include "kernels/hmm/statistics.h"
 
 #include "kernels/hmm/transitions.h"
+#include "kernels/hmm/prepare.h"
 #include "kernels/hmm/advance.h"
 #include "kernels/hmm/speculation.h"
 #include "kernels/hmm/shifted_maxima.h"

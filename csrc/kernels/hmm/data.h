@@ -42,22 +42,38 @@ CM_INLINE int is_plain(const cm_data *data) {
            ((uintptr_t)data->base | (uintptr_t)data->row_stride) % sizeof(double) == 0;
 }
 
-/* Reads n <= TILE rows into one line per column. */
-static void read_tile(const cm_data *data, ptrdiff_t row, ptrdiff_t n, double *lines) {
-    ptrdiff_t square_rows = 0, square_columns = 0;
+/* A finite number less itself has no bit set, and any other is NaN. */
+CM_INLINE vec mark_unless_finite(vec marks, vec x) { return v_or(marks, v_sub(x, x)); }
+CM_INLINE int is_unmarked(vec marks) { return m_bits(v_eq(marks, v_zero())) == ALL_LANES; }
+
+/* Reads n <= TILE rows into one line per column. Returns whether all are finite. */
+static int read_tile(const cm_data *data, ptrdiff_t row, ptrdiff_t n, double *lines) {
+    ptrdiff_t square_rows = 0, square_columns = 0, span = tile_span(n);
+    vec marks = v_zero();
     if (is_plain(data)) {
         square_rows = n / W * W, square_columns = data->columns / W * W;
         ptrdiff_t stride = data->row_stride / (ptrdiff_t)sizeof(double);
         const double *first = (const double *)data->base + row * stride;
         for (ptrdiff_t t = 0; t < square_rows; t += W)
-            for (ptrdiff_t d = 0; d < square_columns; d += W)
-                copy_transposed(first + t * stride + d, stride, lines + d * PITCH + t, PITCH);
+            for (ptrdiff_t d = 0; d < square_columns; d += W) {
+                vec square[W];
+                CM_UNROLL
+                for (int i = 0; i < W; i++) {
+                    square[i] = load_once(first + (t + i) * stride + d);
+                    marks = mark_unless_finite(marks, square[i]);
+                }
+                store_square(square, lines + d * PITCH + t, PITCH);
+            }
     }
-    for (ptrdiff_t d = 0; d < data->columns; d++) {
+    for (ptrdiff_t d = square_rows == span ? square_columns : 0; d < data->columns; d++) {
         ptrdiff_t done = d < square_columns ? square_rows : 0;
-        if (done < n) read_column(data, row + done, n - done, d, lines + d * PITCH + done);
-        fill(lines + d * PITCH + n, tile_span(n) - n, 0);
+        double *line = lines + d * PITCH;
+        if (done < n) read_column(data, row + done, n - done, d, line + done);
+        fill(line + n, span - n, 0);
+        for (ptrdiff_t t = done; data->type <= CM_FLOAT32 && t < n; t += W)
+            marks = mark_unless_finite(marks, v_load(line + t));
     }
+    return is_unmarked(marks);
 }
 
 /* A missing symbol becomes n_symbols. */
@@ -124,24 +140,14 @@ CM_NOINLINE int read_symbols(const cm_data *data, ptrdiff_t row, ptrdiff_t n, in
     return read_symbols_as(0, data, row, n, n_symbols, symbols);
 }
 
-/* A finite number less itself has no bit set, and any other is NaN. */
-CM_INLINE vec mark_unless_finite(vec marks, vec x) { return v_or(marks, v_sub(x, x)); }
-CM_INLINE int is_unmarked(vec marks) { return m_bits(v_eq(marks, v_zero())) == ALL_LANES; }
-
 /* Reads a tile of features. Missing ones become 0 in x, and are noted in present and absent. */
 static int read_features(worker *w, const cm_data *data, ptrdiff_t row, ptrdiff_t n) {
     const ptrdiff_t span = tile_span(n), width = data->columns;
     double *x = w->x, *present = w->present;
-    vec marks = v_zero();
-    read_tile(data, row, n, x);
-    for (ptrdiff_t d = 0; data->type <= CM_FLOAT32 && d < width && is_unmarked(marks); d++)
-        for (ptrdiff_t at = d * PITCH; at < d * PITCH + span; at += 2 * W)
-            marks =
-                mark_unless_finite(mark_unless_finite(marks, v_load(x + at)), v_load(x + at + W));
-    w->any_absent = !is_unmarked(marks);
+    w->any_absent = !read_tile(data, row, n, x);
     if (!w->any_absent) return CM_OK;
 
-    marks = v_zero();
+    vec marks = v_zero();
     w->incomplete_rows = 0, w->empty_rows = UINT64_MAX;
     for (ptrdiff_t d = 0; d < width; d++, x += PITCH, present += PITCH) {
         uint64_t absent = 0;
