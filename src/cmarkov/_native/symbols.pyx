@@ -16,6 +16,9 @@ cdef object zeros = np.zeros, empty = np.empty, int64 = np.dtype(np.int64)
 # A symbol seen less often has no frequency to compare a window with.
 cdef double rare = 3
 
+# Windows with this much signal are told apart well, and wider ones would only be fewer and mixed.
+cdef double ample = 6.5
+
 # One pass over the symbols serves this many contrasts.
 cdef enum:
     GROUP = 4
@@ -297,6 +300,7 @@ def find_stretches(symbols, counts, Py_ssize_t n_states):
     cdef Doubles given = doubles(counts), work = doubles(zeros(2 * given.size))
     cdef Py_ssize_t n_usable = 0, i, power, width, best = 0
     cdef double n_rows = 0, clearest = 0, gain = 0, equal, pairs, excess, signal, clarity
+    cdef double doubt
     for i in range(given.size):
         if given.values[i] >= rare:
             n_usable, n_rows = n_usable + 1, n_rows + given.values[i]
@@ -314,15 +318,18 @@ def find_stretches(symbols, counts, Py_ssize_t n_states):
         equal, pairs = windows.repeats(work.values, given.size, work.values + given.size)
         # This estimates the chi-squared distance from a window's frequencies to the overall ones.
         excess = equal / pairs - 1 if pairs else 0
-        if excess <= 0 or excess * excess * pairs < 4 * n_usable:
+        doubt = 2 * sqrt(n_usable / pairs) if pairs else 0  # two standard errors
+        if excess <= doubt:
             continue
         # What a Gaussian model of the windows would gain, doubled: a chain finds their edges too.
         signal = excess * (width - 1)
         gain = max(gain, (signal - contrasts * log1p(signal / contrasts)) / width)
         # A power of 0.5 would be the signal over its noise; narrower windows mix fewer states.
-        clarity = excess * pow(width - 1, 0.4)
+        clarity = (excess - doubt) * pow(width - 1, 0.4)
         if clarity > clearest:
             best, clearest = width, clarity
+            if width >= 8 and (excess - doubt) * (width - 1) > ample:
+                break
         elif clearest > 0.5:
             break
     return best, gain
