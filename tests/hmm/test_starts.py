@@ -55,6 +55,15 @@ def test_a_large_alphabet_and_few_rows(seed):
     assert agreeing > 0.9 * len(X)
 
 
+def test_a_large_alphabet_usually_ends_near_a_fit_from_the_truth():
+    gaps = []
+    for seed in range(400, 420):
+        true_model = truth("categorical", lasting(6, 0.95), seed, 6, width=300)
+        X = true_model.sample(3000, seed)[0]
+        gaps.append(shortfall(make("categorical", 6, random_state=seed), true_model, X))
+    assert np.median(gaps) < 10
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_states_that_change_at_every_step(seed):
     true_model = truth("categorical", np.roll(lasting(4, 0.9), 1, axis=1), seed, 2)

@@ -2,9 +2,9 @@
 """Which symbols occur near which. Those outside the table that is passed are left out."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport log1p, pow, sqrt
+from libc.math cimport log1p, pow, sin, sqrt
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from cmarkov._native.small cimport Doubles, doubles, total
 from cmarkov._native.status cimport require
@@ -146,6 +146,25 @@ def orthonormal(rows):
     return result[:max(orthonormalize(out.values, out.size // out.width, out.width), 1)]
 
 
+def leading_space(matrix, Py_ssize_t count):
+    """Orthonormal rows that nearly span the strongest eigenvectors of a small Gram matrix."""
+    cdef Doubles given = doubles(matrix)
+    cdef Py_ssize_t n = given.width, rank = count, i, j
+    require(0 < count <= n and given.size == n * n)
+    result = empty((count, n))
+    cdef Doubles work = doubles(empty(count * n))
+    cdef double *rows = doubles(result).values
+    for i in range(count * n):
+        rows[i] = sin(i * i)
+    for _ in range(16):  # power iteration
+        for i in range(rank):
+            for j in range(n):
+                work.values[i * n + j] = dot(rows + i * n, given.values + j * n, n)
+        memcpy(rows, work.values, rank * n * sizeof(double))
+        rank = max(orthonormalize(rows, rank, n), 1)
+    return result[:rank]
+
+
 def even_scores(scores, sizes):
     """Each row of scores over the sizes, with a mean square of 1 under them, and within ±3."""
     result = empty(scores.shape)
@@ -171,6 +190,11 @@ cdef class Windows:
     def __init__(self, const int64_t[::1] symbols, Py_ssize_t width, Py_ssize_t most):
         self.symbols = symbols
         self.resize(width, most)
+
+    def doubled(self):
+        """Windows of twice the width, if there are enough symbols for one."""
+        wider = Windows(self.symbols, 2 * self.width, self.count)
+        return wider if wider.count else self
 
     cdef int resize(self, Py_ssize_t width, Py_ssize_t most) except -1:
         require(width > 0 and most >= 0)
@@ -238,8 +262,8 @@ cdef class Windows:
                 for j in range(GROUP):
                     image.of[j] += found.of[j]
 
-    def coordinates(self, guesses, shares, Py_ssize_t n_steps):
-        """Where the windows lie along the contrasts of symbols in which they differ most.
+    def coordinates(self, Windows judged not None, guesses, shares, Py_ssize_t n_steps):
+        """Where the judged windows lie along the contrasts of symbols in which these differ most.
 
         Those come by power iteration from rows of guesses, without each symbol's agreement with
         itself. A contrast is held as the symbols' scores times the roots of their shares.
@@ -249,7 +273,8 @@ cdef class Windows:
         require(held.size and self.count)
         cdef Py_ssize_t n = held.width, rank = held.size // n, first, j, row, s
         cdef Doubles own = doubles(self.tally(zeros(self.count, int64), 1, n))
-        cdef Doubles work = doubles(zeros(2 * n + GROUP * (2 * n + 2 + self.count)))
+        cdef Py_ssize_t most = max(self.count, judged.count)
+        cdef Doubles work = doubles(zeros(2 * n + GROUP * (2 * n + 2 + most)))
         cdef double *size = work.values
         cdef double *inverse = size + n
         cdef Group *scores = <Group *>(inverse + n)
@@ -279,14 +304,14 @@ cdef class Windows:
                         contrast[s] = contrast[s] * inverse[s] - mean * size[s]
             rank = max(orthonormalize(held.values, rank, n), 1)
             PyErr_CheckSignals()
-        result = empty((self.count, rank))
+        result = empty((judged.count, rank))
         cdef double *out = doubles(result).values
         for first in range(0, rank, GROUP):
             for j in range(min(GROUP, rank - first)):
                 for s in range(n):
                     scores[s].of[j] = held.values[(first + j) * n + s] * inverse[s]
-            self.multiply(scores, n, sums, NULL)
-            for row in range(self.count):
+            judged.multiply(scores, n, sums, NULL)
+            for row in range(judged.count):
                 for j in range(min(GROUP, rank - first)):
                     out[row * rank + first + j] = sums[row].of[j]
         return result

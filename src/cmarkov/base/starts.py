@@ -16,7 +16,6 @@ from cmarkov._typing import Array, FloatArray, IntArray, Random
 from cmarkov.base import smoothing, transitions
 from cmarkov.base.estimator import borrowed_random
 from cmarkov.emissions import (
-    Categorical,
     Emissions,
     GammaPrior,
     GaussianMixture,
@@ -41,7 +40,11 @@ def improve(model: "BaseHMM", X: Array, lengths: IntArray | None, fresh: str) ->
 
     Without ``lengths``, X need only hold the `ordered_sample`.
     """
-    emissions, transmat = model._emissions(), model._fitted("transmat_")
+    transmat = model._fitted("transmat_")
+    regroups = "t" in fresh and not is_sparse(transmat)
+    if regroups and model._reader.family == densities.TABLE:  # whose start looks at the order
+        return
+    emissions = model._emissions()
     if emissions is None or emissions.n_states == 1:
         return
     letters = "".join(code for code in emissions.letters if code in fresh)
@@ -49,9 +52,8 @@ def improve(model: "BaseHMM", X: Array, lengths: IntArray | None, fresh: str) ->
         return
     if _tells_states_apart(model._emission_prior()):
         return
-    if "t" in fresh and not is_sparse(transmat):
-        if not isinstance(emissions, Categorical):  # whose start already looks at the order
-            _regroup(model, emissions, letters, rows_at(X, ordered_sample(model, len(X))))
+    if regroups:
+        _regroup(model, emissions, letters, rows_at(X, ordered_sample(model, len(X))))
     elif lengths is not None and transitions.is_left_to_right(transmat):
         _put_in_order(model, emissions, letters, X, lengths)
 

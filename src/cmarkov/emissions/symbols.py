@@ -14,6 +14,7 @@ from cmarkov._native.symbols import (
     Windows,
     even_scores,
     find_stretches,
+    leading_space,
     orthonormal,
     surprises,
     tally,
@@ -103,12 +104,16 @@ def _contrasts(windows: Windows, shares: FloatArray, count: int, random: Random)
     """The windows' coordinates along the contrasts of symbols in which they differ most."""
     n_symbols = len(shares)
     if n_symbols > _FEW_SYMBOLS:
-        return windows.coordinates(random.standard_normal((n_symbols, count)).T, shares, 12)
+        # With two to spare, a contrast that the guesses all but miss is still found in few steps.
+        guesses = random.standard_normal((n_symbols, count + 2)).T
+        # Narrow windows hold too few pairs to show the weaker contrasts between many symbols.
+        source = windows.doubled() if windows.width <= 16 else windows
+        return source.coordinates(windows, guesses, shares, 12)
     counts = windows.tally(np.arange(windows.count), windows.count, n_symbols)
     points = (counts - windows.width * shares) / np.sqrt(shares)
     if count >= n_symbols - 1:
         return points
-    return np.asarray(points @ np.linalg.eigh(points.T @ points)[1][:, -count:])
+    return np.asarray(points.dot(leading_space(points.T.dot(points), count).T))
 
 
 class _Neighbours:
