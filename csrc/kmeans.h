@@ -29,7 +29,7 @@ typedef struct cm_kmeans_kernels {
                   ptrdiff_t n_centers, double *labels);
     /* One step of greedy k-means++. Each uniform draws a candidate in proportion to distances, or
      * evenly for the first center. The one that lowers their sum most becomes center, and distances
-     * are updated. work: 4 strides. */
+     * are updated. work: 5 strides and 3 rows. */
     void (*add_center)(const cm_points *points, int is_first, const double *uniforms,
                        ptrdiff_t n_candidates, double *work, double *distances, double *center);
     /* One step of Lloyd's algorithm: labels the points, then moves each center that has any to

@@ -4,7 +4,7 @@
 #include "dispatch.h"
 #include "kmeans.h"
 
-enum { CANDIDATES = 3, STEPS = 4 };
+enum { CANDIDATES = 5, STEPS = 4 };
 
 static double coordinate(const cm_points *p, ptrdiff_t i, ptrdiff_t d) {
     return (p->rows[i * p->n_features + d] - p->origin[d]) * p->factors[d];
@@ -36,10 +36,12 @@ static cm_points make_points(ptrdiff_t n, ptrdiff_t width, int levels) {
 }
 
 static double *check_seeding(const cm_kmeans_kernels *kernels, const cm_points *p, int n_centers) {
-    double *centers = doubles(n_centers * p->n_features), *work = doubles(4 * p->stride);
+    double *centers = doubles(n_centers * p->n_features),
+           *work = doubles(5 * p->stride + 3 * p->n_features);
     double *distances = doubles(p->stride);
     for (int c = 0, label; c < n_centers; c++) {
-        double uniforms[CANDIDATES] = {uniform(), chance(0.2) ? 0 : uniform(), 1 - 0x1p-53};
+        double uniforms[CANDIDATES] = {uniform(), chance(0.2) ? 0 : uniform(), 1 - 0x1p-53,
+                                       uniform(), uniform()};
         double *center = centers + c * p->n_features, before = 0, after = 0, to_center = INFINITY;
         for (ptrdiff_t i = 0; c && i < p->n_points; i++) before += distances[i];
         kernels->add_center(p, c == 0, uniforms, CANDIDATES, work, distances, center);

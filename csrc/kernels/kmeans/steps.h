@@ -1,6 +1,6 @@
 /* Seeding and Lloyd's algorithm. Sums run in one lane for each place in a block, whatever W is. */
 
-enum { LANES = CM_KMEANS_BLOCK };
+enum { LANES = CM_KMEANS_BLOCK, TOGETHER = 3 };
 
 static double sum_of_lanes(const double *lanes) {
     double sums[4] = {0, 0, 0, 0};
@@ -32,10 +32,38 @@ static ptrdiff_t draw(const double *weights, ptrdiff_t n, const double *before, 
     return index;
 }
 
+/* For each of count candidates, the distances if it were a center too. One pass serves them all. */
+CM_INLINE void try_candidates(const cm_points *points, const double *candidates, int count,
+                              const double *distances, double *const *trials) {
+    const ptrdiff_t n_features = points->n_features, stride = points->stride;
+    for (ptrdiff_t first = 0; first < stride; first += VECTORS * W) {
+        vec sum[TOGETHER][VECTORS];
+        CM_UNROLL for (int g = 0; g < count; g++) {
+            CM_UNROLL for (int v = 0; v < VECTORS; v++) sum[g][v] = v_zero();
+        }
+        for (ptrdiff_t d = 0; d < n_features; d++) {
+            CM_UNROLL for (int v = 0; v < VECTORS; v++) {
+                const vec x = v_load(points->columns + d * stride + first + v * W);
+                CM_UNROLL for (int g = 0; g < count; g++) {
+                    const vec gap = v_sub(x, v_set(candidates[g * n_features + d]));
+                    sum[g][v] = v_add(sum[g][v], v_mul(gap, gap));
+                }
+            }
+        }
+        CM_UNROLL for (int g = 0; g < count; g++) {
+            CM_UNROLL for (int v = 0; v < VECTORS; v++) {
+                const ptrdiff_t at = first + v * W;
+                v_store(trials[g] + at, v_min(sum[g][v], v_load(distances + at)));
+            }
+        }
+    }
+}
+
 static void add_center(const cm_points *points, int is_first, const double *uniforms,
                        ptrdiff_t n_candidates, double *work, double *distances, double *center) {
     const ptrdiff_t n = points->n_points, stride = points->stride;
-    double *labels = work, *trial = work + stride, *best = trial + stride, *before = best + stride;
+    double *trials[TOGETHER] = {work, work + stride, work + 2 * stride}, *best = work + 3 * stride;
+    double *before = best + stride, *candidates = before + stride;
     double least = INFINITY, total = 0;
     for (ptrdiff_t i = 0; is_first && i < stride; i++) distances[i] = i < n ? INFINITY : 0;
     for (ptrdiff_t block = 0; !is_first && block < stride / LANES; block++) {
@@ -43,19 +71,27 @@ static void add_center(const cm_points *points, int is_first, const double *unif
         total += sum_of_lanes(distances + block * LANES);
     }
     ptrdiff_t chosen = 0;
-    for (ptrdiff_t c = 0; c < (is_first ? 1 : n_candidates); c++) {
-        const ptrdiff_t index = is_first ? (ptrdiff_t)(uniforms[0] * (double)n) % n
-                                         : draw(distances, n, before, uniforms[c] * total);
-        for (ptrdiff_t d = 0; d < points->n_features; d++) center[d] = coordinate(points, index, d);
-        nearest(points, center, 1, labels, trial);
-        for (ptrdiff_t i = 0; i < stride; i += W) {
-            v_store(trial + i, v_min(v_load(trial + i), v_load(distances + i)));
+    n_candidates = is_first ? 1 : n_candidates;
+    for (ptrdiff_t c = 0; c < n_candidates; c += TOGETHER) {
+        const ptrdiff_t count = n_candidates - c < TOGETHER ? n_candidates - c : TOGETHER;
+        ptrdiff_t index[TOGETHER];
+        for (int g = 0; g < count; g++) {
+            index[g] = is_first ? (ptrdiff_t)(uniforms[0] * (double)n) % n
+                                : draw(distances, n, before, uniforms[c + g] * total);
+            for (ptrdiff_t d = 0; d < points->n_features; d++) {
+                candidates[g * points->n_features + d] = coordinate(points, index[g], d);
+            }
         }
-        const double sum = sum_in_lanes(trial, stride);
-        /* Candidates that tie up to rounding must rank alike in any units. */
-        if (c == 0 || sum < least * (1 - 1e-9)) {
-            double *spare = best;
-            least = sum, chosen = index, best = trial, trial = spare;
+        if (count == 1) try_candidates(points, candidates, 1, distances, trials);
+        if (count == 2) try_candidates(points, candidates, 2, distances, trials);
+        if (count == 3) try_candidates(points, candidates, 3, distances, trials);
+        for (int g = 0; g < count; g++) {
+            const double sum = sum_in_lanes(trials[g], stride);
+            /* Candidates that tie up to rounding must rank alike in any units. */
+            if (c + g == 0 || sum < least * (1 - 1e-9)) {
+                double *spare = best;
+                least = sum, chosen = index[g], best = trials[g], trials[g] = spare;
+            }
         }
     }
     for (ptrdiff_t d = 0; d < points->n_features; d++) center[d] = coordinate(points, chosen, d);

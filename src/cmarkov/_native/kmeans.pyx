@@ -41,11 +41,11 @@ cdef class Points:
         require(self.units.size == 2 * width)
         # An odd number of blocks keeps the columns from competing for the same cache sets.
         cdef Py_ssize_t stride = (((n - 1) // CM_KMEANS_BLOCK + 1) | 1) * CM_KMEANS_BLOCK
-        self.memory = doubles(empty((width + 5) * stride + 8))
+        self.memory = doubles(empty((width + 6) * stride + 3 * width + 8))
         self.labels = on_cache_line(self.memory)
-        self.work = self.labels + stride
+        self.work = self.labels + (width + 1) * stride
         self.points = cm_points(
-            self.rows.values, self.units.values, self.units.values + width, self.work + 4 * stride,
+            self.rows.values, self.units.values, self.units.values + width, self.labels + stride,
             n, width, stride,
         )
         self.kernels = (<const cm_kernels *>_kernel_tables()).kmeans

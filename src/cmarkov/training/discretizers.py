@@ -157,8 +157,9 @@ class VectorQuantizer(_Discretizer):
         if len(table) < n_symbols:
             raise ValueError(f"X has {len(table):,} complete rows, too few for {n_symbols} symbols")
         rows = subsample(table, 4 * n_symbols)
-        varies = np.ptp(rows, axis=0) > 0
-        scale = np.where(varies, rows.std(axis=0), 1.0) if standardize else np.float64(1.0)
+        scale: Any = (
+            np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1.0) if standardize else 1.0
+        )
         centers, labels = kmeans(rows, n_symbols, as_random(random_state), scale)
         return cls(np.unique(centers[np.unique(labels)], axis=0), scale)._named(_column_names(X))
 
