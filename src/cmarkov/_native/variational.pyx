@@ -171,3 +171,15 @@ def posterior_scale(moments, means, targets, beta, prior, Py_ssize_t n_tied, bin
     for i in range(n * entries):
         out[i] = before.values[i] + n_tied * out[i]
     return result
+
+
+def has_gaps(occupancy, observed):
+    """Whether any feature has less weight than its component, beyond rounding."""
+    cdef Doubles rows = doubles(occupancy), seen = doubles(observed)
+    require(seen.size == rows.size * seen.width)
+    cdef Py_ssize_t c, i
+    for c in range(rows.size):
+        for i in range(c * seen.width, (c + 1) * seen.width):
+            if rows.values[c] - seen.values[i] > 1e-12 * seen.values[i]:
+                return True
+    return False

@@ -2,6 +2,7 @@
 
 import contextlib
 import numbers
+import operator
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -27,7 +28,8 @@ _TRACE = 1e-30
 _FINGERPRINTED = [
     name for names in attributes.PARAMETERS.values() for name in names if "subnorm" not in name
 ]
-_MOMENTS = ("occupancy", "observed", "first", "second", "centers")
+_SAVED_FLOAT = np.dtype("<f8")
+_fields = operator.attrgetter("occupancy", "observed", "first", "second", "centers")
 
 
 def partial_fit(
@@ -146,7 +148,7 @@ def _fingerprint(model: Any) -> int:
     for values in map(vars(model).get, _FINGERPRINTED):
         if values is not None:
             values = values.tocsr().data if is_sparse(values) else values
-            checksum = zlib.crc32(np.ascontiguousarray(values, "<f8").data, checksum)
+            checksum = zlib.crc32(np.ascontiguousarray(values, _SAVED_FLOAT).data, checksum)
     return checksum
 
 
@@ -154,7 +156,7 @@ def _plain(stats: Expectations) -> dict[str, Any]:
     """The statistics as values that a model file can hold."""
     plain = dict(stats)
     if "moments" in plain:
-        plain["moments"] = [getattr(stats["moments"], name) for name in _MOMENTS]
+        plain["moments"] = list(_fields(stats["moments"]))
     return plain
 
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from cmarkov._checks import require
 from cmarkov._native.gaussian import best_means
-from cmarkov._native.small import inverse_roots
-from cmarkov._native.variational import doubt, normal_wishart_divergence, posterior_scale
+from cmarkov._native.kmeans import deviations
+from cmarkov._native.small import all_finite_above, inverse_roots
+from cmarkov._native.variational import doubt, has_gaps, normal_wishart_divergence, posterior_scale
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
 from cmarkov.base import VariationalBaseHMM
 from cmarkov.emissions import Gaussian, Moments, covariances
-from cmarkov.emissions.clustering import completed, kmeans, matching, subsample
+from cmarkov.emissions.clustering import column_means, completed, kmeans, matching, subsample
 from cmarkov.emissions.covariances import Floor
 from cmarkov.emissions.gaussian import MIN_COVAR, starting_covars
 from cmarkov.emissions.parameters import check_shape, finite, spread_over
@@ -112,7 +113,10 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
         if not priors and not posteriors:
             return
         rows = completed(subsample(X, self.n_components), self.n_components)
-        defaults, shapes = self._default_priors(X, rows), self._shapes()
+        center = rows[0] + column_means(rows - rows[0])
+        variances = deviations(rows, center[None], np.zeros(len(rows), np.int64), True) / len(rows)
+        apart = float(np.maximum.reduce(variances / self._scale(X).noise))
+        defaults, shapes = self._default_priors(X, center, apart), self._shapes()
         for name in priors:
             given = getattr(self, f"{name}_prior")
             prior = spread_over(
@@ -122,7 +126,7 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
                 prior = prior * np.eye(self.n_features)
             setattr(self, f"{name}_prior_", prior if prior.ndim else float(prior))
         if posteriors:
-            start = self._starting_posteriors(X, rows, random)
+            start = self._starting_posteriors(X, rows, apart, random)
             vars(self).update({f"{name}_posterior_": start[name] for name in posteriors})
             if "dof" in posteriors or "scale" in posteriors:
                 vars(self).pop("_covars_", None)
@@ -131,21 +135,22 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
     def _matrices(self) -> bool:
         return covariances.has_matrices(self.covariance_type)
 
-    def _default_priors(self, X: Array, rows: FloatArray) -> dict[str, Any]:
-        scale = self._scale(X)
-        # The distance from a state to the prior mean counts towards its variance.
-        apart = float((rows.var(axis=0) / scale.noise).max())
-        scatter = MIN_COVAR * scale.unit
+    def _default_priors(self, X: Array, center: FloatArray, apart: float) -> dict[str, Any]:
+        """``apart`` is the largest ratio of a column's variance to its noise."""
+        scatter = MIN_COVAR * self._scale(X).unit
         if self.covariance_type == "spherical":
             scatter = scatter.mean()
         return {
-            "means": _column_means(X, rows),
+            "means": _column_means(X, center),
+            # The distance from a state to the prior mean counts towards its variance.
             "beta": 1.0 if apart < _FAR_APART else 1 / apart,
             "dof": self.n_features,
             "scale": np.diag(scatter) if self._matrices else scatter,
         }
 
-    def _starting_posteriors(self, X: Array, rows: FloatArray, random: Random) -> dict[str, Any]:
+    def _starting_posteriors(
+        self, X: Array, rows: FloatArray, apart: float, random: Random
+    ) -> dict[str, Any]:
         n_states, scale = self.n_components, self._scale(X)
         means, labels = kmeans(rows, n_states, random, np.sqrt(scale.noise), not self._restart)
         if self.means_prior is not None:
@@ -157,7 +162,7 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
         )
         # Broad states compete for the data, so that those not needed fade. But states that lie
         # far from the rest must not make the others so broad that they merge.
-        clusters = (means, labels) if (rows.var(axis=0) > 10 * scale.noise).any() else None
+        clusters = (means, labels) if apart > 10 else None
         covars = starting_covars(rows, scale, self.covariance_type, (n_states,), clusters)
         return {
             "means": means,
@@ -237,9 +242,9 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
 
     def _with_gaps_filled(self, moments: Moments) -> Moments:
         """Missing values as latent ones, since a posterior has one weight for all its features."""
-        missing = moments.occupancy[:, None] - moments.weights
-        if not np.count_nonzero(missing > 1e-12 * moments.weights):
+        if not has_gaps(moments.occupancy, moments.weights):
             return moments
+        missing = moments.occupancy[:, None] - moments.weights
         known = moments.about(self.means_posterior_)
         assert known.second is not None
         spread = self._spread(self._expected_covars())
@@ -261,13 +266,13 @@ class VariationalGaussianHMM(OneGaussianModel, VariationalBaseHMM):
         return super()._compute_lower_bound(curr_logprob) - divergence
 
 
-def _column_means(X: Array, rows: FloatArray) -> FloatArray:
+def _column_means(X: Array, origin: FloatArray) -> FloatArray:
     """The mean of each column, taken about a sample's so that an offset costs no digits."""
-    origin, sums, counts = rows.mean(axis=0), np.zeros(X.shape[1]), np.zeros(X.shape[1])
+    sums, counts = np.zeros(X.shape[1]), np.zeros(X.shape[1])
     step = max(1, 2**16 // X.shape[1])
     for first in range(0, len(X), step):
-        deviations = np.subtract(X[first : first + step].T, origin[:, None], order="C")
-        known = np.isfinite(deviations)
-        sums += deviations.sum(axis=1, where=True if known.all() else known)
-        counts += np.count_nonzero(known, axis=1)
+        gaps = np.subtract(X[first : first + step].T, origin[:, None], order="C")
+        known = True if all_finite_above(gaps, -np.inf) else np.isfinite(gaps)
+        sums += np.add.reduce(gaps, 1, where=known)
+        counts += gaps.shape[1] if known is True else np.count_nonzero(known, axis=1)
     return np.asarray(origin + sums / counts)
