@@ -7,15 +7,20 @@ chain_sweep.py tries every operation on shapes drawn at random.
 from harness import best_time, print_header, print_row, selected
 
 # isort: split
+import os
+import pickle
+import tempfile
+import zlib
 from collections import Counter
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import spsolve
 
-from cmarkov import MarkovChain
+from cmarkov import MarkovChain, load, save
 
 UNITS = {"ns": 1e9, "µs": 1e6, "ms": 1e3}
 
@@ -221,6 +226,36 @@ def hitting_time_sparse(name):
     compare(name, lambda: MarkovChain(matrix).hitting_time(0), peers, close)
 
 
+def files(name, n):
+    """Beside pickle, the least that a durable save or a checked load of these bytes takes."""
+    chain = MarkovChain(random_matrix(n))
+    with tempfile.TemporaryDirectory() as folder:
+        ours, pickled, draft, bare = (Path(folder, part) for part in "abcd")
+        save(chain, ours)
+        pickled.write_bytes(pickle.dumps(chain))
+        content = ours.read_bytes()
+        assert_array_equal(load(ours).transmat, chain.transmat)
+
+        def write_durably():
+            with open(draft, "wb", buffering=0) as file:
+                file.write(content)
+                os.fsync(file.fileno())
+            os.replace(draft, bare)
+
+        def read_and_check():
+            with open(ours, "rb", buffering=0) as file:
+                zlib.crc32(file.read())
+
+        if name.startswith("save"):
+            peers = {"pickle": lambda: pickled.write_bytes(pickle.dumps(chain))}
+            peers["bare write, fsync and rename"] = write_durably
+            compare(name, lambda: save(chain, ours), peers, lambda *_: None, unit="µs")
+        else:
+            peers = {"pickle": lambda: pickle.loads(pickled.read_bytes())}
+            peers["bare read and CRC"] = read_and_check
+            compare(name, lambda: load(ours), peers, lambda *_: None, unit="µs")
+
+
 ROWS = {
     "count, 5M steps, 50 states": lambda name: count(name, 50),
     "count, 5M steps, 3 sticky states": lambda name: count(name, 3, stay=0.99),
@@ -253,6 +288,11 @@ ROWS = {
     "hitting probability, 1,000 in 7 clusters": lambda name: hitting_probability(name, 1000, 7),
     "hitting probability, 450 in 7 clusters": lambda name: hitting_probability(name, 450, 7),
     "hitting probability, 130 dense states": lambda name: hitting_probability(name, 130),
+    **{
+        f"{verb}, {n} dense states": lambda name, n=n: files(name, n)
+        for verb in ("save", "load")
+        for n in (7, 171, 500)
+    },
 }
 
 if __name__ == "__main__":

@@ -33,6 +33,25 @@ static void check(int n_rows, int n, int down, int up) {
     release_to(0);
 }
 
+static void check_agreement(int n) {
+    const cm_powers_kernels *kernels = cm_active_kernels()->powers;
+    const int width = (n + CM_POWERS_STEP - 1) / CM_POWERS_STEP * CM_POWERS_STEP;
+    double *matrix = banded(n, n, width, n, n);
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++) matrix[i * width + j] = (matrix[i * width + j] + 1.0 / n) / 2;
+    const double factors = kernels->factors_to_agree(n, matrix, 1e-9);
+    EXPECT(factors >= 1 && factors < 50);
+    double *power = matrix;
+    for (int k = 1; k < factors && k < 50; k++) {
+        double *next = doubles(n * width);
+        kernels->multiply(n, n, matrix, power, next);
+        power = next;
+    }
+    for (int i = 1; i < n; i++) expect_close("row", power + i * width, power, n, 1e-9, 0);
+    EXPECT(n == 1 || kernels->factors_to_agree(n, banded(n, n, width, 0, n), 1e-9) == INFINITY);
+    release_to(0);
+}
+
 int main(void) {
     const int sizes[] = {1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 41, 65, 100};
     for (int index = 0; cm_supported_isa(index); index++) {
@@ -45,6 +64,7 @@ int main(void) {
             check(n, n, 0, n);
             check(n, n, 3, 1);
             check(n, n, 0, 0);
+            if (n < 40) check_agreement(n);
         }
     }
     return failures > 0;

@@ -44,8 +44,9 @@ def atomic_write(
             yield file
             file.flush()
             os.fsync(descriptor)
+            new = os.fstat(descriptor)
         if old is not None:
-            _copy_access(old, draft)
+            _copy_access(old, new, draft)
         os.replace(draft, target)
     except BaseException:
         with suppress(OSError):
@@ -62,8 +63,8 @@ def _standard_stream(file: os.stat_result) -> int | None:
     return None
 
 
-def _copy_access(old: os.stat_result, path: str) -> None:
-    if hasattr(os, "chown"):
+def _copy_access(old: os.stat_result, new: os.stat_result, path: str) -> None:
+    if hasattr(os, "chown") and (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
         # Apart, because most users may change the group but not the owner.
         for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
             with suppress(OSError):

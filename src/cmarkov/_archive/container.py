@@ -11,7 +11,6 @@ from typing import IO, Any
 
 from cmarkov import __version__
 from cmarkov._archive.decode import Allocate, Decoder
-from cmarkov._atomic import atomic_write
 
 FORMAT_VERSION = 1
 MANIFEST = "cmarkov.json"
@@ -41,6 +40,7 @@ def write_model(
 ) -> None:
     """Write ``model._to_state()`` atomically. ``name_of`` names the class of each model met."""
     from cmarkov._archive.encode import Encoder  # reading may need no NumPy
+    from cmarkov._atomic import atomic_write
 
     encoder = Encoder(name_of)
     try:
@@ -51,11 +51,13 @@ def write_model(
     text = json.dumps(manifest, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     members = {MANIFEST: memoryview(text.encode("utf-8", "surrogatepass"))}
     members.update((f"arrays/{index}", raw.data) for index, raw in enumerate(encoder.arrays))
+    size = sum(map(len, members.values()))
     with atomic_write(path) as file:
-        if compress:
+        # zipfile goes back to finish each header, which in memory costs no system calls.
+        if compress or size <= _BLOCK:
             packed = io.BytesIO()
-            _write_zip(packed, members, zipfile.ZIP_DEFLATED)
-            if sum(len(raw) for raw in members.values()) <= _size_limit(packed.tell()):
+            _write_zip(packed, members, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED)
+            if size <= _size_limit(packed.tell()):
                 file.write(packed.getbuffer())
                 return
         _write_zip(file, members, zipfile.ZIP_STORED)
@@ -64,9 +66,12 @@ def write_model(
 def read_model(path: str | os.PathLike[str], find_class: Callable[[str], Any]) -> Any:
     """The model in a file. ``find_class`` gives the class for a model name, or None."""
     path = os.fspath(path)
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
+        # zipfile seeks a dozen times, which a pipe cannot and a small file need not.
+        in_place = file.seekable() and not 0 < os.fstat(file.fileno()).st_size <= _BLOCK
+        source = io.BufferedReader(file) if in_place else io.BytesIO(file.readall())
         try:
-            return _read_zip(file if file.seekable() else io.BytesIO(file.read()), find_class)
+            return _read_zip(source, find_class)
         except ValueError as error:
             raise ValueError(f"cannot load {path}: {error}") from error
         except _DAMAGE as error:

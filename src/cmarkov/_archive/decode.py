@@ -3,6 +3,7 @@
 import struct
 import sys
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -28,34 +29,6 @@ class Decoder:
         self._take = take
         self._find_class = find_class
         self._views = False
-        items = self._items
-        self._kinds: dict[str, Callable[[Any], Any]] = {
-            "model": self.model,
-            "dict": lambda body: {key: self.value(item) for key, item in body.items()},
-            "mapping": lambda body: dict(zip(*map(items, body), strict=True)),
-            "tuple": lambda body: tuple(items(body)),
-            "set": lambda body: set(items(body)),
-            "frozenset": lambda body: frozenset(items(body)),
-            "float": lambda body: struct.unpack(">d", bytes.fromhex(body))[0],
-            "complex": lambda body: complex(*items(body)),
-            "bytes": bytes.fromhex,
-            "range": lambda body: _range(*body),
-            "datetime": lambda body: import_module("datetime").datetime.fromisoformat(body),
-            "date": lambda body: import_module("datetime").date.fromisoformat(body),
-            "time": lambda body: import_module("datetime").time.fromisoformat(body),
-            "timedelta": lambda body: import_module("datetime").timedelta(*body),
-            "decimal": lambda body: import_module("decimal").Decimal(body),
-            "fraction": lambda body: import_module("fractions").Fraction(body[0], int(body[1])),
-            "uuid": lambda body: import_module("uuid").UUID(body),
-            "interval": lambda body: import_module("pandas").Interval(*items(body)),
-            "scalar": lambda body: _numpy_values().scalar(*body),
-            "array": lambda body: self._array(body[0], body[1], body[2]),
-            "masked": lambda body: _numpy_values().masked(*items(body)[:2]),
-            "objects": lambda body: _numpy_values().objects(body[0], items(body[1])),
-            "sparse": lambda body: _numpy_values().sparse(*items(body)),
-            "generator": lambda body: _numpy_values().generator(self.value(body)),
-            "random_state": lambda body: _numpy_values().random_state(self.value(body)),
-        }
 
     def model(self, body: Any) -> Any:
         name, state = body
@@ -72,9 +45,9 @@ class Decoder:
             return self._items(node)
         if type(node) is not dict:
             return node
-        if len(node) != 1 or (kind := next(iter(node))) not in self._kinds:
+        if len(node) != 1 or (kind := next(iter(node))) not in _KINDS:
             raise ValueError(f"the file is corrupt: unknown kind of value {list(node)!r:.60}")
-        return self._kinds[kind](node[kind])
+        return _KINDS[kind](self, node[kind])
 
     def _array(self, type_code: str, shape: list[int], index: int) -> Any:
         code = _VIEW_FORMATS.get(type_code) if self._views and sys.byteorder == "little" else None
@@ -93,8 +66,38 @@ class Decoder:
         return [self.value(node) for node in nodes]
 
 
+@cache
 def _numpy_values() -> Any:
     return import_module("cmarkov._archive.numpy_values")
+
+
+_KINDS: dict[str, Callable[[Decoder, Any], Any]] = {
+    "model": Decoder.model,
+    "dict": lambda d, body: {key: d.value(item) for key, item in body.items()},
+    "mapping": lambda d, body: dict(zip(*map(d._items, body), strict=True)),
+    "tuple": lambda d, body: tuple(d._items(body)),
+    "set": lambda d, body: set(d._items(body)),
+    "frozenset": lambda d, body: frozenset(d._items(body)),
+    "float": lambda d, body: struct.unpack(">d", bytes.fromhex(body))[0],
+    "complex": lambda d, body: complex(*d._items(body)),
+    "bytes": lambda d, body: bytes.fromhex(body),
+    "range": lambda d, body: _range(*body),
+    "datetime": lambda d, body: import_module("datetime").datetime.fromisoformat(body),
+    "date": lambda d, body: import_module("datetime").date.fromisoformat(body),
+    "time": lambda d, body: import_module("datetime").time.fromisoformat(body),
+    "timedelta": lambda d, body: import_module("datetime").timedelta(*body),
+    "decimal": lambda d, body: import_module("decimal").Decimal(body),
+    "fraction": lambda d, body: import_module("fractions").Fraction(body[0], int(body[1])),
+    "uuid": lambda d, body: import_module("uuid").UUID(body),
+    "interval": lambda d, body: import_module("pandas").Interval(*d._items(body)),
+    "scalar": lambda d, body: _numpy_values().scalar(*body),
+    "array": lambda d, body: d._array(body[0], body[1], body[2]),
+    "masked": lambda d, body: _numpy_values().masked(*d._items(body)[:2]),
+    "objects": lambda d, body: _numpy_values().objects(body[0], d._items(body[1])),
+    "sparse": lambda d, body: _numpy_values().sparse(*d._items(body)),
+    "generator": lambda d, body: _numpy_values().generator(d.value(body)),
+    "random_state": lambda d, body: _numpy_values().random_state(d.value(body)),
+}
 
 
 def _range(start: int, stop: int, step: int) -> range:

@@ -67,19 +67,26 @@ cdef struct Reached:
 cdef void push(
     const index *indptr, const index *columns, const double *values, Reached *old, Reached *new
 ) noexcept nogil:
-    cdef Py_ssize_t i, e, end, low = PY_SSIZE_T_MAX, high = 0
+    cdef Py_ssize_t i, e, end, low = PY_SSIZE_T_MAX, high = 0, last = old.high
     cdef double mass
+    cdef const double *current = old.masses
     cdef double *following = new.masses
     if new.low < new.high:
         memset(following + new.low, 0, (new.high - new.low) * sizeof(double))
-    for i in range(old.low, old.high):
-        mass = old.masses[i]
-        if mass >= DBL_MIN:
-            e, end = indptr[i], indptr[i + 1]
-            low, high = min(low, columns[e]), max(high, columns[end - 1] + 1)
-            while e < end:
-                following[columns[e]] += mass * values[e]
-                e += 1
+    for i in range(old.low, last):
+        mass = current[i]
+        if mass < DBL_MIN:
+            continue
+        e, end = indptr[i], indptr[i + 1]
+        low, high = min(low, columns[e]), max(high, columns[end - 1] + 1)
+        # Two at a time: in rows this short, the loop costs as much as the sums.
+        if (end - e) & 1:
+            following[columns[e]] += mass * values[e]
+            e += 1
+        while e < end:
+            following[columns[e]] += mass * values[e]
+            following[columns[e + 1]] += mass * values[e + 1]
+            e += 2
     new.low, new.high = low, high
 
 

@@ -299,17 +299,18 @@ cdef int sort(Digits d, array, window *windows, Sorted *s) except -1:
 cdef int sort_by_bucket(Digits d, uint64_t *windows, Sorted *s) except -1:
     cdef Py_ssize_t bounds[BUCKETS]
     cdef Py_ssize_t i, start = 0, stop
-    cdef int shift = d.count * d.bits - BUCKET_BITS
+    # More buckets than are needed would evict each other from the cache as they fill.
+    cdef int shift = min(d.count * d.bits - 3, 32)
     array = empty(d.size, uint32)
     cdef uint32_t *parts = <uint32_t *>memory_of(array, d.size, sizeof(uint32_t))
     memset(bounds, 0, sizeof(bounds))
     with nogil:
         scatter(d, shift, bounds, parts)
     for i in range(BUCKETS):
-        stop = max(start, bounds[i])
-        array[start:stop].sort()
-        add_distinct(parts, start, stop, <uint64_t>i << shift, windows, s)
-        start = stop
+        if (stop := bounds[i]) > start:
+            array[start:stop].sort()
+            add_distinct(parts, start, stop, <uint64_t>i << shift, windows, s)
+            start = stop
     return 0
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_sparse
-from cmarkov._native.graph import is_tidy_and_stochastic
+from cmarkov._native.graph import is_tidy_and_stochastic, stochastic_copy
 from cmarkov._native.hmm import all_distributions
 from cmarkov._native.labels import all_below, as_int64
 from cmarkov._typing import Array
@@ -20,6 +20,8 @@ _FLOAT64, _INT32 = np.dtype(np.float64), np.dtype(np.int32)
 
 def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
     """A read-only float64 copy, dense or CSR, and its states. A pandas frame brings its labels."""
+    if (matrix := stochastic_copy(transmat, SUM_TOLERANCE, MAX_RESULT_ENTRIES)) is not None:
+        return matrix, States(labels, len(matrix))
     kind = type(transmat)
     if kind is not np.ndarray and not is_sparse(transmat):
         (transmat, labels), kind = _as_array(transmat, labels), np.ndarray
@@ -65,13 +67,9 @@ def _tidy_or_refuse(matrix: Matrix, states: States) -> None:
 
 def read_only(matrix: Matrix) -> Matrix:
     """The same matrix, locked, so that what is derived from it can be kept."""
-    # The keyword `write` would take three times as long.
-    if isinstance(matrix, np.ndarray):
-        matrix.setflags(False)  # type: ignore[call-arg]
-    else:
-        matrix.data.setflags(False)
-        matrix.indices.setflags(False)
-        matrix.indptr.setflags(False)
+    is_dense = isinstance(matrix, np.ndarray)
+    for part in (matrix,) if is_dense else (matrix.data, matrix.indices, matrix.indptr):
+        part.setflags(False)  # the keyword `write` would take three times as long
     return matrix
 
 
@@ -99,8 +97,7 @@ def _from_frame(frame: Any, labels: Any) -> tuple[Any, Any]:
 
 
 def _dense_copy(transmat: Array, n: int, states: States) -> Matrix:
-    if n * n > MAX_RESULT_ENTRIES:
-        check_result_size((n, n), "a dense transition matrix")
+    check_result_size((n, n), "a dense transition matrix")
     try:
         matrix = transmat.astype(_FLOAT64, "C")
     except (TypeError, ValueError) as error:

@@ -115,7 +115,7 @@ def _step_by_step(
 def _drift(previous: FloatArray, vector: FloatArray) -> float:
     """How far apart the entries' factors of growth are in one step. No later step widens that."""
     heaviest = vector.argmax()
-    if not abs(vector.item(heaviest) / (previous.item(heaviest) or 2.0) - 1) < 2 * SUM_TOLERANCE:
+    if not math.isclose(vector.item(heaviest), previous.item(heaviest), rel_tol=2 * SUM_TOLERANCE):
         return math.inf
     with np.errstate(all="ignore"):
         growth = vector / previous  # NaN where a state has no mass before or after
