@@ -6,9 +6,11 @@ import numpy as np
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_GetItem
+from cpython.mem cimport PyMem_Free
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memset
 
+from cmarkov._native.aligned cimport allocate
 from cmarkov._native.status cimport require
 
 
@@ -31,7 +33,8 @@ cpdef as_int64(values):
     """An array that compiled code can read; the same one if it can already."""
     cdef Py_buffer view
     cdef bint is_ready = False
-    if values.dtype == int64:
+    dtype = values.dtype
+    if dtype is int64 or (dtype.itemsize == 8 and dtype == int64):
         PyObject_GetBuffer(values, &view, PyBUF_STRIDES)
         is_ready = view.ndim == 1 and view.strides[0] == 8 and <uintptr_t>view.buf % 8 == 0
         PyBuffer_Release(&view)
@@ -84,7 +87,7 @@ cdef int number(
     return 1
 
 
-def number_labels(list labels, dict positions, bint grow):
+cpdef number_labels(list labels, dict positions, bint grow):
     """Each label's position. A new label joins ``positions``, or else the result is None."""
     cdef Recent recent
     cdef Py_ssize_t count, start = 0, size = len(labels)
@@ -100,13 +103,34 @@ def number_labels(list labels, dict positions, bint grow):
     return result
 
 
-def are_alike(list labels):
+cpdef bint are_alike(list labels) except -1:
     """Whether all are exactly str, or all exactly int: they then sort, and none is missing."""
     kind = type(labels[0]) if labels else str
     for label in labels:
         if type(label) is not kind:
             return False
     return kind is str or kind is int
+
+
+def factorize(list values):
+    """The distinct values, each one's position, and whether they are alike and so were sorted."""
+    cdef Py_ssize_t i
+    cdef dict positions = {}
+    result = number_labels(values, positions, True)
+    cdef list labels = list(positions)
+    if not are_alike(labels):
+        return labels, result, False
+    labels.sort()
+    cdef int64_t *codes = integers(result)
+    cdef int64_t *places = <int64_t *>allocate((len(labels) + 1) * sizeof(int64_t))
+    try:
+        for i in range(len(labels)):
+            places[<Py_ssize_t>positions[labels[i]]] = i
+        for i in range(len(result)):
+            codes[i] = places[codes[i]]
+    finally:
+        PyMem_Free(places)
+    return labels, result, True
 
 
 def renumber(list labels, list order, codes):

@@ -3,6 +3,7 @@
 import numbers
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from itertools import count
 from typing import Any, NoReturn
 
@@ -11,7 +12,14 @@ import numpy as np
 from cmarkov._cached import cached
 from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_null
-from cmarkov._native.labels import all_below, are_alike, as_int64, number_labels, renumber
+from cmarkov._native.labels import (
+    all_below,
+    are_alike,
+    as_int64,
+    factorize,
+    number_labels,
+    renumber,
+)
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 from cmarkov.chain.integers import encode_integers
 from cmarkov.chain.limits import check_result_size
@@ -241,6 +249,8 @@ def encode_labels(values: Any) -> tuple[list[Any], IntArray]:
     ``values`` is a list, a string, a 1-D array, or a pandas, Polars or Arrow column. A missing
     value gets the code MISSING.
     """
+    if type(values) is list:
+        return _encode_list(values)
     if type(values) is np.ndarray and values.dtype.kind in "iu":
         distinct, codes = encode_integers(values)
         return distinct.tolist(), codes
@@ -248,9 +258,22 @@ def encode_labels(values: Any) -> tuple[list[Any], IntArray]:
         points = np.frombuffer(values.encode("utf-32-le", "surrogatepass"), "<u4")
         distinct, codes = encode_integers(points)
         return [chr(point) for point in distinct.tolist()], codes
-    found, codes = _number(values) if type(values) is list else _factorize(values)
-    if not (type(found) is list and are_alike(found)):
-        found = plain_labels(found)
+    if found := _factorize(values):
+        return _sort(*found)
+    return _encode_list(_as_list(values))
+
+
+def _encode_list(values: list[Any]) -> tuple[list[Any], IntArray]:
+    try:
+        labels, codes, is_sorted = factorize(values)
+    except TypeError as error:
+        raise ValueError(f"labels must be hashable, like strings or tuples ({error})") from None
+    return (labels, codes) if is_sorted else _sort(labels, codes)
+
+
+def _sort(labels: Any, codes: Array) -> tuple[list[Any], IntArray]:
+    """The distinct labels in order, without missing values, and the codes to match."""
+    found = plain_labels(labels)
     if are_alike(found):
         return renumber(found, sorted(range(len(found)), key=found.__getitem__), codes)
     present = [place for place, label in enumerate(found) if not is_missing(label)]
@@ -258,43 +281,33 @@ def encode_labels(values: Any) -> tuple[list[Any], IntArray]:
     return renumber(found, [present[place] for place in ordered], codes)
 
 
-def _factorize(values: Any) -> tuple[Any, Array]:
-    """Distinct values in any order and codes into them, by the column's own library if any."""
+def _factorize(values: Any) -> tuple[Any, Array] | None:
+    """Distinct values in any order and codes into them, if the column's own library can tell."""
     library = type(values).__module__.partition(".")[0]
     if library == "pandas":
-        try:
+        with suppress(TypeError):
             codes, found = values.factorize()
             return found.tolist(), codes
-        except TypeError:
-            values = values.tolist()
-    elif library == "pyarrow" and values.type.num_fields:  # nested values cannot be encoded
-        values = values.to_pylist()
-    elif library == "polars" and (values.dtype.is_nested() or "128" in str(values.dtype)):
-        values = values.to_list()
-    elif library == "pyarrow":
+    elif library == "pyarrow" and not values.type.num_fields:  # nested values cannot be encoded
         if hasattr(values.type, "value_type") and hasattr(values.type, "index_type"):
             values = values.cast(values.type.value_type)
         coded = values.dictionary_encode()
         coded = coded.combine_chunks() if hasattr(coded, "chunks") else coded
         return coded.dictionary, coded.indices.fill_null(MISSING).to_numpy()
-    elif library == "polars":
+    elif library == "polars" and not (values.dtype.is_nested() or "128" in str(values.dtype)):
         if values.dtype.is_integer() and not values.null_count():
             return encode_integers(values.to_numpy())
         found = values.drop_nulls().unique()
         if len(found):
             codes = values.replace_strict(found, np.arange(len(found)), default=MISSING)
             return found.to_list(), codes.to_numpy()
-    elif isinstance(values, np.ndarray):
-        if values.dtype.kind in "bfMm" and type(values) is np.ndarray:
-            return np.unique(values, return_inverse=True)
-        values = values.tolist()
-    return _number(values if type(values) is list else list(values))
+    elif type(values) is np.ndarray and values.dtype.kind in "bfMm":
+        return np.unique(values, return_inverse=True)
+    return None
 
 
-def _number(values: list[Any]) -> tuple[list[Any], Any]:
-    positions: dict[Any, int] = {}
-    try:
-        codes = number_labels(values, positions, True)
-    except TypeError as error:
-        raise ValueError(f"labels must be hashable, like strings or tuples ({error})") from None
-    return [*positions], codes
+def _as_list(values: Any) -> list[Any]:
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(values, method):
+            return list(getattr(values, method)())
+    return list(values)
