@@ -15,7 +15,7 @@ from Cython.Build import cythonize
 from hmmlearn import _hmmc
 from setuptools import Extension, setup
 
-SHORT = [(2, 20), (4, 20), (7, 5), (16, 20), (100, 20)]
+SHORT = [(2, 20), (4, 20), (7, 5), (16, 20), (100, 20), (3, 130)]
 LONG = [(2, 100_000), (5, 1000), (4, 200_000), (11, 3000), (16, 50_000), (64, 10_000)]
 TASKS = ("score", "posteriors", "viterbi")
 SHAPES = {
