@@ -20,8 +20,9 @@ cdef object empty = np.empty, add_up = np.add.reduce
 
 
 cdef Doubles own(array, Py_ssize_t size):
+    """Of this size, unless that is -1."""
     cdef Doubles held = in_place(array)
-    require(held is not None and held.size == size and not held.view.readonly)
+    require(held is not None and size in (-1, held.size) and not held.view.readonly)
     return held
 
 
@@ -32,7 +33,7 @@ cdef class Rows:
     cdef bint keep_zeros
 
     def __cinit__(self, current, extra, bint keep_zeros):
-        self.current, self.keep_zeros = own(current, current.size), keep_zeros
+        self.current, self.keep_zeros = own(current, -1), keep_zeros
         require(self.current.size)
         self.extra = None if extra is None else doubles(extra, self.current.size)
         self.work = None if extra is None else doubles(empty(self.current.size))
@@ -72,7 +73,7 @@ cdef class Gaussians:
     cdef object whitening_array, scatter_array, new_array, apply_floor, trace
 
     def __cinit__(self, density, spread, compact, bint moves, sharing, floor, scatter, trace):
-        self.means = own(density.parameters, density.parameters.size)
+        self.means = own(density.parameters, -1)
         self.matrices, self.moves, self.is_whitened = density.family == CM_FULL, moves, True
         self.spread = doubles(spread, self.means.size * (self.means.width if self.matrices else 1))
         self.whitening = own(density.whitening, self.spread.size)

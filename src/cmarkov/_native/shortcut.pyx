@@ -1,17 +1,17 @@
 # cython: binding=False
 """Sets up compiled EM. `cmarkov.base.shortcut` explains why."""
 
+from cmarkov._native.arguments cimport check_common, forget, is_number
 from cmarkov._native.hmm_api cimport CM_DIAGONAL, CM_EXPECT, CM_MULTINOMIAL, CM_POISSON, CM_TABLE
+from cmarkov._native.plain cimport overrides_any
 from cmarkov._native.small cimport Doubles, doubles, in_place, is_above
 
 import builtins
 
 import numpy as np
 
-from cmarkov._native.arguments import check_common, forget, is_number
 from cmarkov._native.em import Iteration, Rows
 from cmarkov._native.hmm import DATA_TYPES
-from cmarkov._native.plain import overrides_any
 from cmarkov._native.small import largest_count
 
 cdef object ndarray = np.ndarray, array = np.array, float64 = np.dtype(np.float64)

@@ -1,0 +1,1 @@
+cpdef bint overrides_any(model, tuple names) except -1
