@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from cmarkov import hmm
-from cmarkov._native import small, symbols, variational
+from cmarkov._native import small, variational
 
 
 def test_expected_logs_at_any_concentration(isa):
@@ -62,13 +62,6 @@ def test_a_wrong_count_is_found_in_any_lane(isa, place):
     for wrong in (-1, 0.5, 2.0**51 + 0.5, -np.inf):
         values[place] = wrong
         assert np.isnan(small.largest_count(values))
-
-
-def test_the_leading_space_of_a_gram_matrix():
-    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(9, 9)))[0]
-    rows = symbols.leading_space(basis * [50, 20, 9, 1, 1, 1, 0.5, 0, 0] @ basis.T, 3)
-    assert_allclose(rows.T @ rows, basis[:, :3] @ basis[:, :3].T, atol=1e-12)
-    assert not symbols.leading_space(np.zeros((4, 4)), 2).any()
 
 
 def test_exponentials_that_underflow_or_overflow(isa):

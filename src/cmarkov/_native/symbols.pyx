@@ -2,9 +2,9 @@
 """Which symbols occur near which. Those outside the table that is passed are left out."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport log1p, pow, sin, sqrt
+from libc.math cimport log1p, pow, sqrt
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from cmarkov._native.small cimport Doubles, doubles, total
 from cmarkov._native.status cimport require
@@ -144,25 +144,6 @@ def orthonormal(rows):
     cdef Doubles out = doubles(result)
     require(out.view.ndim == 2 and out.size)
     return result[:max(orthonormalize(out.values, out.size // out.width, out.width), 1)]
-
-
-def leading_space(matrix, Py_ssize_t count):
-    """Orthonormal rows that nearly span the strongest eigenvectors of a small Gram matrix."""
-    cdef Doubles given = doubles(matrix)
-    cdef Py_ssize_t n = given.width, rank = count, i, j
-    require(0 < count <= n and given.size == n * n)
-    result = empty((count, n))
-    cdef Doubles work = doubles(empty(count * n))
-    cdef double *rows = doubles(result).values
-    for i in range(count * n):
-        rows[i] = sin(i * i)
-    for _ in range(16):  # power iteration
-        for i in range(rank):
-            for j in range(n):
-                work.values[i * n + j] = dot(rows + i * n, given.values + j * n, n)
-        memcpy(rows, work.values, rank * n * sizeof(double))
-        rank = max(orthonormalize(rows, rank, n), 1)
-    return result[:rank]
 
 
 def even_scores(scores, sizes):

@@ -14,7 +14,6 @@ from cmarkov._native.symbols import (
     Windows,
     even_scores,
     find_stretches,
-    leading_space,
     orthonormal,
     surprises,
     tally,
@@ -113,7 +112,7 @@ def _contrasts(windows: Windows, shares: FloatArray, count: int, random: Random)
     points = (counts - windows.width * shares) / np.sqrt(shares)
     if count >= n_symbols - 1:
         return points
-    return np.asarray(points.dot(leading_space(points.T.dot(points), count).T))
+    return np.asarray(points @ np.linalg.eigh(points.T @ points)[1][:, -count:])
 
 
 class _Neighbours:
