@@ -94,7 +94,7 @@ class TimedStream:
         if wait != self._wait:
             self._wait, self._matrix, self._is_faint = wait, None, False
             # A wait that comes a second time is likely to repay its matrix.
-            if len(self._live) >= _LEAST_STATES_TO_CARRY and self._can_carry(wait, 8):
+            if len(self._live) >= _LEAST_STATES_TO_CARRY and self._can_carry(wait, 12):
                 return None
         if self._matrix is None and not self._is_faint:
             self._matrix = self._model.compiled.matrix(wait)

@@ -30,8 +30,11 @@ def beliefs_of(logs: FloatArray) -> FloatArray:
         return np.exp(logs, out=logs.copy(), where=logs >= _EXP_CUTOFF)
 
 
-def _own_copy(field: Any) -> Any:
-    return np.array(field, np.float64, order="C") if isinstance(field, np.ndarray) else field
+def _own_copy(density: Density) -> Density:
+    fields = [
+        np.array(x, np.float64, order="C") if isinstance(x, np.ndarray) else x for x in density
+    ]
+    return tuple.__new__(Density, fields)
 
 
 class Filter(native.Filter):
@@ -45,14 +48,15 @@ class Filter(native.Filter):
 
     def __init__(self, model: Model, lag: int = 0, direct: bool = True) -> None:
         start = as_doubles(model.startprob, "startprob").copy()
-        density, n_states = Density._make(map(_own_copy, model.density)), start.size
+        density, n_states = _own_copy(model.density), start.size
         most = MAX_WINDOW // max(n_states, 1) - 1
-        if not isinstance(lag, int | np.integer) or not 0 <= lag <= most:
+        if not isinstance(lag, (int, np.integer)) or not 0 <= lag <= most:
             raise ValueError(f"lag must be an integer from 0 to {most:,}, not {lag!r}")
         width = n_states if density.parameters is None else density.parameters.shape[1]
         width = 1 if density.family == TABLE else width
         per_step = model.transmat is None
-        checked = model._replace(transmat=np.empty((0, n_states, n_states))) if per_step else model
+        steps = np.empty((0, n_states, n_states)) if per_step else model.transmat
+        checked = tuple.__new__(Model, (start, steps, *model[2:]))
         task = Task(STREAM, checked, np.empty((0, width)))
         csr = task.pattern
         transitions: tuple[Any, Any, Any] = None, None, None
