@@ -94,19 +94,31 @@ cdef Py_ssize_t count_whole(const window *windows, Py_ssize_t size, int bits) no
     return whole
 
 
+cdef bint seldom_changes(Digits d) noexcept nogil:
+    """Whether, in a sample of steps, a branch on a change of label would be well predicted."""
+    cdef Py_ssize_t i, t, changes = 0
+    if d.size < FEW:
+        return False
+    for i in range(64):
+        t = i * (d.size // 64)
+        changes += d.values[t] != d.values[t + 1]
+    return changes < 3
+
+
 cdef void tabulate(
     Digits d, uint32_t *table, Py_ssize_t copies, uint32_t *windows, Sorted *s
 ) noexcept nogil:
     cdef Py_ssize_t i, t, end = d.size, span = <Py_ssize_t>1 << d.count * d.bits, found = 0
     cdef uint64_t packed, previous
     cdef uint32_t repeats
+    cdef bint sticky = copies == 1 and seldom_changes(d)
     cdef int64_t total = 0
     for i in range(d.n_begins - 1, -1, -1):
         packed = 0
-        if copies > 1:
+        if not sticky:
             for t in range(end - 1, d.begins[i] - 1, -1):
                 packed = prepend(d, t, packed)
-                table[packed * COPIES + (t & (COPIES - 1))] += 1
+                table[packed * copies + (t & (copies - 1))] += 1
         else:
             previous, repeats = 0, 0
             for t in range(end - 1, d.begins[i] - 1, -1):
@@ -178,20 +190,21 @@ cdef void peel(
 
     Without ``ranks``, a digit or head d stands for the position d - 1.
     """
-    cdef Py_ssize_t i, last = -1
+    cdef Py_ssize_t i, last = -1, size = s.size
     cdef int bits = s.bits
-    cdef uint64_t digit, head, previous = <uint64_t>-1, mask = (<uint64_t>1 << bits) - 1
+    cdef uint64_t digit, head, previous = <uint64_t>1 << MOST_BITS, mask = (<uint64_t>1 << bits) - 1
     cdef int64_t end, before = 0, prefix = -1
     cdef int64_t *ends = s.ends
-    cdef bint is_new
-    for i in range(s.size):
+    cdef int64_t is_new
+    for i in range(size):
         digit, head, end = windows[i] & mask, windows[i] >> bits, ends[i]
         if is_last:
             prefix = <int64_t>head - 1 if ranks == NULL else ranks[head & mask]
         else:
-            is_new, previous = head != previous, head
+            # Signs in place of comparisons, whose one-byte results would stall if spilled.
+            is_new, previous = (0 - (previous ^ head)) >> 63, head
             last += is_new
-            prefix += is_new & (head & mask != 0)
+            prefix += is_new & (0 - (head & mask)) >> 63
             windows[last], ends[last] = head, end
         if digit:
             keys[0] = prefix * n + (<int64_t>digit - 1 if ranks == NULL else ranks[digit])
