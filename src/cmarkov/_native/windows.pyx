@@ -16,7 +16,6 @@ cdef enum:
     MOST_BITS = 62
     # NumPy finds the extremes of more values than this sooner than a plain loop.
     FEW = 512
-    TINY = 24  # so few are sorted before NumPy would begin
     # Where a window repeats, each count would wait for the last, so small tables have copies.
     COPIES = 4
     SMALL_TABLE = 4096
@@ -305,16 +304,6 @@ cdef tuple count_into(uint32_t *heads, Digits d, Py_ssize_t width, bint ranked):
 
 
 cdef int sort(Digits d, array, window *windows, Sorted *s) except -1:
-    cdef Py_ssize_t i, j
-    cdef window one, other
-    if d.size <= TINY:
-        pack(d, windows)
-        for i in range(1, d.size):
-            for j in range(i, 0, -1):
-                one, other = windows[j - 1], windows[j]
-                windows[j - 1], windows[j] = min(one, other), max(one, other)
-        add_distinct(windows, 0, d.size, 0, windows, s)
-        return 0
     with nogil:
         pack(d, windows)
     array.sort()
