@@ -39,7 +39,6 @@
 #include "kernels/hmm/few_steps.h"
 #include "kernels/hmm/viterbi.h"
 #include "kernels/hmm/stream.h"
-#include "kernels/hmm/tiny.h"
 #include "kernels/hmm/run.h"
 
 const cm_hmm_kernels CM_TARGETED(cm_hmm) = {workspace_size,    row_cost,           run,

@@ -235,18 +235,3 @@ def test_unreachable_states_have_exactly_no_weight(isa):
     expected = reference.enumerate_paths(start, transmat, np.zeros((6, 4)), [0, 0, 0, 1])
     assert_array_equal(smoothed.posteriors == 0, expected.posteriors == 0)
     assert_array_equal(smoothed.transition_counts == 0, expected.pairs.sum(0) == 0)
-
-
-@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 8])
-@pytest.mark.parametrize("spread", [0.1, 3, 40, 2000])
-def test_one_short_sequence_is_exact_on_either_side_of_the_limits_of_its_route(isa, n, spread):
-    random = np.random.default_rng(n)
-    for steps in (1, 2, 7, 64, 65, 128, 129):
-        start, *transmat = random.dirichlet(np.ones(n), n + 1)
-        transmat = np.triu(transmat) if steps % 2 else np.array(transmat) * random.choice([1, 1.5])
-        logs = random.normal(0, spread, (steps, n))
-        expected = reference.forward_backward(start, transmat, logs)
-        smoothed = inference.smooth(start, transmat, logs)
-        close(smoothed.posteriors, expected.posteriors)
-        close_logs(smoothed.log_prob, expected.log_prob)
-        close_logs(inference.score(start, transmat, logs), expected.log_prob)

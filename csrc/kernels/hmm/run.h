@@ -48,7 +48,6 @@ static int run(const cm_problem *problem, void *workspace, const cm_results *res
     if (!workspace || !has_valid_sizes(problem)) return CM_BAD_ARGUMENT;
     size_t limit = problem->workspace_limit ? problem->workspace_limit : SIZE_MAX;
     if (limit < CACHE_LINE + sizeof(struct job)) return CM_NO_MEMORY;
-    if (is_tiny(problem) && solve_tiny(problem, results)) return CM_OK;
     arena a = {align_to_cache_line(workspace), 0};
     job *job = plan_job(problem, &a, NULL);
     if (limit < CACHE_LINE + a.used) return CM_NO_MEMORY;
