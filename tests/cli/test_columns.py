@@ -19,9 +19,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
-from cmarkov._native.cells import short_decimals
 from cmarkov.cli import build_parser
-from cmarkov.cli.tables import arrow, delimited, source
+from cmarkov.cli.tables import arrow, source
 from cmarkov.cli.tables.columns import distinct
 from cmarkov.cli.tables.figures import as_json
 from cmarkov.cli.tables.labels import read_labels
@@ -57,11 +56,40 @@ def test_rows_and_lines_do_not_depend_on_the_blocks(tmp_path, rows, end, size, q
     (tmp_path / "t").write_bytes(content.rstrip("\n").replace("\n", end).encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(source, "BLOCK_BYTES", size)
-        patch.setattr(delimited, "MAX_ROW_BYTES", 150)  # which is read before any is split
+        patch.setattr(source, "MAX_ROW_BYTES", 150)  # which is read before any is split
         table = read(tmp_path / "t", ["x", "y"])
     columns = (table.columns[column].texts(0, table.n_rows).to_pylist() for column in (1, 2))
     assert list(zip(*columns, strict=True)) == expected
     assert table.places(range(table.n_rows)) == places
+
+
+def outcome(path, size):
+    """Everything that a user can learn from reading a file in blocks of this size."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(source, "BLOCK_BYTES", size)
+        patch.setattr(source, "MAX_ROW_BYTES", 40)
+        notes = []
+        try:
+            table = read(path, ["x"], notes=notes, all_rows=False)
+        except ValueError as error:
+            return str(error)
+    cells = table.columns[table.column("x")].texts(0, table.n_rows).to_pylist()
+    return cells, table.places(range(table.n_rows)), notes
+
+
+@pytest.mark.parametrize("header", ["x", "x,y", "y,x,"])
+def test_no_result_or_message_depends_on_the_blocks(tmp_path, header):
+    choose = random.Random(0).choices
+    usual = ["a", " é", "", '"a,b"', ' "a\n ""b"" ,\r\n" ', '5"', '""', "\ufeffa", '",\n,"']
+    odd = ['"', '"a"b', "a,b", "\0", "\udcff", f"\n{header}\n", "\n", "Total", "z" * 30]
+    for _ in range(40):
+        rows = [choose(usual * 12 + odd, k=min(len(header), 2)) for _ in range(8)]
+        lines = [",".join(row) + choose(["\n", "\r\n", "\r", "\n\n"])[0] for row in rows]
+        content = "".join([header, "\n", "p,q\n"[-2 * len(rows[0]) :] * 20, *lines])
+        (tmp_path / "t").write_bytes(content.encode(errors="surrogateescape"))
+        expected = outcome(tmp_path / "t", 999)
+        for size in 1, 7, 23:
+            assert outcome(tmp_path / "t", size) == expected, content
 
 
 def test_a_padded_cell_of_several_lines_anywhere_in_a_large_file(tmp_path):
@@ -86,7 +114,7 @@ def test_a_padded_cell_of_several_lines_anywhere_in_a_large_file(tmp_path):
 )
 def test_a_fault_in_a_later_block(tmp_path, monkeypatch, fault, message):
     monkeypatch.setattr(source, "BLOCK_BYTES", 64)
-    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 200)
+    monkeypatch.setattr(source, "MAX_ROW_BYTES", 200)
     (tmp_path / "t").write_bytes(b"n,x\n" + b'"a\nb",2\n' * 50 + fault + b'\n"c",2' * 50)
     with pytest.raises(ValueError, match=f"line 102: {message}"):
         read(tmp_path / "t", ["x"])
@@ -96,7 +124,7 @@ def test_a_fault_in_a_later_block(tmp_path, monkeypatch, fault, message):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_characters_and_line_ends_that_straddle_blocks(tmp_path, monkeypatch, encoding, end):
     monkeypatch.setattr(source, "BLOCK_BYTES", 37)
-    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 100)
+    monkeypatch.setattr(source, "MAX_ROW_BYTES", 100)
     labels = ["上𠮷é" * (1 + n % 5) for n in range(60)]
     content = end.join(["x", *labels, ""]).encode(encoding)
     (tmp_path / "t").write_bytes(content)
@@ -219,19 +247,12 @@ def test_parquet_numbers_and_times(tmp_path):
         read_times(table, 4)
 
 
-def test_short_decimals_are_those_of_python():
+def test_decimals_are_those_of_python(tmp_path):
     choose = random.Random(0).choices
-    texts = ["".join(choose("0123456789" * 3 + "...-:/é", k=n % 19)) for n in range(1, 20_000)]
-    texts += [f"-{text}" for text in texts]
-
-    def expected(text):
-        is_short = len(text.removeprefix("-")) <= 15
-        if is_short and re.fullmatch(r"-?(\d+\.?\d*|\.\d+)", text):
-            return float(text)
-        return np.inf if text else np.nan
-
-    found = short_decimals(*arrow.to_bytes(arrow.from_texts(texts)))
-    assert_array_equal(found, list(map(expected, texts)))
+    digits = ["".join(choose("0123456789", k=1 + n % 19)) for n in range(2000)]
+    texts = [f"{'-' * (n % 2)}{text[: n % 7]}.{text[n % 7 :]}" for n, text in enumerate(digits)]
+    (tmp_path / "t").write_text("\n".join(["x", *texts]))
+    assert_array_equal(read_numbers(read(tmp_path / "t", ["x"]), 0), list(map(float, texts)))
 
 
 def test_json_keeps_every_bit():

@@ -14,13 +14,11 @@ cdef extern from "Python.h":
     int PyByteArray_Resize(object, Py_ssize_t) except -1
     char *PyByteArray_AsString(object)
 
-cdef extern from "cells/numbers.h" nogil:
-    void cm_short_decimals(const uint8_t *, int64_t, const int32_t *, int64_t, double *)
-    void cm_place_columns(const double **, int64_t, const int64_t *, int64_t, int64_t, double *)
+cdef extern from "prefetch.h" nogil:
+    void CM_PREFETCH(const void *)
 
 cdef enum:
-    PIECE_CELLS = 1 << 16
-    PIECE_BYTES = 1 << 26
+    ROWS_AHEAD = 16
     SHORT_CELL = 16
 
 OUT_OF_RANGE = "a cell or a row is out of range"
@@ -113,21 +111,6 @@ cdef class Growing:
             self.start, self.room = <uint8_t *>PyByteArray_AsString(self.array), room
         return self.start + self.size
 
-    cdef bytearray take(self):
-        """The bytes so far, which leaves this empty."""
-        array, self.array = self.array, bytearray()
-        size, self.size, self.room = self.size, 0, 0
-        PyByteArray_Resize(array, size)
-        return array
-
-
-# Cell i is content[bounds[i * stride] : bounds[i * stride + 1]].
-cdef struct Cells:
-    const uint8_t *content
-    int64_t size
-    const int32_t *bounds
-    int64_t stride, count
-
 
 @cython.final
 cdef class TextNumbering:
@@ -135,7 +118,8 @@ cdef class TextNumbering:
 
     cdef Text *known
     cdef int32_t *slots  # a text's number plus 1, or 0
-    cdef int64_t n_known, n_slots
+    cdef readonly int64_t n_known
+    cdef int64_t n_slots
     cdef Growing content
 
     def __cinit__(self):
@@ -171,29 +155,25 @@ cdef class TextNumbering:
         """Put in ``codes[i]`` the number of ``content[offsets[i]:offsets[i + 1]]``."""
         cdef const uint8_t *base = &content[0] if content.shape[0] else <const uint8_t *>MASKS
         require(offsets.shape[0] == codes.shape[0] + 1)
-        self.number(Cells(base, content.shape[0], &offsets[0], 1, codes.shape[0]), &codes[0])
-
-    cdef int number(self, Cells cells, int32_t *codes) except -1:
-        cdef int64_t row, start, end
+        cdef int64_t row, start, end, size = content.shape[0]
         cdef uint64_t slot
         cdef int32_t found = 0
         cdef Text text
-        for row in range(cells.count):
-            start, end = cells.bounds[row * cells.stride], cells.bounds[row * cells.stride + 1]
-            if not 0 <= start <= end <= cells.size:
+        for row in range(codes.shape[0]):
+            start, end = offsets[row], offsets[row + 1]
+            if not 0 <= start <= end <= size:
                 raise ValueError(OUT_OF_RANGE)
-            text = text_at(cells.content, start, end, cells.size)
+            text = text_at(base, start, end, size)
             # Times are long, and in a log many rows in a run have the same.
-            if not (text.size > 16 and found and self.is_known_as(&text, cells.content, found)):
-                slot = hash_of(&text, cells.content) & (self.n_slots - 1)
+            if not (text.size > 16 and found and self.is_known_as(&text, base, found)):
+                slot = hash_of(&text, base) & (self.n_slots - 1)
                 found = self.slots[slot]
-                while found and not self.is_known_as(&text, cells.content, found):
+                while found and not self.is_known_as(&text, base, found):
                     slot = (slot + 1) & (self.n_slots - 1)
                     found = self.slots[slot]
                 if not found:
-                    found = self.keep(text, cells.content, slot)
+                    found = self.keep(text, base, slot)
             codes[row] = found - 1
-        return 0
 
     cdef inline bint is_known_as(self, const Text *text, const uint8_t *base, int32_t n) noexcept:
         return are_equal(text, base, self.known + n - 1, self.content.start)
@@ -222,89 +202,12 @@ cdef class TextNumbering:
         return offsets, self.content.array[: self.content.size]
 
 
-@cython.final
-cdef class TextColumn:
-    """Takes cells from `gather`. The first call shows whether they repeat enough to be numbered."""
-
-    cdef TextNumbering numbering
-    cdef Growing numbers, content  # codes, or else the offsets and the bytes of the open piece
-    cdef list pieces
-
-    def __cinit__(self, bint may_repeat):
-        self.numbering = TextNumbering() if may_repeat else None
-        self.numbers, self.content, self.pieces = Growing(), Growing(), []
-
-    cdef int add(self, Cells cells) except -1:
-        if self.numbering is not None:
-            self.numbering.number(cells, <int32_t *>self.numbers.reserve(4 * cells.count))
-            if self.numbers.size or 2 * self.numbering.n_known <= cells.count:
-                self.numbers.size += 4 * cells.count
-                return 0
-            self.numbering = None
-        self.copy(cells)
-        if self.numbers.size >= 4 * PIECE_CELLS or self.content.size >= PIECE_BYTES:
-            self.close_piece()
-        return 0
-
-    cdef int copy(self, Cells cells) except -1:
-        cdef int32_t *offsets = <int32_t *>self.numbers.reserve(4 * cells.count)
-        cdef Growing content = self.content
-        cdef int64_t row, start, end, size = content.size
-        for row in range(cells.count):
-            start, end = cells.bounds[row * cells.stride], cells.bounds[row * cells.stride + 1]
-            if not (0 <= start <= end <= cells.size and size + end - start <= INT32_MAX):
-                raise ValueError(OUT_OF_RANGE)
-            if size + end - start + SHORT_CELL >= content.room:
-                content.size = size
-                content.reserve(end - start + SHORT_CELL)
-            copy_cell(content.start + size, cells.content + start, end - start, cells.size - start)
-            offsets[row] = <int32_t>size
-            size += end - start
-        content.size = size
-        self.numbers.size += 4 * cells.count
-        return 0
-
-    cdef int close_piece(self) except -1:
-        if self.numbers.size:
-            (<int32_t *>self.numbers.reserve(4))[0] = <int32_t>self.content.size
-            self.numbers.size += 4
-            self.pieces.append((np.frombuffer(self.numbers.take(), np.int32), self.content.take()))
-        return 0
-
-    def finish(self):
-        """The offsets and the content of each piece, and the codes or None, as in a `Column`."""
-        if self.numbering is not None:
-            return [self.numbering.texts()], np.frombuffer(self.numbers.take(), np.int32)
-        self.close_piece()
-        return self.pieces, None
-
-
-def gather(bytes content not None, const int32_t[:, :, ::1] spans not None, list columns not None):
-    """Give column ``k`` the cells from ``spans[:, k, 0]`` to ``spans[:, k, 1]``."""
-    require(spans.shape[1] == len(columns) and spans.shape[2] == 2)
-    cdef Py_ssize_t at
-    for at in range(spans.shape[1]):
-        (<TextColumn?>columns[at]).add(
-            Cells(content, len(content), &spans[0, at, 0], 2 * spans.shape[1], spans.shape[0])
-        )
-
-
-def short_decimals(const int32_t[::1] offsets, const uint8_t[::1] content):
-    """The numbers like -12.5, which most are. An empty cell is NaN, and any other infinite."""
-    result = np.empty(offsets.shape[0] - 1)
-    cdef double[::1] values = result
-    cdef const uint8_t *base = &content[0] if content.shape[0] else <const uint8_t *>MASKS
-    with nogil:
-        cm_short_decimals(base, content.shape[0], &offsets[0], values.shape[0], &values[0])
-    return result
-
-
 def place_columns(list columns, const int64_t[::1] rows, double[:, ::1] X, int64_t first):
     """``X[:, first + k] = columns[k][rows]``, for up to 8 columns."""
     cdef const double *sources[8]
     cdef const double[::1] column
     cdef int64_t row, at, count = len(columns), size = rows.shape[0]
-    require(count <= 8 and 0 <= first <= X.shape[1] - count and X.shape[0] == size)
+    require(0 < count <= 8 and 0 <= first <= X.shape[1] - count and X.shape[0] == size)
     for at in range(count):
         column = columns[at]
         require(column.shape[0] == size)
@@ -312,7 +215,11 @@ def place_columns(list columns, const int64_t[::1] rows, double[:, ::1] X, int64
     for row in range(size):
         if not 0 <= rows[row] < size:
             raise ValueError(OUT_OF_RANGE)
-    cm_place_columns(sources, count, &rows[0], size, X.shape[1], &X[0, first])
+        if row + ROWS_AHEAD < size:
+            CM_PREFETCH(&X[row + ROWS_AHEAD, first])
+            CM_PREFETCH(&X[row + ROWS_AHEAD, first + count - 1])
+        for at in range(count):
+            X[row, first + at] = sources[at][rows[row]]
 
 
 def json_array(

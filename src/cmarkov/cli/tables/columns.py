@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cmarkov._native.cells import TextColumn, TextNumbering
+from cmarkov._native.cells import TextNumbering
 from cmarkov._threads import map_chunks
 from cmarkov._typing import Array, BoolArray
 from cmarkov.cli.tables import arrow
@@ -13,7 +13,7 @@ from cmarkov.cli.tables.arrow import Cells, pa
 
 Result = TypeVar("Result")
 
-_PIECE_CELLS = 1 << 16
+_PIECE_CELLS, _FEWEST_CELLS, _MOST_JOINED = 1 << 16, 1 << 13, 32
 
 
 class Column(NamedTuple):
@@ -24,11 +24,6 @@ class Column(NamedTuple):
 
     pieces: list[Cells]
     codes: Array | None = None
-
-    @classmethod
-    def from_text(cls, column: TextColumn) -> "Column":
-        pieces, codes = column.finish()
-        return cls([arrow.from_bytes(*piece) for piece in pieces], codes)
 
     @classmethod
     def from_chunks(cls, chunked: Any) -> "Column":
@@ -85,6 +80,40 @@ class Column(NamedTuple):
     def distinct(self) -> tuple[Cells, Array]:
         """The distinct cells, as text, and each row's position among them."""
         return distinct(self.pieces) if self.codes is None else (self.pieces[0], self.codes)
+
+
+class ColumnBuilder:
+    """Takes text block by block. The first block shows whether it repeats."""
+
+    def __init__(self, may_repeat: bool) -> None:
+        self._numbering = TextNumbering() if may_repeat else None
+        self._parts: list[Any] = []
+        self._n_loose = 0
+
+    def add(self, cells: Cells) -> None:
+        parts = self._parts
+        if self._numbering is not None:
+            codes = _number(self._numbering, [cells])
+            if parts or 2 * self._numbering.n_known <= len(cells):
+                parts.append(codes)
+                return
+            self._numbering = None
+        parts.append(cells)
+        # A wide block has few rows, and a call on each would cost more than the work.
+        self._n_loose += 1
+        if self._n_loose == _MOST_JOINED or self._n_loose * len(cells) >= _FEWEST_CELLS:
+            self._join()
+
+    def _join(self) -> None:
+        if self._n_loose > 1:
+            self._parts[-self._n_loose :] = [pa.concat_arrays(self._parts[-self._n_loose :])]
+        self._n_loose = 0
+
+    def finish(self) -> Column:
+        self._join()
+        if self._numbering is None or not self._parts:
+            return Column(self._parts)
+        return Column([arrow.from_bytes(*self._numbering.texts())], np.concatenate(self._parts))
 
 
 def distinct(pieces: Sequence[Cells]) -> tuple[Cells, Array]:

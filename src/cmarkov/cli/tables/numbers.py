@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._native.cells import short_decimals
 from cmarkov._typing import BoolArray, FloatArray
 from cmarkov.cli.tables import arrow
 from cmarkov.cli.tables.arrow import Cells, pa
@@ -147,17 +146,14 @@ def _read(cells: Cells, decimal: str, codes: list[str]) -> FloatArray:
 
 def _plain(cells: Cells, codes: list[str]) -> FloatArray | None:
     """The numbers, if each has at most a decimal point."""
-    values = np.full(len(cells), np.inf) if codes else short_decimals(*arrow.to_bytes(cells))
-    if not (is_left := np.isinf(values)).any():
-        return values
-    cells = cells if is_left.all() else arrow.select(cells, is_left)
-    if codes or (numbers := arrow.try_cast(cells, pa.float64())) is None:
+    numbers = None
+    if not codes:
+        offsets, _ = arrow.to_bytes(cells)
+        numbers = arrow.try_cast(_only(cells, offsets[1:] > offsets[:-1]), pa.float64())
+    if numbers is None:
         cells = arrow.trim(cells)
         numbers = arrow.try_cast(_only(cells, ~_is_missing(cells, codes)), pa.float64())
-    if numbers is None:
-        return None
-    values[is_left] = arrow.to_numpy(numbers, np.float64, np.nan)
-    return values
+    return None if numbers is None else arrow.to_numpy(numbers, np.float64, np.nan)
 
 
 def _is_missing(cells: Cells, codes: list[str]) -> BoolArray:
