@@ -202,6 +202,27 @@ cdef class TextNumbering:
         return offsets, self.content.array[: self.content.size]
 
 
+def survey(const uint8_t[::1] text):
+    """The number of line feeds, and whether there is a NUL, or a carriage return without one."""
+    cdef int64_t start, n_feeds = 0, size = text.shape[0]
+    cdef uint8_t last[129]
+    cdef uint8_t feeds, returns = 0, nuls = 0
+    cdef const uint8_t *run
+    cdef int at
+    # Runs of a fixed length, summed in bytes, are what compilers vectorise.
+    for start in range(0, size, 128):
+        run, feeds = &text[start], 0
+        if size - start <= 128:
+            memset(last, 32, 129)
+            run = <const uint8_t *>memcpy(last, run, size - start)
+        for at in range(128):
+            feeds += run[at] == 10
+            returns |= (run[at] == 13) & (run[at + 1] != 10)
+            nuls |= run[at] == 0
+        n_feeds += feeds
+    return n_feeds, nuls != 0, returns != 0
+
+
 def place_columns(list columns, const int64_t[::1] rows, double[:, ::1] X, int64_t first):
     """``X[:, first + k] = columns[k][rows]``, for up to 8 columns."""
     cdef const double *sources[8]

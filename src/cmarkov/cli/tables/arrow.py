@@ -130,6 +130,10 @@ def matches(cells: Cells, pattern: str) -> BoolArray:
     return to_numpy(call("match_substring_regex", cells, options=options), bool, False)
 
 
+def ends_with(cells: Cells, end: str) -> BoolArray:
+    return to_numpy(call("ends_with", cells, options=kernels.MatchSubstringOptions(end)), bool)
+
+
 def is_among(cells: Cells, texts: Sequence[str]) -> BoolArray:
     return to_numpy(call("is_in", cells, options=kernels.SetLookupOptions(from_texts(texts))), bool)
 

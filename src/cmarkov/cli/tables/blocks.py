@@ -15,7 +15,7 @@ import numpy as np
 
 from cmarkov._typing import Array
 from cmarkov.cli.tables.header import Header
-from cmarkov.cli.tables.source import NEWLINE, Source, count_lines
+from cmarkov.cli.tables.source import Source, count_lines
 
 NO_SEPARATOR = "\x1f"
 SPACES = " \t\xa0\u3000"  #: what a blank cell may hold
@@ -24,7 +24,7 @@ _MISQUOTED = (
     'a quotation mark is not closed where its cell ends; inside a quoted cell, write it twice ("")'
 )
 _MOST_SPACES = 4
-_QUOTE = ord('"')
+_NEWLINE, _QUOTE = b'\n"'
 
 Record = tuple[int, list[str]]  #: the first line of a row, and its cells
 Fault = tuple[int, str]  #: a line, and what is wrong with it
@@ -42,7 +42,7 @@ class Block(NamedTuple):
 def row_starts(text: bytes) -> Array:
     """The line, from 0, on which each row starts, in text whose quotation marks pair up."""
     codes = np.frombuffer(text, np.uint8)
-    marks_before = np.flatnonzero(codes == _QUOTE).searchsorted(np.flatnonzero(codes == NEWLINE))
+    marks_before = np.flatnonzero(codes == _QUOTE).searchsorted(np.flatnonzero(codes == _NEWLINE))
     return np.flatnonzero(np.append(0, marks_before[:-1]) % 2 == 0)
 
 
@@ -71,7 +71,7 @@ class Layout(NamedTuple):
         """The rest of a file, up to its first fault."""
         size = 0
         while True:
-            block, n_used = self._leading_rows(source.peek(size), source.line)
+            block, n_used = self._leading_rows(*source.peek(size))
             if block.text or block.fault:
                 yield block
                 if block.fault:
@@ -86,21 +86,21 @@ class Layout(NamedTuple):
                     yield block._replace(fault=source.fault or (source.line, problem))
                 return
 
-    def _leading_rows(self, text: bytes, line: int) -> tuple[Block, int]:
+    def _leading_rows(self, text: bytes, lines: range) -> tuple[Block, int]:
         """The rows that end within some lines, and how many of the bytes they took."""
         if has_quotes := _QUOTE in text:
             codes = np.frombuffer(text, np.uint8)
             marks = np.flatnonzero(codes == _QUOTE)
             has_quotes = self._opens_a_cell(codes, marks)  # unlike that of 5" pipe
             if has_quotes and not self._pair_up(codes, marks):
-                block = self.rewritten(text, line)
-                ends = np.append(0, np.flatnonzero(codes == NEWLINE) + 1)
+                block = self.rewritten(text, lines[0])
+                ends = np.append(0, np.flatnonzero(codes == _NEWLINE) + 1)
                 return block, int(ends[len(block.lines)])
             cut = len(text)
             while has_quotes and (before := int(marks.searchsorted(cut))) % 2:  # inside a cell
                 cut = text.rfind(b"\n", 0, marks[before - 1]) + 1
-            text = text[:cut]
-        return Block(text, range(line, line + count_lines(text)), has_quotes), len(text)
+            text, lines = text[:cut], lines[: len(lines) - count_lines(text[cut:])]
+        return Block(text, lines, has_quotes), len(text)
 
     def _opens_a_cell(self, codes: Array, marks: Array) -> bool:
         """Whether some mark may be the first thing in its cell, but for spaces."""
@@ -108,7 +108,7 @@ class Layout(NamedTuple):
             before = some - 1
             for _ in range(_MOST_SPACES):
                 found = codes.take(before)
-                if ((found == ord(self.separator)) | (found == NEWLINE)).any():
+                if ((found == ord(self.separator)) | (found == _NEWLINE)).any():
                     return True
                 before = before[found == ord(" ")] - 1
             if before.size:
@@ -142,7 +142,7 @@ class Layout(NamedTuple):
     def joined_rows(self, text: bytes, starts: Array) -> Array:
         """Which rows span lines that would each be a whole row, were it not for quotation marks."""
         codes = np.frombuffer(text, np.uint8)
-        ends = np.flatnonzero(codes == NEWLINE)
+        ends = np.flatnonzero(codes == _NEWLINE)
         counts = np.diff(np.flatnonzero(codes == ord(self.separator)).searchsorted(ends), prepend=0)
         is_whole = np.logical_and.reduceat(counts == self.width - 1, starts)
         return np.flatnonzero(is_whole & (np.diff(starts, append=len(ends)) > 1))

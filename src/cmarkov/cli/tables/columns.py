@@ -54,6 +54,17 @@ class Column(NamedTuple):
         """What a function makes of each piece."""
         return list(map_chunks(convert, self.pieces, n_jobs))
 
+    def convert(self, how: Callable[[Cells], Array | None], n_jobs: int | None) -> Any:
+        """A value for each row from a function of a piece, or None as soon as that gives None."""
+        values, end = None, 0
+        for some in map_chunks(how, self.pieces, n_jobs):
+            if some is None:
+                return None
+            if values is None:  # filling it as they come lets each piece reuse the last's memory
+                values = np.empty(sum(map(len, self.pieces)), some.dtype)
+            values[end : (end := end + len(some))] = some
+        return None if values is None else self.per_row(values)
+
     def per_row(self, values: Array) -> Array:
         """From a value for each cell, one for each row."""
         return values if self.codes is None else arrow.look_up(values, self.codes)
@@ -87,15 +98,16 @@ class ColumnBuilder:
 
     def __init__(self, may_repeat: bool) -> None:
         self._numbering = TextNumbering() if may_repeat else None
-        self._parts: list[Any] = []
+        self._parts: list[Cells] = []
+        self._codes = bytearray()
         self._n_loose = 0
 
     def add(self, cells: Cells) -> None:
         parts = self._parts
         if self._numbering is not None:
             codes = _number(self._numbering, [cells])
-            if parts or 2 * self._numbering.n_known <= len(cells):
-                parts.append(codes)
+            if self._codes or 2 * self._numbering.n_known <= len(cells):
+                self._codes += codes.data
                 return
             self._numbering = None
         parts.append(cells)
@@ -111,9 +123,10 @@ class ColumnBuilder:
 
     def finish(self) -> Column:
         self._join()
-        if self._numbering is None or not self._parts:
+        if self._numbering is None or not self._codes:
             return Column(self._parts)
-        return Column([arrow.from_bytes(*self._numbering.texts())], np.concatenate(self._parts))
+        texts = arrow.from_bytes(*self._numbering.texts())
+        return Column([texts], np.frombuffer(self._codes, np.int32))
 
 
 def distinct(pieces: Sequence[Cells]) -> tuple[Cells, Array]:

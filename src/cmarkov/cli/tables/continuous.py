@@ -9,13 +9,13 @@ import numpy as np
 from cmarkov._typing import Array
 from cmarkov.chain.labels import MISSING, sort_order
 from cmarkov.chain.times import as_duration
-from cmarkov.cli.tables.chain import reach_table, state_named
 from cmarkov.cli.tables.labels import Labels, label_finder, read_labels, whole_number
 from cmarkov.cli.tables.numbers import read_numbers
 from cmarkov.cli.tables.observations import numeric
 from cmarkov.cli.tables.output import Results, lines, open_results
 from cmarkov.cli.tables.reading import read_table
 from cmarkov.cli.tables.sequences import Sequences
+from cmarkov.cli.tables.states import reach_table, state_named
 from cmarkov.cli.tables.writing import write_table
 from cmarkov.ctmc import CTMC
 

@@ -65,7 +65,7 @@ class DelimitedTable(Table):
         return ValueError(f"{self.name}, line {fault[0]}: {fault[1]}")
 
     def _read_header(self, source: Source, wanted: Sequence[str]) -> Header:
-        lines = list(islice(io.BytesIO(source.peek(MAX_ROW_BYTES)), _HEAD_LINES))
+        lines = list(islice(io.BytesIO(source.peek(MAX_ROW_BYTES)[0]), _HEAD_LINES))
         if len(lines) < _HEAD_LINES and source.fault:
             raise self._error(source.fault)
         if source.is_full and not lines:

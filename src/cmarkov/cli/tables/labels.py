@@ -54,13 +54,13 @@ class Labels(NamedTuple):
 
 def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels:
     """Text as it is, but for spaces round it; integers if all are, and none has a leading zero."""
-    texts, codes = table.columns[column].distinct()
+    written, codes = table.columns[column].distinct()
     absent = ["", *map(tidy, table.options.missing)]
-    is_unusual = arrow.holds(texts, _is_unusual)
-    texts = _without_empty_fractions(arrow.rewrite(texts, is_unusual, tidy), absent)
+    is_unusual = arrow.holds(written, _is_unusual)
+    texts = _without_empty_fractions(arrow.rewrite(written, is_unusual, tidy), absent)
     texts = arrow.rewrite(texts, is_absent := arrow.is_among(texts, absent), lambda _: "")
     texts = _one_spelling(table, column, texts, codes, is_unusual)
-    is_word = ~(is_absent | arrow.matches(texts, f"^({_INTEGER.pattern})$"))
+    is_word = ~(is_absent | _matches(texts, f"^({_INTEGER.pattern})$"))
     # Among numbers, NA is a missing value. Among words, it may be Namibia.
     is_marker = is_word & arrow.is_among(arrow.call("ascii_lower", texts), MISSING_NUMBERS)
     if all(map(LOOKS_NUMERIC.fullmatch, _each(texts, is_word & ~is_marker))):
@@ -71,7 +71,7 @@ def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels
             f"missing value, give --missing {marker}"
         )
     for pattern, problem in _SPOILT.items():
-        if (is_spoilt := is_word & arrow.matches(texts, pattern)).any():
+        if (is_spoilt := is_word & _matches(texts, pattern)).any():
             table.refuse(column, int(is_spoilt[codes].argmax()), problem)
     if len(table.names) == 1 and arrow.is_among(texts, [name := table.names[0]]).any():
         table.note(f"{name!r} is read as a label too; delete those rows if they repeat the header")
@@ -79,10 +79,19 @@ def read_labels(table: Table, column: int, allow_missing: bool = True) -> Labels
     are_integers = None not in map(whole_number, _each(texts, is_word))
     if are_integers:
         texts = arrow.rewrite(texts, is_word, lambda word: str(whole_number(word)))
-    labels, renumbered[~is_absent] = _sorted(arrow.select(texts, ~is_absent), are_integers)
+    present = arrow.select(texts, ~is_absent)
+    labels, renumbered[~is_absent] = _sorted(present, are_integers, texts is written)
     found = Labels(labels, arrow.look_up(renumbered, codes))
     if not allow_missing and renumbered.min() == MISSING:
         table.refuse(column, found.first_row(MISSING), "is a missing value, but one is needed here")
+    return found
+
+
+def _matches(texts: Cells, pattern: str) -> BoolArray:
+    """For a pattern that no text fits which starts with a letter, as most labels do."""
+    found = arrow.first_bytes(texts) <= ord("9")
+    if found.any():
+        found[found] = arrow.matches(arrow.select(texts, found), pattern)
     return found
 
 
@@ -98,11 +107,11 @@ def _each(texts: Cells, where: BoolArray) -> Iterator[str]:
         yield from arrow.take(texts, part).to_pylist()
 
 
-def _sorted(texts: Cells, are_integers: bool) -> tuple[list[Any], Array]:
+def _sorted(texts: Cells, are_integers: bool, are_distinct: bool) -> tuple[list[Any], Array]:
     """The distinct labels in order, and each text's position among them."""
     if are_integers:
         return encode_labels(arrow.to_numpy(arrow.cast(texts, pa.int64()), np.int64))
-    texts, codes = distinct([texts])
+    texts, codes = (texts, slice(None)) if are_distinct else distinct([texts])
     order = arrow.to_numpy(arrow.call("array_sort_indices", texts), np.int64)
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order))
@@ -111,7 +120,7 @@ def _sorted(texts: Cells, are_integers: bool) -> tuple[list[Any], Array]:
 
 def _without_empty_fractions(texts: Cells, absent: list[str]) -> Cells:
     """7.0 as 7, where that is a label too or means a missing value."""
-    if not (is_padded := arrow.matches(texts, _EMPTY_FRACTION)).any():
+    if not (is_padded := _matches(texts, _EMPTY_FRACTION)).any():
         return texts
     known = {*texts.to_pylist(), *absent}
 
@@ -140,7 +149,7 @@ def _one_spelling(
     """Refuse labels that differ as typing slips do, or give each its commonest spelling."""
     if table.options.spelling == "exact":
         return cells
-    is_unusual = is_unusual | arrow.matches(cells, r"\.$")
+    is_unusual = is_unusual | arrow.ends_with(cells, ".")
     keys = arrow.call("ascii_lower", arrow.rewrite(cells, is_unusual, plainest))
     if keys == cells or len(distinct([keys])[0]) == len(distinct([cells])[0]):
         return cells

@@ -27,7 +27,7 @@ def read_numbers(table: Table, column: int, advice: str = "") -> FloatArray:
     """Finite numbers, with NaN where they are missing. ``advice`` is for a cell of text."""
     cells = table.columns[column]
     if is_numeric(cells.kind):
-        values = cells.per_row(np.concatenate(cells.map(_typed, table.options.jobs)))
+        values: FloatArray = cells.convert(_typed, table.options.jobs)
         if (infinite := np.isinf(values)).any():
             table.refuse(column, int(infinite.argmax()), "is not a finite number")
     elif is_text(cells.kind):
@@ -80,8 +80,9 @@ def _parse(table: Table, column: int, advice: str) -> FloatArray:
     cells, codes, n_jobs = table.columns[column], table.options.missing, table.options.jobs
 
     def read(decimal: str) -> FloatArray:
-        pieces = cells.map(lambda piece: _read(arrow.as_text(piece), decimal, codes), n_jobs)
-        return cells.per_row(np.concatenate(pieces))
+        return np.asarray(
+            cells.convert(lambda piece: _read(arrow.as_text(piece), decimal, codes), n_jobs)
+        )
 
     if given := table.options.decimal:
         values = read(given)
@@ -89,9 +90,9 @@ def _parse(table: Table, column: int, advice: str) -> FloatArray:
         return values
     # Most columns are settled by one cast.
     if not table.doubts_point:
-        pieces: Any = cells.map(lambda piece: _plain(arrow.as_text(piece), codes), n_jobs)
-        if not any(piece is None or np.isinf(piece).any() for piece in pieces):
-            return cells.per_row(np.concatenate(pieces))
+        values = cells.convert(lambda piece: _plain(arrow.as_text(piece), codes), n_jobs)
+        if values is not None and not np.isinf(values).any():
+            return np.asarray(values)
     # The first rows mostly rule one mark out.
     sample = cells.texts(0, _SAMPLE)
     fitting = [

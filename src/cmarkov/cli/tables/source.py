@@ -1,16 +1,14 @@
-"""A text file, a block at a time, as UTF-8 in which every line end has a line feed."""
+"""A text file, a block at a time, as UTF-8 whose lines end in LF or CRLF."""
 
 import codecs
 import io
 from typing import IO
 
-import numpy as np
-
 from cmarkov._decoding import new_decoder, text_before
+from cmarkov._native.cells import survey
 
 BLOCK_BYTES = 1 << 20
 MAX_ROW_BYTES = 1 << 21
-NEWLINE, _RETURN = b"\n\r"
 _END_OF_FILE = b"\x1a"  # Windows' copy command adds it
 _NUL = "a NUL character is not text; delete it, or if the file is UTF-16, give --encoding utf-16"
 
@@ -22,20 +20,23 @@ class Source:
         self._file, self._encoding = file, encoding
         self._decoder = new_decoder(encoding)
         self.is_utf8 = codecs.lookup(encoding).name == "utf-8"
-        self.line = 1
+        self.line, self._n_lines = 1, 0
         self._text = self._held = b""
         self._has_ended = False
         self._problem: str | None = None
 
-    def peek(self, size: int) -> bytes:
-        """Whole lines, after reading at least so many bytes, and at most as many as a row has."""
+    def peek(self, size: int) -> tuple[bytes, range]:
+        """Whole lines and their numbers, from over ``size`` bytes but no more than a row's."""
         while len(self._text) <= min(size, MAX_ROW_BYTES) and not self._has_ended:
             self._read()
-        return self._text[: self._text.rfind(b"\n", 0, MAX_ROW_BYTES) + 1]
+        cut = self._text.rfind(b"\n", 0, MAX_ROW_BYTES) + 1
+        n_lines = self._n_lines - count_lines(self._text[cut:])
+        return self._text[:cut], range(self.line, self.line + n_lines)
 
     def use(self, size: int, n_lines: int) -> None:
         self._text = self._text[size:]
         self.line += n_lines
+        self._n_lines -= n_lines
 
     @property
     def n_bytes(self) -> int:
@@ -55,21 +56,27 @@ class Source:
         """The line at which `peek` stopped because what follows is not text, and why."""
         if self._problem is None or self.is_full:
             return None
-        return self.line + count_lines(self._text), self._problem
+        return self.line + self._n_lines, self._problem
 
     def _read(self) -> None:
         content = self._next_bytes()
         block = self._held + self._recoded(content)
-        if 0 in block:
-            block, self._problem = block[: block.index(0)], _NUL
         self._has_ended = not content or self._problem is not None
         self._held = b""
         if block.endswith(b"\r") and not self._has_ended:  # it may be half of a line end
             block, self._held = block[:-1], b"\r"
-        self._text += _without_lone_returns(block)
+        n_lines, has_nuls, has_lone_returns = survey(block)
+        if has_nuls:
+            block, self._problem, self._has_ended = block[: block.index(0)], _NUL, True
+        if has_lone_returns:
+            block = b"\r\n".join([part.replace(b"\r", b"\n") for part in block.split(b"\r\n")])
+        self._text += block
+        self._n_lines += count_lines(block) if has_nuls or has_lone_returns else n_lines
         if self._has_ended and not self._problem:
             self._text = self._text.removesuffix(_END_OF_FILE)
-            self._text += b"\n" * (self._text[-1:] not in b"\n")
+            if self._text[-1:] not in b"\n":
+                self._text += b"\n"
+                self._n_lines += 1
 
     def _next_bytes(self) -> bytes:
         """They stop at a line end if looking ahead is cheap, which saves copying them."""
@@ -98,13 +105,4 @@ class Source:
 
 def count_lines(text: bytes) -> int:
     """Ten times as quick as ``bytes.count``."""
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == NEWLINE))
-
-
-def _without_lone_returns(text: bytes) -> bytes:
-    if _RETURN not in text:
-        return text
-    codes = np.frombuffer(text, np.uint8)
-    is_lone = codes == _RETURN
-    is_lone[:-1] &= codes[1:] != NEWLINE
-    return np.where(is_lone, np.uint8(NEWLINE), codes).tobytes() if is_lone.any() else text
+    return survey(text)[0]

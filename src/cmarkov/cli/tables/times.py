@@ -103,13 +103,13 @@ def _cast_all(
     table: Table, column: int, kind: Any, prepare: Callable[[Cells], Cells] = lambda text: text
 ) -> IntArray | None:
     """The integers behind a type of 64 bits, if every cell fits it."""
-    cells = table.columns[column]
-    pieces = cells.map(
-        lambda piece: arrow.try_cast(prepare(arrow.as_text(piece)), kind), table.options.jobs
-    )
-    if any(piece is None for piece in pieces):
-        return None
-    return cells.per_row(np.concatenate([arrow.to_numpy(piece, np.int64) for piece in pieces]))
+
+    def cast(piece: Cells) -> IntArray | None:
+        found = arrow.try_cast(prepare(arrow.as_text(piece)), kind)
+        return None if found is None else arrow.to_numpy(found, np.int64)
+
+    ticks: IntArray | None = table.columns[column].convert(cast, table.options.jobs)
+    return ticks
 
 
 def _iso_times(table: Table, column: int, first: str) -> Array | None:
