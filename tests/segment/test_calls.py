@@ -1,7 +1,11 @@
 """The compiled `cut`, `tokenize` and `add_word` act as methods written in Python would."""
 
+import copy
 import inspect
+import pickle
+import random
 import sys
+import threading
 from fractions import Fraction
 
 import pytest
@@ -17,6 +21,47 @@ def test_help(seg, name):
     takes = "word, frequency=None, tag=None" if name == "add_word" else "text, *, punctuation=True"
     assert str(inspect.signature(getattr(seg, name))) == f"({takes})"
     assert "word" in getattr(Segmenter, name).__doc__
+
+
+@pytest.mark.parametrize("name", ["cut", "tokenize", "add_word"])
+def test_a_method_can_be_sent_to_another_process(name):
+    method = getattr(Segmenter, name)
+    assert method.__qualname__ == f"Segmenter.{name}"
+    assert pickle.loads(pickle.dumps(method)) is method
+
+
+def test_words_that_wait_act_as_if_they_did_not():
+    choose = random.Random(0)
+    for use in Segmenter.cut, lambda seg, text: copy.copy(seg).cut(text):
+        lazy, prompt = Segmenter(cache_size=4), Segmenter()
+        for step in range(1, 1000):
+            word = TEXT[(start := choose.randrange(6)) : start + choose.randint(1, 3)]
+            frequency = choose.choice([None, 0, 5, 1e9])
+            for seg in lazy, prompt:
+                seg.add_word(word, frequency) if step % 50 else seg.remove_word(word)
+            expected = prompt.cut(TEXT)
+            if step % 333 == 0:
+                assert use(lazy, TEXT) == expected and lazy.dictionary == prompt.dictionary
+
+
+def test_a_word_that_is_removed_and_added_again_comes_last(seg):
+    seg.add_word("甲乙"), seg.remove_word("甲乙"), seg.add_word("丙丁"), seg.add_word("甲乙")
+    assert seg.dictionary == [Entry("丙丁"), Entry("甲乙")]
+
+
+def test_no_thread_lists_half_of_a_file(seg):
+    listed = []
+    lister = threading.Thread(target=lambda: listed.extend(seg.dictionary))
+
+    def blocks():
+        yield ["甲乙"], [None], [None]
+        lister.start()
+        lister.join(0.05)
+        yield ["丙丁"], [None], [None]
+
+    seg._add(blocks())
+    lister.join()
+    assert listed == [Entry("甲乙"), Entry("丙丁")]
 
 
 def test_ways_to_pass_arguments(seg):

@@ -358,7 +358,7 @@ cdef class Decoder:
     cdef int enqueue(self, word, frequency) except -1:
         """Words are weighed a hundred at a time, so that their cache misses overlap."""
         cdef Py_ssize_t length = text_length(word)
-        require(length <= c.CM_SEG_MAX_WORD)
+        require(0 < length <= c.CM_SEG_MAX_WORD)
         if self.queue_length + length >= SHORT_TEXT:
             self.flush()
         cdef uint32_t *points = self.queue.points + self.queue_length
@@ -379,10 +379,11 @@ cdef class Decoder:
             trie = Trie.__new__(Trie)  # it holds no objects, so this runs no other code
             check_status(c.cm_seg_copy_dictionary(&self.trie.words, &trie.words))
             self.trie = trie
-        self.n_queued = self.queue_length = 0
         cdef const c.cm_seg_model *model = &self.tables.model
         status = c.cm_seg_set_entries(model, self.queued, count, &self.queue.lattice, &trie.words)
-        return check_status(status)
+        check_status(status)
+        self.n_queued = self.queue_length = 0  # only now, so that a lack of memory loses no word
+        return 0
 
     cdef Trie borrow(self):
         with cython.critical_section(self):

@@ -5,6 +5,7 @@ from cpython.ref cimport PyObject
 
 from cmarkov._native cimport segment_c as c
 from cmarkov._native.segment cimport Decoder
+from cmarkov._native.status cimport require
 
 
 cdef extern from "Python.h":
@@ -139,12 +140,23 @@ cdef add_word(Calls self, Arguments given, Py_ssize_t count, PyObject *keywords)
     return call_original(ADD_WORD, self, given, count, keywords)
 
 
-def compiled(function):
+class compiled:
     """A built-in method in place of a subclass's `cut`, `tokenize` or `add_word`.
 
     The function keeps the calls that are unusual or wrong. Cython would make such a method only
     outside the limited API.
     """
+
+    def __init__(self, function):
+        self.function = function
+
+    def __set_name__(self, type owner, name):
+        """The method must know its class, through which pickle finds it."""
+        require(issubclass(owner, Calls))
+        setattr(owner, name, built_in(owner, self.function))
+
+
+cdef built_in(type owner, function):
     cdef int method = ("cut", "tokenize", "add_word").index(function.__name__)
     cdef PyCFunction[3] bodies = [<PyCFunction>cut, <PyCFunction>tokenize, <PyCFunction>add_word]
     takes = "word, frequency=None, tag=None" if method == ADD_WORD else "text, *, punctuation=True"
@@ -153,4 +165,4 @@ def compiled(function):
     originals[method] = function
     documents.append((name, document))
     definitions[method] = PyMethodDef(name, bodies[method], METH_FASTCALL | METH_KEYWORDS, document)
-    return PyDescr_NewMethod(<PyTypeObject *><PyObject *>Calls, &definitions[method])
+    return PyDescr_NewMethod(<PyTypeObject *><PyObject *>owner, &definitions[method])

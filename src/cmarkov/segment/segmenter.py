@@ -175,16 +175,18 @@ class Segmenter(Calls):
         with self._lock:
             if (entry := catch_up(self._entries, self._decoder).get(folded)) is not None:
                 self._decoder.set_word(entry.word, REMOVED, None)
-                del self._entries[folded]
+                catch_up(self._entries, self._decoder)
         self._forget()
         return entry is not None
 
     def _add(self, blocks: Iterable[Columns]) -> None:
+        has_repeats = False
         try:
-            for block in blocks:
-                self._changed(self._decoder.set_words(block))
+            with self._lock:  # so that no other thread lists or saves half of them
+                for block in blocks:
+                    has_repeats = self._decoder.set_words(block)
         finally:
-            self._forget()
+            self._changed(has_repeats)
 
     def _changed(self, has_repeats: bool) -> None:
         self._forget()
