@@ -80,17 +80,17 @@ class Sequences:
     @contextmanager
     def placing_errors(self) -> Iterator[None]:
         """The library counts the sorted rows from 0. Users need the line of their file."""
-        from cmarkov.inference.errors import ImpossibleSequenceError
-
         try:
             yield
-        except ImpossibleSequenceError as error:
-            sequence = error.sequence
-            step = min(error.step, self.lengths[sequence] - 1)
-            place = self.place(int(self.lengths[:sequence].sum() + step))
-            cause = re.sub(r"row \d+", "this row", error.cause)
-            raise ValueError(f"{place}: the model rules this out: {cause}") from None
         except ValueError as error:
+            from cmarkov.inference.errors import ImpossibleSequenceError
+
+            if isinstance(error, ImpossibleSequenceError):
+                sequence = error.sequence
+                step = min(error.step, self.lengths[sequence] - 1)
+                place = self.place(int(self.lengths[:sequence].sum() + step))
+                cause = re.sub(r"row \d+", "this row", error.cause)
+                raise ValueError(f"{place}: the model rules this out: {cause}") from None
             if not (found := _ROW.match(str(error))):
                 raise
             rest = str(error)[found.end() :].replace("check lengths", "check --id")
