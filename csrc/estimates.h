@@ -11,20 +11,6 @@ typedef struct {
     double finest; /* the least extent of a run of distinct values; infinite if there is none */
 } cm_column;
 
-/* n of the rows of a table: those in index, or the first if that is NULL. */
-typedef struct {
-    const double *rows;
-    const int64_t *index;
-    ptrdiff_t n, width;
-} cm_sample;
-
-enum { CM_SPREAD_CELLS = 128 };
-
-/* About six bins for each row, and a multiple of eight in each cell. */
-static inline ptrdiff_t cm_spread_bins(ptrdiff_t n) {
-    return (6 * n / (8 * CM_SPREAD_CELLS) + 1) * 8 * CM_SPREAD_CELLS;
-}
-
 enum { CM_PRODUCT_ROWS = 8 };
 
 /* Sums over the rows of each state. Without second, they are about the given centers. With it, each
@@ -54,12 +40,6 @@ typedef struct cm_estimates_kernels {
     /* Describes n >= 1 ascending values, which it overwrites. work: n_groups. */
     cm_column (*describe_column)(double *ascending, ptrdiff_t n, ptrdiff_t n_groups,
                                  ptrdiff_t run_length, double *work);
-    /* For each column of up to 2^24 rows, the variance of its finite values and a lower bound on
-     * the extent of any run_length <= 64 of them. The variance is 0 where describe_column is
-     * needed: if values crowd together, or the stretches between visible gaps hold no more than
-     * least_share of it. work: 8 * (cm_spread_bins(n) + 64) bytes. */
-    void (*measure_spread)(const cm_sample *sample, ptrdiff_t run_length, double least_share,
-                           uint8_t *work, double *variances, double *extents);
     /* -inf where x is not positive. out may be x. */
     void (*digammas)(const double *x, ptrdiff_t n, double *out);
     /* The sum of lgamma(p) - lgamma(q) + (q - p) digamma(q), for positive p and q. */

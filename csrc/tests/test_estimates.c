@@ -114,38 +114,6 @@ static void check_column(ptrdiff_t n, int whole) {
     expect_close("column", (double[]){got.variance, got.within, got.finest}, want, 3, 1e-12, 0);
 }
 
-/* Column 0 has a gap and an infinity, 1 repeats a value 256 times, and 2 has two groups. */
-static void check_spread(ptrdiff_t width, int indexed) {
-    enum { ROWS = 700, RUN = 10 };
-    double *rows = doubles(ROWS * width), *variances = doubles(width), *extents = doubles(width);
-    double *column = doubles(ROWS);
-    int64_t *index = integers(ROWS);
-    for (ptrdiff_t t = 0; t < ROWS; t++) {
-        index[t] = ROWS - 1 - t;
-        for (ptrdiff_t d = 0; d < width; d++) rows[t * width + d] = 1e3 + uniform();
-        if (width > 1 && t < 256) rows[t * width + 1] = 1e3;
-        if (width > 2) rows[t * width + 2] += 100 * (double)(t % 2);
-    }
-    rows[0] = NAN, rows[(ROWS - 1) * width] = INFINITY;
-    const cm_sample sample = {rows, indexed ? index : NULL, ROWS, width};
-    kernels->measure_spread(&sample, RUN, 0.02, (uint8_t *)doubles(cm_spread_bins(ROWS) + 64),
-                            variances, extents);
-    for (ptrdiff_t d = 0; d < width; d++) {
-        ptrdiff_t n = 0;
-        for (ptrdiff_t t = 0; t < ROWS; t++) {
-            if (isfinite(rows[t * width + d])) column[n++] = rows[t * width + d];
-        }
-        const double want = d == 1 || d == 2 ? 0 : squares_about_mean(column, n) / (double)n;
-        expect_close("variance", variances + d, &want, 1, 1e-10, 0);
-        for (ptrdiff_t i = 0; want && i < n; i += 7) {
-            ptrdiff_t near = 0;
-            for (ptrdiff_t j = 0; j < n; j++)
-                near += column[j] >= column[i] && column[j] < column[i] + extents[d];
-            EXPECT(near < RUN);
-        }
-    }
-}
-
 /* order: 0 for sums, 1 for squares too, 2 for matrices. */
 static void check_sums(ptrdiff_t width, int order) {
     enum { STATES = 3, ROWS = 45 };
@@ -193,7 +161,6 @@ int main(void) {
             check_normalize(size, i % 2);
             check_functions(size);
             check_column(size, i % 2);
-            if (size < 10 && i % 6 < 2) check_spread(size, i % 2);
             check_sums(size, i % 3);
             release_to(0);
         }

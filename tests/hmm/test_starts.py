@@ -142,23 +142,13 @@ def test_the_scale_of_the_data(isa, n_groups):
     assert_allclose(scale.finest[1], (ascending[9:] - ascending[:-9]).min() ** 2 / 12)
 
 
-@pytest.mark.parametrize("layout", ["C", "F", "float32"])
-@pytest.mark.parametrize("n_rows", [256, 3000])
-def test_a_wide_table_has_the_scales_of_its_columns(isa, n_rows, layout):
-    rng = np.random.default_rng(0)
-    noise, groups = rng.normal(size=(8, n_rows)), np.arange(n_rows) % 3
-    smooth = [noise[0], 1e3 + noise[1], 1e-9 * noise[2], np.where(groups, noise[3], np.nan)]
-    narrow = np.where(np.arange(n_rows) % 16, noise[4], 1e-6 * noise[4])
-    sortable = [narrow, noise[5] + 1e3 * groups, groups, np.where(groups, np.nan, noise[6])]
-    sortable += [np.where(np.arange(n_rows) % 2, noise[7], 0.0), np.r_[1e6, noise[7, 1:]]]
-    X = np.array([*smooth, *sortable]).T
-    X = X.astype(layout) if layout == "float32" else X.copy(layout)
-    scale = DataScale.of(X, 3)
-    noises, finest = np.array([DataScale.of(column[:, None], 3)[:2] for column in X.T]).T[0]
-    assert_allclose(scale.noise, noises, rtol=1e-9)
-    assert_allclose(scale.finest[4:], finest[4:], rtol=1e-9)
-    assert (scale.finest[:4] < finest[:4]).all()
-    assert (scale.finest[:4] > 1e-3 * finest[:4]).all()
+@pytest.mark.parametrize("n_rows", [255, 256, 3000])
+def test_a_column_has_the_same_scale_in_any_table(isa, n_rows):
+    X = np.random.default_rng(0).standard_t(5, (n_rows, 12))
+    whole = hmm.GaussianHMM(3, n_iter=0).fit(X)._data_scale
+    for index, column in enumerate(X.T):
+        alone = hmm.GaussianHMM(3, n_iter=0).fit(column)._data_scale
+        assert (whole.noise[index], whole.finest[index]) == (alone.noise[0], alone.finest[0])
 
 
 @pytest.mark.parametrize(("n_states", "n_rows"), [(1, 1), (2, 3), (3, 8), (2, 200)])

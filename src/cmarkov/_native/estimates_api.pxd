@@ -1,6 +1,6 @@
 """The declarations of csrc/estimates.h."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t
 
 cdef extern from "estimates.h" nogil:
     enum:
@@ -13,11 +13,6 @@ cdef extern from "estimates.h" nogil:
         double *second
     ctypedef struct cm_column:
         double variance, within, finest
-    ctypedef struct cm_sample:
-        const double *rows
-        const int64_t *index
-        Py_ssize_t n, width
-    Py_ssize_t cm_spread_bins(Py_ssize_t)
     ctypedef struct cm_estimates_kernels:
         bint all_within(const double *, Py_ssize_t, double, double) nogil
         double largest_count(const double *, Py_ssize_t) nogil
@@ -27,8 +22,6 @@ cdef extern from "estimates.h" nogil:
         void inverse_roots(const double *, Py_ssize_t, double *) nogil
         void exps(const double *, Py_ssize_t, double *) nogil
         cm_column describe_column(double *, Py_ssize_t, Py_ssize_t, Py_ssize_t, double *) nogil
-        void measure_spread(const cm_sample *, Py_ssize_t, double, uint8_t *, double *,
-                            double *) nogil
         Py_ssize_t sum_rows(const double *, const int64_t *, const double *, Py_ssize_t,
                             const cm_state_sums *, double *) nogil
         void digammas(const double *, Py_ssize_t, double *) nogil

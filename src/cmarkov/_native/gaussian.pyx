@@ -1,12 +1,13 @@
 # cython: binding=False
-"""The M-step of Gaussians, and its bounds. `cmarkov.emissions` explains the terms.
+"""The M-step of Gaussians, and the scale of their data. `cmarkov.emissions` explains the terms.
 
 There are C components of D features. A spread is (C, D) or (C, D, D).
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
 
-from cmarkov._native.small cimport Doubles, doubles, in_place, is_above, no_evidence
+from cmarkov._native.estimates_api cimport cm_column
+from cmarkov._native.small cimport Doubles, doubles, in_place, is_above, kernels, no_evidence
 from cmarkov._native.status cimport require
 
 import numpy as np
@@ -296,4 +297,49 @@ def excess_over(matrices, bound, double share):
             out.values[first + i * (out.width + 1)] -= (
                 share * given.values[first + i * (out.width + 1)]
             )
+    return result
+
+
+def measure_columns(rows, Py_ssize_t n_groups, Py_ssize_t run_length, double far_apart):
+    """The noise and finest variance of each column, in which NaN is missing.
+
+    A constant one has the least noise of the others, or 1.
+    """
+    cdef Py_ssize_t n_rows, width, index, n
+    n_rows, width = rows.shape
+    result = empty(width), empty(width)
+    cdef Doubles noise = doubles(result[0]), finest = doubles(result[1]), block
+    cdef Doubles work = doubles(empty(min(n_groups, n_rows)))
+    cdef Py_ssize_t step = max(8, 2**15 // max(n_rows, 1))  # columns that stay in the cache
+    cdef double *values
+    cdef double extent, least = INFINITY
+    cdef cm_column column
+    require(run_length > 0)
+    for index in range(width):
+        if index % step == 0:
+            columns = rows[:, index : index + step].T.copy()
+            columns.sort()
+            block = doubles(columns)
+        values, n = block.values + index % step * n_rows, n_rows
+        while n and values[n - 1] != values[n - 1]:
+            n -= 1
+        extent = values[n - 1] - values[0] if n else 0
+        noise.values[index], finest.values[index] = 0, INFINITY
+        if extent == 0:
+            continue
+        if not 1e-140 < extent < 1e140:
+            raise ValueError(
+                f"column {index} of X spans {extent:.3g}, so its variance is beyond float64; "
+                "rescale it"
+            )
+        column = kernels().describe_column(
+            values, n, n_groups, run_length, work.values
+        )
+        if 0 < column.within < far_apart * column.variance:
+            column.variance = column.within
+        noise.values[index], least = column.variance, min(least, column.variance)
+        finest.values[index] = max(column.finest * column.finest / 12, 1e-16 * column.variance)
+    for index in range(noise.size):
+        if noise.values[index] == 0:
+            noise.values[index] = least if least < INFINITY else 1
     return result

@@ -12,16 +12,13 @@ from cmarkov._typing import Array, FloatArray, IntArray, Random
 _RESTART_BUDGET = 1_000_000
 
 
-def sample_size(n_rows: int, n_groups: int) -> int:
-    return max(2048, 50 * n_groups, min(n_rows // 32, 32768))
-
-
 def subsample(X: Array, n_groups: int) -> FloatArray:
     """Enough rows to tell ``n_groups`` apart, as float64; a view if they are X as it is.
 
     NaN replaces infinities. A column that has values anywhere has some in the sample.
     """
-    n_rows, size = len(X), sample_size(len(X), n_groups)
+    n_rows = len(X)
+    size = max(2048, 50 * n_groups, min(n_rows // 32, 32768))
     rows = np.ascontiguousarray(rows_at(X, scattered(n_rows, size)), np.float64)
     if X.dtype.kind != "f" or all_finite_above(rows, -np.inf):
         return rows

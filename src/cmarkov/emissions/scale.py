@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmarkov._native.gaussian import least_variances, units
-from cmarkov._native.scale import measure_smooth, measure_sorted
-from cmarkov._typing import Array, FloatArray
-from cmarkov.emissions.clustering import column_means, rows_at, sample_size, scattered, subsample
+from cmarkov._native.gaussian import least_variances, measure_columns, units
+from cmarkov._typing import FloatArray
+from cmarkov.emissions.clustering import column_means
 
 #: The least noise variance of data on an ordinary scale.
 ORDINARY = 0.02
@@ -15,8 +14,6 @@ ORDINARY = 0.02
 _FAR_APART = 0.01
 # A state this many distinct values wide is narrow, not collapsed.
 _NARROW_STATE = 10
-# In a smaller table, sorting every column takes no time worth saving.
-_WIDE, _LONG = 8, 256
 
 
 class DataScale(NamedTuple):
@@ -24,8 +21,7 @@ class DataScale(NamedTuple):
 
     Attributes:
         noise: (D,) the variance, less that between groups of values which lie far apart.
-        finest: (D,) the variance of the tightest run of distinct values. For a column of a wide
-            table in which no values crowd together, a bound on it that is some 30 times lower.
+        finest: (D,) the variance of the tightest run of distinct values.
         correlation: (D, D), or None when no full covariance is fitted.
     """
 
@@ -34,22 +30,10 @@ class DataScale(NamedTuple):
     correlation: FloatArray | None = None
 
     @classmethod
-    def of(cls, X: Array, n_groups: int, correlated: bool = False) -> "DataScale":
-        """Measure a sample of the rows, for a model of ``n_groups`` Gaussians. NaN is missing."""
-        n_rows, width = X.shape
-        found = np.zeros(width), np.zeros(width)
-        # Gaps too fine for a histogram could still divide the values into so many groups.
-        least_share = _FAR_APART * max(2, n_groups**2 / 3)
-        if width >= _WIDE and n_rows >= _LONG and least_share < 1:
-            table, index = X, scattered(n_rows, min(sample_size(n_rows, n_groups), 2**24))
-            if X.dtype != np.float64 or not X.flags.c_contiguous:
-                table, index = rows_at(X, index), slice(None)
-            measure_smooth(table, index, _NARROW_STATE, least_share, *found)
-            if found[0].all() and not correlated:
-                return cls(*found)
-        rows = subsample(X, n_groups)
-        measure_sorted(rows, n_groups, _NARROW_STATE, _FAR_APART, *found)
-        return cls(*found, _correlation(rows) if correlated else None)
+    def of(cls, rows: FloatArray, n_groups: int, correlated: bool = False) -> "DataScale":
+        """Measure float64 rows, in which NaN is missing, for a model of ``n_groups`` Gaussians."""
+        noise, finest = measure_columns(rows, n_groups, _NARROW_STATE, _FAR_APART)
+        return cls(noise, finest, _correlation(rows) if correlated else None)
 
     @property
     def unit(self) -> FloatArray:

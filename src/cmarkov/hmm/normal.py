@@ -10,6 +10,7 @@ from cmarkov.base import BaseHMM, _AbstractHMM
 from cmarkov.base.abstract import plain_reader
 from cmarkov.base.estimator import Default, Scaled, constructor_defaults, not_fitted
 from cmarkov.emissions import DataScale, Gaussian, GaussianPrior, Moments, covariances
+from cmarkov.emissions.clustering import subsample
 from cmarkov.emissions.covariances import Floor
 from cmarkov.emissions.gaussian import MIN_COVAR
 from cmarkov.emissions.parameters import is_number, non_negative, spread_over
@@ -36,7 +37,7 @@ class MeasuringModel(_AbstractHMM):
         self._check_and_set_n_features(X)
         matrices, n_groups = covariances.has_matrices(self.covariance_type), self._n_gaussians()
         covariances.check_size(self.covariance_type, n_groups, X.shape[1])
-        self._data_scale = DataScale.of(X, n_groups, matrices)
+        self._data_scale = DataScale.of(subsample(X, n_groups), n_groups, matrices)
 
     def _scale(self, X: Array | None = None) -> DataScale:
         """The scale of the last training data; without any, that of X, or an ordinary one."""
