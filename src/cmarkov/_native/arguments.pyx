@@ -69,7 +69,7 @@ cdef class Inferred:
             del attributes[self.found]
 
 
-cpdef bint is_number(value, number) except -1:
+def is_number(value, number):
     """Whether an argument that may be an array is this plain number, as its default is."""
     return isinstance(value, (float, int)) and value == number
 
@@ -89,7 +89,7 @@ cdef int check_letters(name, letters) except -1:
     return 0
 
 
-cpdef check_common(model):
+def check_common(model):
     """Check the arguments that every HMM has, other than priors."""
     check_integer("n_components", model.n_components, 1, max_states)
     check_integer("n_iter", model.n_iter, 0)
@@ -121,7 +121,7 @@ def has_all(letters, others):
     return True
 
 
-cpdef forget(model, tuple names):
+def forget(model, tuple names):
     """Delete those of these attributes that are set."""
     cdef dict attributes = model.__dict__
     for name in names:

@@ -5,7 +5,6 @@ def overrides_any(model: object, names: tuple[str, ...]) -> bool: ...
 
 class Reader:
     family: int
-    name: str
     def __init__(
         self,
         family: int,

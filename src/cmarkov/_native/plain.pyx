@@ -111,8 +111,7 @@ cdef class Reader:
     """
 
     cdef readonly cm_family family
-    cdef readonly object name
-    cdef object model_class, density_class
+    cdef object name, model_class, density_class
     cdef double tolerance
     cdef tuple hooks
 

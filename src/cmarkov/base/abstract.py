@@ -103,11 +103,6 @@ class _AbstractHMM(Fitting):
         shows a bar. Bad input leaves the model as it was, and Ctrl-C leaves it as the last whole
         iteration did.
         """
-        keeps_all = isinstance(self.init_params, str) and not self.init_params
-        if keeps_all and sample_weight is None and not progress:
-            flat = None if lengths is None else _flat(lengths)
-            if training.run_em(self, lambda model: model._resume(X, flat)):
-                return self
         table, sizes, weights = self._training_data(X, lengths, sample_weight)
         columns = self._training_columns(X)
         training.train(

@@ -9,9 +9,8 @@ from cmarkov._loaded import is_sparse
 from cmarkov._native.em import Iteration
 from cmarkov._native.plain import overrides_any
 from cmarkov._typing import Array, ArrayLike, FloatArray, IntArray, Random, Seed
-from cmarkov.base import smoothing, starts, transitions
+from cmarkov.base import shortcut, smoothing, starts, transitions
 from cmarkov.base.abstract import _AbstractHMM
-from cmarkov.base.shortcut import SHORTCUT
 from cmarkov.emissions import dirichlet
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -119,10 +118,7 @@ class BaseHMM(_AbstractHMM):
         return rows
 
     def _shortcut(self, X: Array, lengths: IntArray | None) -> Iteration | None:
-        return SHORTCUT.after_start(self, X, lengths)
-
-    def _resume(self, X: ArrayLike, lengths: ArrayLike | None) -> Iteration | None:
-        return SHORTCUT.resume(self, X, lengths)
+        return shortcut.iteration(self, X, lengths)
 
     def _emission_prior(self) -> Any:
         """The prior in the form that the family's ``updated`` takes, or None if it is flat."""
@@ -152,10 +148,6 @@ class BaseHMM(_AbstractHMM):
 
     def _start_pseudocounts(self) -> FloatArray | None:
         return dirichlet.pseudocounts("startprob_prior", self.startprob_prior, (self.n_components,))
-
-    def _transition_pseudocounts(self) -> FloatArray | None:
-        """Those of a dense matrix."""
-        return dirichlet.pseudocounts("transmat_prior", self.transmat_prior, self.transmat_.shape)
 
     def _update_chain(self, stats: dict[str, Any]) -> None:
         if "s" in self.params:

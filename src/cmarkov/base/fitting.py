@@ -38,8 +38,6 @@ class Fitting(Hooks):
 
     #: The parameters that a start may be improved in. Each one's letter is its first.
     _STARTED: tuple[str, ...] = ("transmat_",)
-    #: What describes the last training data, and so goes when a fit starts.
-    _OF_THE_DATA = ("feature_names_in_", "evidence_", "stepwise_")
     #: Which of the ``n_init`` starts this is. Those after the first are more adventurous.
     _restart = 0
     _data_scale: DataScale
@@ -65,7 +63,7 @@ class Fitting(Hooks):
 
     def _forget_data(self, columns: Array | None) -> None:
         """Delete what describes the last training data, and note the new ones' column names."""
-        forget(self, self._OF_THE_DATA)
+        forget(self, ("feature_names_in_", "evidence_", "stepwise_"))
         if columns is not None:
             self.feature_names_in_ = columns
 
@@ -95,10 +93,8 @@ class Fitting(Hooks):
         X = self._table(X)
         self._check_and_set_n_features(X)
         self._init_parameters(X, lengths, borrowed_random(self.random_state))
-        if not self._restart:
-            self._warn_if_degenerate(X)
-
-    def _warn_if_degenerate(self, X: Array) -> None:
+        if self._restart:
+            return
         try:
             sizes = self._get_n_fit_scalars_per_param() or {}
         except NotImplementedError:
@@ -155,10 +151,6 @@ class Fitting(Hooks):
 
     def _shortcut(self, X: Array, lengths: IntArray | None) -> Iteration | None:
         """A quicker way to iterate on unlabelled, unweighted data, if this model has one."""
-        return None
-
-    def _resume(self, X: ArrayLike, lengths: ArrayLike | None) -> Iteration | None:
-        """The same from the user's data, in place of a start that would initialise nothing."""
         return None
 
     def _do_estep(self, X: ArrayLike, lengths: ArrayLike | None) -> tuple[dict[str, Any], float]:

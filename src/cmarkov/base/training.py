@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
-from cmarkov._native.em import Iteration
 from cmarkov._threads import map_chunks, thread_count
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.base import smoothing
@@ -52,10 +51,6 @@ class Steps(Protocol):
         """The `smoothing.evidence` of the last, if it is known."""
 
 
-#: Starts the model it is passed and returns its steps, or None if it cannot.
-Begin: TypeAlias = Callable[["_AbstractHMM"], Steps | None]
-
-
 class _CheckedSteps:
     """`Steps` through the model's own methods, which a subclass may override."""
 
@@ -87,40 +82,32 @@ def train(
     model: "_AbstractHMM", start: Start, estep: EStep, n_rows: int, progress: bool = False
 ) -> None:
     """Start and run EM, ``n_init`` times, leaving the best result in the model."""
-
-    def begin(model: "_AbstractHMM") -> Steps:
-        start(model)
-        shortcut = None
-        if model.n_iter and isinstance(estep, Unlabeled) and estep.weights is None:
-            shortcut = model._shortcut(estep.X, estep.lengths)
-        return shortcut or _CheckedSteps(model, estep)
-
     with _progress_bar(model.n_iter * model.n_init) if progress else _NO_BAR as listener:
         if model.n_init == 1:
-            run_em(model, begin, listener)
+            _run_em(model, start, estep, listener)
         else:
-            _keep_best_restart(model, begin, estep, n_rows, listener)
+            _keep_best_restart(model, start, estep, n_rows, listener)
 
 
-def run_em(model: "_AbstractHMM", begin: Begin, listener: Listener | None = None) -> bool:
-    """Take the steps that ``begin`` sets up until they converge. False if it declines.
+def _run_em(model: "_AbstractHMM", start: Start, estep: EStep, listener: Listener | None) -> None:
+    """Start the model, then alternate ``estep`` and its M-step.
 
     After an error or Ctrl-C the model is as the last whole iteration left it, or as it came.
     """
-    last_whole, used, steps = vars(model).copy(), None, None
+    last_whole, used, shortcut = vars(model).copy(), None, None
     try:
-        if (steps := begin(model)) is None:
-            _restore(model, last_whole)
-            return False
+        start(model)
         monitor, model.converged_ = model.monitor_, False
         if model.n_iter == 0:
             monitor._reset()
-        in_place = isinstance(steps, Iteration)
+        if model.n_iter and isinstance(estep, Unlabeled) and estep.weights is None:
+            shortcut = model._shortcut(estep.X, estep.lengths)
+        steps = shortcut or _CheckedSteps(model, estep)
         for iteration in range(model.n_iter):
             objective = steps()
             if iteration == 0:
                 monitor._reset()
-            last_whole, used = last_whole if in_place else vars(model).copy(), steps
+            last_whole, used = last_whole if shortcut else vars(model).copy(), steps
             monitor.report(objective)
             if listener:
                 listener(objective)
@@ -128,8 +115,8 @@ def run_em(model: "_AbstractHMM", begin: Begin, listener: Listener | None = None
                 break
         _note_evidence(model, used)
     except BaseException:
-        if isinstance(steps, Iteration) and steps.objectives:  # it leaves only whole iterations
-            used, monitor.history = steps, deque(steps.objectives)
+        if shortcut and shortcut.objectives:  # which has only ever left whole iterations
+            used, monitor.history = shortcut, deque(shortcut.objectives)
             monitor.iter = len(monitor.history)
         else:
             _restore(model, last_whole)
@@ -139,7 +126,6 @@ def run_em(model: "_AbstractHMM", begin: Begin, listener: Listener | None = None
     if len(history) > 1:
         (previous, last), tol = history[-2:], getattr(monitor, "tol", model.tol)
         model.converged_ = bool(last - previous < tol and not is_descent(previous, last, tol))
-    return True
 
 
 def _note_evidence(model: "_AbstractHMM", steps: Steps | None) -> None:
@@ -152,7 +138,7 @@ def _note_evidence(model: "_AbstractHMM", steps: Steps | None) -> None:
 
 
 def _keep_best_restart(
-    model: "_AbstractHMM", begin: Begin, estep: EStep, n_rows: int, listener: Listener | None
+    model: "_AbstractHMM", start: Start, estep: EStep, n_rows: int, listener: Listener | None
 ) -> None:
     seeds: list[Any] = (as_random(model.random_state).random(model.n_init) * 2**32).tolist()
     seeds = [int(seed) for seed in seeds]
@@ -174,7 +160,7 @@ def _keep_best_restart(
         twin.random_state, twin.n_jobs = seeds[index], max(1, threads // model.n_init)
         if index:
             twin._restart, twin.converged_ = index, False
-        run_em(twin, begin, listen)
+        _run_em(twin, start, estep, listen)
         return twin._compute_lower_bound(estep(twin).log_prob), twin
 
     arguments = model.get_params(deep=False)

@@ -1,1 +1,0 @@
-cpdef bint overrides_any(model, tuple names) except -1
