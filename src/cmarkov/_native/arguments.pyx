@@ -8,6 +8,8 @@ import numbers
 
 import numpy as np
 
+from cmarkov._threads import thread_count
+
 cdef object integers = (int, np.integer), collections = (list, tuple, set, frozenset)
 
 cdef object max_states = 2**24, max_restarts = 10**6, least_jobs = -(2**31), infinity = np.inf
@@ -95,8 +97,8 @@ def check_common(model):
     check_integer("n_iter", model.n_iter, 0)
     check_integer("n_init", model.n_init, 1, max_restarts)
     n_jobs, tol, implementation = model.n_jobs, model.tol, model.implementation
-    if n_jobs is not None and check_integer("n_jobs", n_jobs, least_jobs) == 0:
-        raise ValueError("n_jobs must be None, positive or negative, not 0")
+    if n_jobs is not None:
+        thread_count(check_integer("n_jobs", n_jobs, least_jobs))
     if not (isinstance(tol, float) or isinstance(tol, numbers.Real)) or tol != tol:
         raise ValueError(f"tol must be a number, not {tol!r}")
     if implementation not in ("log", "scaling"):

@@ -7,7 +7,7 @@ There are C components of D features. A spread is (C, D) or (C, D, D).
 from libc.math cimport INFINITY, fabs, sqrt
 
 from cmarkov._native.estimates_api cimport cm_column
-from cmarkov._native.small cimport Doubles, doubles, in_place, is_above, kernels, no_evidence
+from cmarkov._native.small cimport Doubles, doubles, kernels, no_evidence
 from cmarkov._native.status cimport require
 
 import numpy as np
@@ -226,23 +226,6 @@ cdef Py_ssize_t find_asymmetric(Doubles matrices) noexcept:
 def first_asymmetric(matrices):
     """The flat index of the first (..., D, D) matrix that is not nearly symmetric, or -1."""
     return find_asymmetric(doubles(matrices))
-
-
-def is_spread(covars, means, kind):
-    """Whether these are valid "diag" or "full" covariances of (C, D) means, just as they stand."""
-    cdef Doubles given = in_place(covars), centers = in_place(means)
-    if given is None or centers is None or centers.view.ndim != 2 or type(kind) is not str:
-        return False
-    cdef bint matrices = kind == "full"
-    if not (matrices or kind == "diag") or given.view.ndim != 2 + matrices:
-        return False
-    if given.view.shape[0] != centers.view.shape[0]:
-        return False
-    if not given.view.shape[1] == given.width == centers.width:
-        return False
-    if not matrices:
-        return is_above(given, 0, False)
-    return is_above(given, -INFINITY, False) and find_asymmetric(given) < 0
 
 
 def at_least(variances, bounds):

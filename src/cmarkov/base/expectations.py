@@ -2,12 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
 from cmarkov._typing import FloatArray
-from cmarkov.emissions import Moments
-
-_SUMS = frozenset({np.ndarray, float, int, Moments})
 
 
 class Expectations(dict[str, Any]):
@@ -37,12 +32,9 @@ class Expectations(dict[str, Any]):
     def __mul__(self, factor: float) -> "Expectations":
         scaled = Expectations()
         for key, value in self.items():
-            if type(value) in _SUMS:
-                scaled[key] = value * factor
-            elif isinstance(value, (list, tuple, dict, set, str)):
+            if isinstance(value, (list, tuple, dict, set, str)):
                 raise ValueError(f"stats[{key!r}] is not a sum, so it cannot be weighted")
-            else:
-                scaled[key] = value * factor if hasattr(value, "__mul__") else value
+            scaled[key] = value * factor if hasattr(value, "__mul__") else value
         scaled.log_prob = self.log_prob * factor
         return scaled
 

@@ -71,8 +71,6 @@ class Categorical(ProbabilityTable):
 
 def check_counts(X: Array, what: str, limit: float = np.inf) -> int:
     """The largest value of a table of whole numbers from 0 to below ``limit``; -1 if all NaN."""
-    if X.size <= _BLOCK and (top := largest_count(X)) < limit:
-        return int(top)
     largest = -1
     step = max(1, _BLOCK // max(X.shape[1], 1))
     for start in range(0, len(X), step):

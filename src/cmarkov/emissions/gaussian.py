@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cmarkov._native.gaussian import best_means, best_spread, is_spread, sum_of_ratios
+from cmarkov._native.gaussian import best_means, best_spread, sum_of_ratios
 from cmarkov._native.kmeans import deviations, least_distance
 from cmarkov._native.sample import DIAGONAL, NORMAL
 from cmarkov._native.small import inverse_cholesky
@@ -102,9 +102,6 @@ class Gaussian(Emissions):
         self.components, self.n_features = means.shape[:-1], means.shape[-1]
         self.n_states = len(means)
         self.centers = (means if means.ndim == 2 else means.reshape(-1, self.n_features)).copy()
-        if is_spread(covars, means, covariance_type):
-            self.spread = covars
-            return
         checked = covariances.check_values("covars_", covars, covariance_type)
         shape = covariances.compact_shape(covariance_type, self.components, self.n_features)
         if checked.shape != shape:

@@ -1,6 +1,6 @@
 """The sufficient statistics of labelled rows, which need no forward-backward pass."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,14 +58,12 @@ def count_chain(data: Labeled, n_states: int, sparse: bool) -> tuple[Expectation
     return Expectations(nobs=sum_of(starts), start=starts, trans=transitions), not unknown
 
 
-def _blocks(data: Labeled, dtype: type) -> Iterable[tuple[IntArray, Array, FloatArray]]:
-    """The states, rows and weights, a little at a time if converting them would take memory."""
-    table, weights = data.table, data.row_weights()
-    if table.size <= _BLOCK_VALUES:
-        return [(data.states, _readable(table, dtype), weights)]
-    step = max(1, _BLOCK_VALUES // table.shape[1])
-    parts = (slice(start, start + step) for start in range(0, len(table), step))
-    return ((data.states[part], _readable(table[part], dtype), weights[part]) for part in parts)
+def _blocks(data: Labeled, dtype: type) -> Iterator[tuple[IntArray, Array, FloatArray]]:
+    """The states, rows and weights, a little at a time so that converting them takes no memory."""
+    weights, step = data.row_weights(), max(1, _BLOCK_VALUES // data.table.shape[1])
+    for start in range(0, len(data.table), step):
+        part = slice(start, start + step)
+        yield data.states[part], _readable(data.table[part], dtype), weights[part]
 
 
 def _readable(rows: Array, dtype: type) -> Array:

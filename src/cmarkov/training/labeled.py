@@ -99,8 +99,6 @@ def _forget_stale_names(model: Any, states: Any) -> None:
 
 
 def _candidates(amount: Any, validation: Any) -> list[float]:
-    if type(amount) is float and validation is None:
-        return [smoothing.checked(amount)]
     if isinstance(amount, str) and amount == "auto":
         amount = SMOOTHING_GRID
     several = isinstance(amount, Iterable) and not isinstance(amount, str)
