@@ -109,7 +109,8 @@ def require(valid: BoolArray, values: Array, name: str, rule: str, first_row: in
         return
     index = np.unravel_index(np.argmin(valid), valid.shape)
     place = ", ".join(str(i + (first_row if axis == 0 else 0)) for axis, i in enumerate(index))
-    raise ValueError(f"{name}[{place}] is {values[index]}, but it {rule}")
+    entry = f"{name}[{place}]" if index else name
+    raise ValueError(f"{entry} is {values[index]}, but it {rule}")
 
 
 def require_weights(values: Array, name: str) -> None:

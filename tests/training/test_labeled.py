@@ -1,5 +1,6 @@
 import copy
 from itertools import pairwise
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -304,6 +305,41 @@ def test_a_negative_probability_is_not_taken_as_forbidden():
     model.transmat_ = [[1.5, -0.5], [0.5, 0.5]]
     with pytest.raises(ValueError, match=r"transmat_\[0, 1\] is -0.5"):
         model.fit_labeled([0, 1], [0, 0])
+
+
+@pytest.mark.parametrize("states", [[0, 1, 1], ["a", "b", "b"]])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("params", "params must be a string"), ("transmat_prior", "transmat_prior is -1")],
+)
+def test_a_bad_argument_is_named_in_a_refit(states, name, message):
+    model = hmm.CategoricalHMM(2).fit_labeled([0, 1, 1], states).set_params(**{name: -1})
+    with pytest.raises(ValueError, match=message):
+        model.fit_labeled([0, 1, 1], states)
+
+
+def test_an_interrupted_fit_keeps_the_history(monkeypatch):
+    X, states, lengths = draw("categorical")
+    model = hmm.CategoricalHMM(3, random_state=0).fit(X, lengths)
+    history = list(model.monitor_.history)
+    monkeypatch.setattr(base.smoothing, "note_unseen", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit_labeled(X, states, lengths)
+    assert list(model.monitor_.history) == history != []
+
+
+@pytest.mark.parametrize("amount", [0, 0.5])
+@pytest.mark.parametrize("prior", [1, 2])
+@pytest.mark.parametrize("cls", [hmm.CategoricalHMM, hmm.GaussianHMM])
+def test_a_fit_without_a_start_ends_as_a_subclass_does(cls, prior, amount):
+    X, states, lengths = draw("categorical")
+    plain, general = (
+        each(3, transmat_prior=prior).fit_labeled(X, states, lengths, amount)
+        for each in (cls, type("Subclass", (cls,), {}))
+    )
+    assert vars(plain).keys() == vars(general).keys()
+    assert_same(plain, general)
+    assert_allclose(plain.evidence_, general.evidence_)
 
 
 def test_params_are_respected():

@@ -88,8 +88,10 @@ def start_from_labels(model: Any, data: Labeled, columns: Array | None) -> None:
 
 def _forget_stale_names(model: Any, states: Any) -> None:
     """A fitted model that starts afresh may do so with other states."""
-    afresh = "converged_" in vars(model) and set(model.params) <= set(model.init_params)
-    if not afresh or "state_names_" not in vars(model):
+    if "converged_" not in vars(model) or "state_names_" not in vars(model):
+        return
+    model._check_arguments()
+    if not has_all(model.init_params, model.params):
         return
     known, states = as_vocabulary(model.state_names_), _label_column(states)
     names = [] if _are_integers(states) else _names(_distinct(states)[0])
@@ -241,9 +243,9 @@ class _Fit:
         if self.fully_labelled and not self.custom and not hasattr(model, "n_mix"):
             before = vars(model).copy()
             if self._solve():
-                model.monitor_._reset()
                 model.converged_ = True
                 smoothing.note_unseen(model)
+                model.monitor_._reset()  # last, since Ctrl-C could not undo it
                 return
             model.__dict__ = before
         training.train(
