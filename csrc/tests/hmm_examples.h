@@ -2,7 +2,7 @@
 #include "harness.h"
 #include "hmm.h"
 
-#define MAX_WIDTH 11 /* of a Gaussian */
+#define MAX_WIDTH 53 /* of a Gaussian */
 
 typedef enum { DENSE, SPARSE, PER_STEP } storage;
 typedef enum { CONNECTED, GAPPY, STICKY, LEFT_TO_RIGHT, UNNORMALISED } topology;
@@ -12,7 +12,9 @@ typedef struct {
     storage storage;
     topology topology;
     int n_states, n_sequences, longest;
-    int outliers; /* densities thousands of nats apart, which only the wide form can hold */
+    int outliers;  /* densities thousands of nats apart, which only the wide form can hold */
+    int width;     /* or 0 for a random, small one */
+    int collinear; /* the last feature is missing, and the others all but determine it */
 } recipe;
 
 typedef struct {
@@ -106,7 +108,8 @@ static void make_chain(const recipe *r, example *e) {
 
 /* Draws a factor as the kernels take it, and writes the covariance that it stands for. */
 static void make_covariance(int full, ptrdiff_t width, double *whitening, double *covariance) {
-    double factor[MAX_WIDTH][MAX_WIDTH] = {{0}};
+    double factor[MAX_WIDTH][MAX_WIDTH];
+    memset(factor, 0, (size_t)width * sizeof *factor);
     for (ptrdiff_t j = 0; j < width; j++) {
         double row[MAX_WIDTH] = {0};
         row[j] = between(0.7, 2);
@@ -132,7 +135,7 @@ static void make_density(const recipe *r, example *e) {
     *d = (cm_density){.family = r->family, .n_mix = 1, .width = e->n};
     if (r->family == CM_GIVEN) return;
     int is_small = e->n * e->n_rows < 4000;
-    d->width = 1 + below(r->family == CM_TABLE ? 100 : is_small ? MAX_WIDTH : 3);
+    d->width = r->width ? r->width : 1 + below(r->family == CM_TABLE ? 100 : is_small ? 11 : 3);
     if (!is_gaussian(r->family)) {
         double *values = random_values(e->n * d->width, 0.1, 5);
         for (double *row = values; row < values + e->n * d->width; row += d->width) {
@@ -154,6 +157,10 @@ static void make_density(const recipe *r, example *e) {
     for (ptrdiff_t c = 0; c < components; c++)
         make_covariance(r->family == CM_FULL, d->width, whitening + c * each,
                         e->covariances + c * square);
+    for (ptrdiff_t c = 1; r->collinear && c <= components; c++) {
+        double *last = whitening + c * square - 1;
+        e->covariances[c * square - 1] -= (1 - 1e-6) / (*last * *last), *last *= 1e3;
+    }
     d->whitening = whitening;
 }
 
@@ -195,7 +202,7 @@ static void store_data(example *e, cm_type type, ptrdiff_t columns) {
 static void make_data(const recipe *r, example *e) {
     const cm_density *d = &e->problem.density;
     ptrdiff_t columns = r->family == CM_TABLE ? 1 : d->width;
-    int missing = r->family != CM_GIVEN && chance(0.4);
+    int missing = r->family != CM_GIVEN && (r->width || chance(0.4));
     int is_real = missing || r->family == CM_GIVEN || is_gaussian(r->family);
     cm_type type = is_real ? (chance(0.7) ? CM_FLOAT64 : CM_FLOAT32) : (cm_type)below(10);
     int largest_count = type == CM_INT8 || type == CM_UINT8 ? 127 : 400;
@@ -203,9 +210,11 @@ static void make_data(const recipe *r, example *e) {
     for (ptrdiff_t t = 0; t < e->n_rows; t++) {
         /* Every other stretch is complete, since complete tiles take other code. */
         double gaps = !missing || t / 150 % 2 ? 0 : chance(0.1) ? 1 : chance(0.5) ? 0.3 : 0;
+        if (r->width && gaps == 0.3) gaps = pow(uniform(), 3);
         for (ptrdiff_t c = 0; c < columns; c++)
             e->x[t * columns + c] =
                 chance(gaps) ? NAN : draw_value(r, d, e->path[t], c, largest_count);
+        if (r->collinear) e->x[(t + 1) * columns - 1] = NAN;
     }
     store_data(e, type, columns);
 }
@@ -231,5 +240,6 @@ static example make_example(const recipe *r) {
     make_data(r, &e);
     if (chance(0.25)) make_labels(&e);
     if (chance(0.3)) e.problem.weights = random_values(r->n_sequences, 0, 3);
+    e.problem.stochastic = r->topology != UNNORMALISED && chance(0.5);
     return e;
 }

@@ -29,10 +29,11 @@ typedef struct {
 } conditional;
 
 /* Conditions a Gaussian component on the observed features, one at a time. */
-static conditional condition(const example *e, ptrdiff_t c, const double *x) {
+static const conditional *condition(const example *e, ptrdiff_t c, const double *x) {
     const cm_density *d = &e->problem.density;
     ptrdiff_t width = d->width;
-    conditional g = {.log_density = d->log_weights ? d->log_weights[c] : 0};
+    static conditional g; /* too large to clear and copy for every row */
+    g.log_density = d->log_weights ? d->log_weights[c] : 0, g.n_observed = 0;
     memcpy(g.mean, d->parameters + c * width, (size_t)width * sizeof(double));
     memcpy(g.covariance, e->covariances + c * width * width,
            (size_t)(width * width) * sizeof(double));
@@ -49,7 +50,7 @@ static conditional condition(const example *e, ptrdiff_t c, const double *x) {
             for (ptrdiff_t j = 0; j < width; j++) g.covariance[i * width + j] -= slope * column[j];
         }
     }
-    return g;
+    return &g;
 }
 
 static int any_missing(const double *x, ptrdiff_t width) {
@@ -64,7 +65,7 @@ static double log_density(const example *e, ptrdiff_t state, const double *x) {
     if (is_gaussian(d->family)) {
         double parts[3];
         for (ptrdiff_t m = 0; m < d->n_mix; m++)
-            parts[m] = condition(e, state * d->n_mix + m, x).log_density;
+            parts[m] = condition(e, state * d->n_mix + m, x)->log_density;
         return log_sum(parts, d->n_mix);
     }
     const double *parameters = d->parameters + state * d->width;
@@ -216,18 +217,18 @@ static void add_gaussian_row(const example *e, ptrdiff_t c, const double *x, dou
     const cm_density *d = &e->problem.density;
     ptrdiff_t width = d->width;
     const double *center = (d->centers ? d->centers : d->parameters) + c * width;
-    conditional g = condition(e, c, x);
-    double weight = state_weight * exp(g.log_density - state_log_density);
+    const conditional *g = condition(e, c, x);
+    double weight = state_weight * exp(g->log_density - state_log_density);
     sums->occupancy[c] += weight;
     for (ptrdiff_t i = 0, at = c * width; i < width; i++, at++) {
-        if (d->family == CM_FULL ? !g.n_observed : isnan(x[i])) continue;
-        double deviation = g.mean[i] - center[i];
+        if (d->family == CM_FULL ? !g->n_observed : isnan(x[i])) continue;
+        double deviation = g->mean[i] - center[i];
         sums->observed[at] += weight;
         sums->first[at] += weight * deviation;
         if (d->family == CM_DIAGONAL) sums->second[at] += weight * deviation * deviation;
         for (ptrdiff_t j = 0; d->family == CM_FULL && j < width; j++)
             sums->second[at * width + j] +=
-                weight * (deviation * (g.mean[j] - center[j]) + g.covariance[i * width + j]);
+                weight * (deviation * (g->mean[j] - center[j]) + g->covariance[i * width + j]);
     }
 }
 

@@ -324,11 +324,51 @@ static void check_log_sum_exp(int n) {
     release_to(0);
 }
 
+/* Three covariances, of which the first two are tied. */
+static void check_factors(ptrdiff_t n) {
+    const cm_hmm_kernels *kernels = cm_active_kernels()->hmm;
+    ptrdiff_t size = n * n;
+    double *matrices = doubles(3 * size), *want = doubles(3 * size), *got = doubles(3 * size);
+    double *inverses = doubles(3 * size), *work = doubles((n + 16) * (n + 16));
+    for (int c = 0; c < 3; c += 2) make_covariance(1, n, want + c * size, matrices + c * size);
+    for (ptrdiff_t i = 0; i < size; i++) want[size + i] = want[i], matrices[size + i] = matrices[i];
+    EXPECT(kernels->factor_covariances(matrices, 3, n, work, got) == CM_DEFINITE);
+    expect_close("factors", got, want, 3 * size, TOLERANCE, TOLERANCE);
+
+    /* The inverse is lower triangular, and turns the covariance into the identity. */
+    kernels->invert_factors(got, 3, n, work, inverses);
+    double *last = matrices + 2 * size, *inverse = inverses + 2 * size, *half = zeros(size);
+    for (ptrdiff_t at = 0; at < size; at++)
+        for (ptrdiff_t k = 0; k < n; k++)
+            half[at] += inverse[at / n * n + k] * last[k * n + at % n];
+    for (ptrdiff_t at = 0; at < size; at++) {
+        double error = -(at / n == at % n);
+        for (ptrdiff_t k = 0; k < n; k++) error += half[at / n * n + k] * inverse[at % n * n + k];
+        EXPECT(fabs(error) < TOLERANCE && (at % n <= at / n || inverse[at] == 0));
+    }
+
+    /* A fault above the diagonal is only an asymmetry. */
+    const double faults[] = {NAN, INFINITY, -INFINITY, -1e3};
+    for (int i = 0; i < 4 * COUNT(faults); i++) {
+        ptrdiff_t at = below(size);
+        double kept = last[at];
+        last[at] = faults[i % COUNT(faults)];
+        EXPECT(kernels->factor_covariances(matrices, 3, n, work, got) ==
+               (at % n > at / n ? CM_ASYMMETRIC : CM_INDEFINITE));
+        last[at] = kept;
+    }
+    release_to(0);
+}
+
 /* Every family meets every storage and topology as i goes up to 90. */
 static recipe vary(int i, int n_states, int n_sequences, int longest) {
-    return (recipe){(cm_family)(i % 6), (storage)(i / 6 % 3), (topology)(i % 5),
-                    n_states,           n_sequences,          longest,
-                    chance(0.4)};
+    return (recipe){(cm_family)(i % 6),
+                    (storage)(i / 6 % 3),
+                    (topology)(i % 5),
+                    n_states,
+                    n_sequences,
+                    longest,
+                    .outliers = chance(0.4)};
 }
 
 /* An argument seeds other examples. */
@@ -350,7 +390,22 @@ int main(int argc, char **argv) {
     /* Both ways at once, over the matrix where it lies. */
     for (int i = 0; i < 15; i++)
         check_kernels((recipe){(cm_family)(i % 3), DENSE, (topology)(i % 5), 48 + i, 1 + i % 3,
-                               1 + 2 * i, i % 2});
+                               1 + 2 * i, .outliers = i % 2});
+    /* Viterbi by products, and on two bands of a few states. */
+    for (int i = 0; i < 15; i++) {
+        check_kernels((recipe){(cm_family)(i % 3), DENSE, (topology)(i % 5), 24 + i, 1 + i % 2,
+                               2 + i % 3, .outliers = i % 4 == 0});
+        check_kernels(
+            (recipe){CM_TABLE, DENSE, LEFT_TO_RIGHT, 3 + i % 2, 1, 33 + 9 * i, .outliers = 0});
+    }
+    /* Several blocks of features, with gaps of every size. */
+    const int widths[] = {16, 17, 24, 25, 31, 48, MAX_WIDTH};
+    for (int i = 0; i < 2 * COUNT(widths); i++)
+        check_kernels((recipe){i % 2 ? CM_FULL : CM_DIAGONAL, DENSE, CONNECTED, 2, 1, 30 + 3 * i,
+                               .width = widths[i / 2]});
+    for (int width = 2; width < 30; width += 3)
+        check_kernels(
+            (recipe){CM_FULL, DENSE, CONNECTED, 2, 1, 40, .width = width, .collinear = 1});
     /* Many sequences to a block, then many blocks to a sequence. */
     for (int i = 0; i < 6; i++) check_kernels(vary(7 * i, 2 + 3 * i / 2, 500, 11));
     const int long_states[] = {2, 3, 4, 5, 8, 9, 11};
@@ -359,7 +414,7 @@ int main(int argc, char **argv) {
         check_kernels(vary(13 * i, n, 1 + i % 2, (i % 4 ? 23000 : 40000) / n + below(100)));
     }
     /* Work enough for a second thread. */
-    check_kernels((recipe){CM_TABLE, DENSE, GAPPY, 50, 1, 3001, 0});
+    check_kernels((recipe){CM_TABLE, DENSE, GAPPY, 50, 1, 3001, .outliers = 0});
 
     for (int i = 0; cm_supported_isa(i); i++) {
         cm_use_isa(cm_supported_isa(i));
@@ -367,6 +422,10 @@ int main(int argc, char **argv) {
             SET_CONTEXT("%s, %d states", cm_supported_isa(i), n);
             check_ties(n);
             check_log_sum_exp(n);
+        }
+        for (int n = 1; n <= MAX_WIDTH; n++) {
+            SET_CONTEXT("%s, %d features", cm_supported_isa(i), n);
+            check_factors(n);
         }
         check_refusals();
     }
