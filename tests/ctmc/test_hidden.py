@@ -15,6 +15,7 @@ from cmarkov import CTMC, HiddenCTMC
 from cmarkov.ctmc import hidden_likelihood
 from cmarkov.ctmc.guesses import EmissionGuesser
 from cmarkov.emissions import Categorical, Gaussian, Poisson
+from cmarkov.hmm import GaussianHMM
 
 WEAR = CTMC.from_rates(
     {("new", "worn"): 0.2, ("worn", "bad"): 0.3, ("worn", "dead"): 0.05, ("bad", "dead"): 0.4}
@@ -367,3 +368,12 @@ def test_a_saved_stream_goes_on_with_dates_and_named_readings(tmp_path):
     with pytest.raises(ValueError, match="no 'noise'"):
         stream.update({"oil": 7}, "2025-01-02 12:00Z")
     assert_allclose(stream.update({"oil": 7, "noise": 3.5}, "2025-01-02 13:00+01:00"), expected)
+
+
+def test_the_scale_of_readings_is_that_of_a_sample_in_float64():
+    X = (1e4 + np.random.default_rng(0).normal(size=(3000, 2))).astype(np.float32)
+    data = truth("full")._read(X, np.arange(3000.0), None, None)
+    scale = EmissionGuesser(blank("full")._structure, data)._scale
+    expected = GaussianHMM(3, "full", n_iter=0).fit(X)._data_scale
+    for found, wanted in zip(scale, expected, strict=True):
+        assert_array_equal(found, wanted)

@@ -72,7 +72,7 @@ class EmissionGuesser:
         if kind == "poisson":
             check_counts(X, "counts")
             return
-        self._scale = DataScale.of(X, k, full)
+        self._scale = DataScale.of(self._rows, k, full)
 
     def parameters(self, current: Emissions, rows: FloatArray) -> EmissionParameters:
         """Free parameters around the current values, where each state explains so many rows."""
