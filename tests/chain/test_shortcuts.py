@@ -105,3 +105,17 @@ def test_a_sparse_matrix_is_copied_and_its_flags_are_not_trusted(kind):
     given.indptr = given.indptr[:2]
     with pytest.raises(ValueError, match="index pointer"):
         MarkovChain(given)
+
+
+def test_a_leak_that_rounding_hides_is_not_taken_for_a_limit(monkeypatch):
+    monkeypatch.setattr("cmarkov.chain.powers._TRIAL_WORK", 10**6)
+    monkeypatch.setattr("cmarkov.chain.powers.QUICKLY_SQUARED", 100)
+
+    def after_leaking(n):
+        matrix = sp.eye_array(n, format="lil")
+        matrix[0, 1] = 1e-17
+        return MarkovChain(matrix).distribution({0: 0.5, 1: 0.5}, 10**17)
+
+    assert_allclose(after_leaking(130)[:2], [0.5 / np.e, 1 - 0.5 / np.e], 1e-12)
+    with pytest.raises(ValueError, match="has not settled"):
+        after_leaking(5000)

@@ -113,13 +113,16 @@ def _step_by_step(
 
 
 def _drift(previous: FloatArray, vector: FloatArray) -> float:
-    """How far apart the entries' factors of growth are in one step. No later step widens that."""
+    """How far apart the entries' factors of growth are in one step. No later step widens that.
+
+    It is never 0, since a flow that rounding hides can add up over enough steps.
+    """
     heaviest = vector.argmax()
     if not math.isclose(vector.item(heaviest), previous.item(heaviest), rel_tol=2 * SUM_TOLERANCE):
         return math.inf
     with np.errstate(all="ignore"):
         growth = vector / previous  # NaN where a state has no mass before or after
-    return float(np.fmax.reduce(growth) - np.fmin.reduce(growth))
+    return float(np.fmax.reduce(growth) - np.fmin.reduce(growth)) + math.ulp(1.0)
 
 
 def _step(matrix: Matrix, vector: FloatArray, steps: int) -> FloatArray:
