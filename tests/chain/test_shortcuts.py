@@ -32,9 +32,9 @@ def test_labels_at_the_ends_of_int64(values):
     assert counts.to_dict() == {(*values,): 2, (*values[::-1],): 1}
 
 
-@pytest.mark.parametrize("steps", [1, 1024, 1025, 1026, 16_384, 16_385, 33_000])
+@pytest.mark.parametrize("steps", [1, 7, 8, 9, 16_385])
 @pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, lambda path: path.astype(">u2")])
-def test_scores_lose_no_step_between_blocks(form, steps):
+def test_scores_check_and_count_every_step(form, steps):
     rng = np.random.default_rng(steps)
     matrix, path = rng.dirichlet(np.ones(4), 4), rng.integers(4, size=steps)
     chain, wanted = MarkovChain(matrix), np.log(matrix[path[:-1], path[1:]]).sum()
@@ -107,6 +107,16 @@ def test_a_sparse_matrix_is_copied_and_its_flags_are_not_trusted(kind):
         MarkovChain(given)
 
 
+@pytest.mark.parametrize("kind", [sp.csr_array, sp.csr_matrix, sp.coo_array, sp.csc_array])
+def test_a_chain_shares_nothing_with_a_sparse_matrix(kind):
+    given = kind(np.array([[0.25, 0.75], [0.5, 0.5]]))
+    given.note = "the user's own"
+    found = MarkovChain(given).transmat
+    given.data[:] = 0
+    assert_array_equal(found.toarray(), [[0.25, 0.75], [0.5, 0.5]])
+    assert not hasattr(found, "note")
+
+
 def test_a_leak_that_rounding_hides_is_not_taken_for_a_limit(monkeypatch):
     monkeypatch.setattr("cmarkov.chain.powers._TRIAL_WORK", 10**6)
     monkeypatch.setattr("cmarkov.chain.powers.QUICKLY_SQUARED", 100)
@@ -119,3 +129,20 @@ def test_a_leak_that_rounding_hides_is_not_taken_for_a_limit(monkeypatch):
     assert_allclose(after_leaking(130)[:2], [0.5 / np.e, 1 - 0.5 / np.e], 1e-12)
     with pytest.raises(ValueError, match="has not settled"):
         after_leaking(5000)
+
+
+def test_a_label_whose_equality_wavers_renumbers_no_other():
+    class Wavering:
+        answers = iter([False])
+
+        def __hash__(self):
+            return hash("a")
+
+        def __eq__(self, other):
+            return next(self.answers, True)
+
+    counts = TransitionCounts.from_sequences([["a", "b", Wavering(), "b"]])
+    assert counts.to_dict() == {("a", "b"): 2, ("b", "a"): 1}
+    Wavering.answers = iter([False])
+    chain = MarkovChain([[0.25, 0.75], [0.5, 0.5]], "ba")
+    assert_allclose(chain.score(["b", None, "a", Wavering(), "b"]), np.log(0.25))

@@ -3,14 +3,11 @@
 
 import numpy as np
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from cmarkov._native.held cimport memory_of
-from cmarkov._native.labels cimport (
-    Recent, are_below, as_int64, forget, integers, is_integer_column, number,
-)
+from cmarkov._native.labels cimport as_int64, integers
 from cmarkov._native.status cimport check_status, require
 
 
@@ -39,9 +36,6 @@ cdef extern from "chain/chain.h" nogil:
 
 cdef enum:
     FEW = 32
-    # Labels of a list, and entries of an array, that are scored at a time.
-    LIST_BLOCK = 1024
-    ARRAY_BLOCK = 1 << 14
 
 cdef object empty = np.empty
 
@@ -81,96 +75,23 @@ def split_rows(const int64_t[::1] keys, int64_t n, index[::1] indptr, index[::1]
     require(i == keys.shape[0])
 
 
-def score_pairs(matrix, contexts, codes, const int64_t[::1] lengths):
+def score_pairs(matrix, contexts, codes, lengths):
     """The log-probability of each sequence, from contiguous float64 and int64 arrays."""
-    cdef Py_ssize_t i, n_rows, n_columns, left = len(codes), count = lengths.shape[0]
+    cdef Py_ssize_t i, n_rows, n_columns, left = len(codes), count = len(lengths)
     cdef int status
     n_rows, n_columns = matrix.shape
-    result = empty(count)
+    lengths, result = as_int64(lengths), empty(count)
+    cdef const int64_t *sizes = integers(lengths)
     cdef double *sums = <double *>memory_of(result, count, sizeof(double))
     cdef const double *table = <double *>memory_of(matrix, n_rows * n_columns, sizeof(double))
     cdef const int64_t *rows = <int64_t *>memory_of(contexts, left, sizeof(int64_t))
     cdef const int64_t *columns = <int64_t *>memory_of(codes, left, sizeof(int64_t))
     for i in range(count):
-        require(0 <= lengths[i] <= left)
-        left -= lengths[i]
+        require(0 <= sizes[i] <= left)
+        left -= sizes[i]
     with nogil:
-        status = cm_score_pairs(table, n_rows, n_columns, rows, columns, &lengths[0], count, sums)
+        status = cm_score_pairs(table, n_rows, n_columns, rows, columns, sizes, count, sums)
     check_status(status)
-    return result
-
-
-cdef inline double score_block(
-    const double *table, Py_ssize_t n, const int64_t *codes, int64_t count
-) noexcept nogil:
-    cdef double score = 0.0
-    cm_score_pairs(table, n, n, codes, codes, &count, 1, &score)
-    return score
-
-
-cdef int score_list(
-    const double *table, Py_ssize_t n, list labels, dict positions, Recent *recent, double *score
-) except -1:
-    cdef int64_t codes[LIST_BLOCK + 1]
-    cdef Py_ssize_t count, start = 0, size = len(labels)
-    while start < size:
-        count = min(LIST_BLOCK + 1, size - start)
-        if not number(labels, start, count, positions, False, recent, codes):
-            return 0
-        score[0] += score_block(table, n, codes, count)
-        start += LIST_BLOCK
-        PyErr_CheckSignals()
-    return 1
-
-
-cdef int score_column(const double *table, Py_ssize_t n, column, double *score) except -1:
-    cdef Py_ssize_t count, start = 0, size = len(column)
-    cdef const int64_t *codes
-    while start < size:
-        block = as_int64(column if size <= ARRAY_BLOCK else column[start:start + ARRAY_BLOCK + 1])
-        codes, count, start = integers(block), len(block), start + ARRAY_BLOCK
-        if not are_below(codes, count, n):
-            return 0
-        if count < LIST_BLOCK:  # quicker than letting other threads in
-            score[0] += score_block(table, n, codes, count)
-            continue
-        with nogil:
-            score[0] += score_block(table, n, codes, count)
-        PyErr_CheckSignals()
-    return 1
-
-
-def score_known(matrix, states, sequences):
-    """As `score_pairs` for a square matrix, straight from an array of positions, or from a list of
-    those and of lists of labels. None for other data, or if a label is not one of the states.
-    """
-    cdef list items = sequences if type(sequences) is list else [sequences]
-    cdef Py_ssize_t i, n = len(matrix), count = len(items)
-    cdef const double *table = <double *>memory_of(matrix, n * n, sizeof(double))
-    cdef Recent recent
-    cdef dict positions = None
-    cdef bint known, are_numbered = False
-    result = empty(count)
-    cdef double *scores = <double *>memory_of(result, count, sizeof(double))
-    for i in range(count):
-        require(len(items) == count)
-        item, scores[i] = items[i], 0.0
-        if type(item) is list:
-            if positions is None:
-                positions = states._positions
-                forget(&recent, count * len(item))
-            try:
-                known = score_list(table, n, item, positions, &recent, scores + i)
-            except TypeError:
-                return None
-        else:
-            are_numbered = are_numbered or states.are_numbered
-            known = are_numbered and is_integer_column(item)
-            # An empty array on its own is no sequence at all.
-            known = known and (item is not sequences or len(item) > 0)
-            known = known and score_column(table, n, item, scores + i)
-        if not known:
-            return None
     return result
 
 

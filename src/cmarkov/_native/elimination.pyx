@@ -51,7 +51,6 @@ cdef extern from "Python.h":
 
 cdef enum:
     BLOCK_ROWS = 4 * CM_GTH_STEP
-    FEW_STATES = 64
 
 BLOCK = BLOCK_ROWS
 NO_EXIT = CM_NO_EXIT
@@ -64,7 +63,6 @@ cdef struct Table:
     const double *at
     Py_ssize_t n_rows, n_exits, row, column
 
-cdef object ndarray = np.ndarray, float64 = np.dtype(np.float64)
 cdef object empty = np.empty, zeros = np.zeros, int32 = np.dtype(np.int32)
 
 
@@ -227,7 +225,7 @@ cdef class Passage:
         return True
 
 
-cpdef leave(matrix, exit_numbers, Py_ssize_t n_exits, bint last_only, feed):
+def leave(matrix, exit_numbers, Py_ssize_t n_exits, bint last_only, feed):
     """As `complete`, for a dense matrix; None too if a pivot underflows.
 
     Unless it is None, ``feed(passage)`` passes the rows to the factor and tells if it could.
@@ -250,17 +248,7 @@ cpdef leave(matrix, exit_numbers, Py_ssize_t n_exits, bint last_only, feed):
         PyMem_Free(room)
 
 
-def small_passage(matrix, stops, goals):
-    """`leave` at `number_exits` in one call; None too unless the matrix is a small plain array."""
-    if type(matrix) is not ndarray or len(matrix) > FEW_STATES or matrix.dtype is not float64:
-        return None
-    if not matrix.flags.c_contiguous:
-        return None
-    exits = number_exits(len(matrix), stops, goals)
-    return leave(matrix, exits, 1 if goals is None else 2, True, None)
-
-
-cpdef number_exits(Py_ssize_t n, outside, goals):
+def number_exits(Py_ssize_t n, outside, goals):
     """NO_EXIT but at the states ``outside``, where it is 0, or 1 at ``goals`` if they are given.
 
     Each is one position or a boolean mask.

@@ -1,6 +1,5 @@
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 
-def stochastic_copy(matrix: object, tolerance: float, most_entries: int) -> FloatArray | None: ...
 def is_tidy_and_stochastic(
     n: int, bounds: Array, indices: Array, data: FloatArray, tolerance: float
 ) -> bool: ...

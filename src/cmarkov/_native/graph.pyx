@@ -3,7 +3,6 @@
 
 import numpy as np
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Free
 from libc.math cimport fabs
 from libc.stddef cimport ptrdiff_t
@@ -13,9 +12,7 @@ from libc.string cimport memcpy, memset
 from cmarkov._native.aligned cimport allocate
 from cmarkov._native.gth_api cimport CM_NO_EXIT
 from cmarkov._native.held cimport memory_of
-from cmarkov._native.hmm_api cimport cm_hmm_kernels, cm_kernels
 from cmarkov._native.status cimport require
-from cmarkov.capi cimport _kernel_tables
 
 
 cdef extern from "graph/graph.h" nogil:
@@ -26,7 +23,6 @@ cdef extern from "graph/graph.h" nogil:
     )
 
 
-cdef object ndarray = np.ndarray, float64 = np.dtype(np.float64)
 cdef object empty = np.empty, zeros = np.zeros, int64 = np.dtype(np.int64), flag = np.dtype(bool)
 
 
@@ -40,36 +36,6 @@ cdef bint has_valid_bounds(const int32_t *indptr, Py_ssize_t n, Py_ssize_t entri
     for i in range(n):
         valid &= indptr[i] <= indptr[i + 1]
     return valid
-
-
-def stochastic_copy(matrix, double tolerance, Py_ssize_t most_entries):
-    """A read-only copy of a contiguous, square float64 array whose rows are distributions.
-
-    None for anything else. Each row is checked while it is in the cache.
-    """
-    cdef Py_buffer view
-    cdef Py_ssize_t i, n
-    cdef double *rows
-    cdef const cm_hmm_kernels *table = (<const cm_kernels *>_kernel_tables()).hmm
-    if type(matrix) is not ndarray or matrix.dtype is not float64:
-        return None
-    PyObject_GetBuffer(matrix, &view, PyBUF_STRIDES)
-    try:
-        if view.ndim != 2 or not 0 < view.len // 8 <= most_entries:
-            return None
-        n = view.shape[0]
-        if view.shape[1] != n or view.strides[0] != 8 * n or view.strides[1] != 8:
-            return None
-        copy = empty((n, n))
-        rows = <double *>memory_of(copy, n * n, sizeof(double))
-        for i in range(0, n, 8):
-            memcpy(rows + i * n, <char *>view.buf + 8 * n * i, 8 * n * min(8, n - i))
-            if not table.are_distributions(rows + i * n, min(8, n - i), n, tolerance):
-                return None
-    finally:
-        PyBuffer_Release(&view)
-    copy.setflags(False)
-    return copy
 
 
 def is_tidy_and_stochastic(Py_ssize_t n, bounds, indices, data, double tolerance):

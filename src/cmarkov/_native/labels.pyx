@@ -7,6 +7,7 @@ from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_GetItem
 from cpython.mem cimport PyMem_Free
+from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memset
 
@@ -16,17 +17,11 @@ from cmarkov._native.status cimport require
 
 cdef enum:
     BETWEEN_SIGNALS = 1 << 14
+    MOST_REMEMBERED = 1024
     # Arrays shorter than this, on average, are quicker to join than to visit one by one.
     LONG = 2048
 
 cdef object ndarray = np.ndarray, empty = np.empty, int64 = np.dtype(np.int64)
-
-
-cdef bint is_integer_column(values) except -1:
-    if type(values) is not ndarray or values.ndim != 1:
-        return False
-    dtype = values.dtype
-    return dtype is int64 or dtype.kind in "iu"
 
 
 cpdef as_int64(values):
@@ -41,65 +36,46 @@ cpdef as_int64(values):
     return values if is_ready else values.astype(int64, "C")
 
 
-cdef bint are_below(const int64_t *values, Py_ssize_t size, int64_t limit) noexcept nogil:
-    cdef Py_ssize_t t, k, whole = size - size % 8
+def all_below(array, int64_t limit):
+    """Whether 0 <= value < limit for all of a contiguous int64 array."""
+    cdef const uint64_t *values = <uint64_t *>integers(array)
+    cdef Py_ssize_t t, k, size = len(array), whole = size - size % 8
     cdef uint64_t signs = 0, last = limit - 1
     for t in range(0, whole, 8):
         for k in range(8):  # a fixed length is vectorised
-            signs |= <uint64_t>values[t + k] | (last - <uint64_t>values[t + k])
+            signs |= values[t + k] | (last - values[t + k])
     for t in range(whole, size):
-        signs |= <uint64_t>values[t] | (last - <uint64_t>values[t])
+        signs |= values[t] | (last - values[t])
     return not signs >> 63
-
-
-def all_below(array, int64_t limit):
-    """Whether 0 <= value < limit for all of a contiguous int64 array."""
-    return are_below(integers(array), len(array), limit)
-
-
-cdef void forget(Recent *recent, Py_ssize_t expected) noexcept:
-    """Make ready for about so many labels."""
-    cdef int bits = 2
-    while 1 << bits < min(2 * expected, MOST_REMEMBERED):
-        bits += 1
-    recent.shift = 64 - bits
-    memset(recent.labels, 0, sizeof(PyObject *) << bits)
-
-
-cdef int number(
-    list labels, Py_ssize_t start, Py_ssize_t count, dict positions, bint grow, Recent *recent,
-    int64_t *codes
-) except -1:
-    """Write the positions of some labels. A new one joins ``positions``, or else 0 is returned."""
-    cdef Py_ssize_t i
-    cdef uint64_t slot
-    for i in range(count):
-        label = <object>PyList_GetItem(labels, start + i)
-        slot = <uintptr_t><PyObject *>label * 0x9E3779B97F4A7C15ULL >> recent.shift
-        if recent.labels[slot] != <PyObject *>label:
-            code = positions.get(label)
-            if code is None:
-                if not grow:
-                    return 0
-                code = positions[label] = len(positions)
-            recent.labels[slot], recent.codes[slot] = <PyObject *>label, code
-        codes[i] = recent.codes[slot]
-    return 1
 
 
 cpdef number_labels(list labels, dict positions, bint grow):
     """Each label's position. A new label joins ``positions``, or else the result is None."""
-    cdef Recent recent
-    cdef Py_ssize_t count, start = 0, size = len(labels)
+    # Data mostly repeats a few objects, and its list keeps them alive, so an address is enough.
+    cdef PyObject *recent[MOST_REMEMBERED]
+    cdef int64_t recent_codes[MOST_REMEMBERED]
+    cdef Py_ssize_t i, size = len(labels)
+    cdef uint64_t slot
+    cdef int bits = 2
     result = empty(size, int64)
     cdef int64_t *codes = integers(result)
-    forget(&recent, size)
-    while start < size:
-        count = min(<Py_ssize_t>BETWEEN_SIGNALS, size - start)
-        if not number(labels, start, count, positions, grow, &recent, codes + start):
-            return None
-        start += count
-        PyErr_CheckSignals()
+    while 1 << bits < min(2 * size, MOST_REMEMBERED):
+        bits += 1
+    memset(recent, 0, sizeof(PyObject *) << bits)
+    for i in range(size):
+        label = <object>PyList_GetItem(labels, i)
+        slot = <uintptr_t><PyObject *>label * 0x9E3779B97F4A7C15ULL >> (64 - bits)
+        if recent[slot] != <PyObject *>label:
+            code = positions.get(label)
+            if code is None:
+                if not grow:
+                    return None
+                # Never an assignment, which an erratic __eq__ could turn on an earlier label.
+                code = positions.setdefault(label, len(positions))
+            recent[slot], recent_codes[slot] = <PyObject *>label, code
+        codes[i] = recent_codes[slot]
+        if not (i + 1) & (BETWEEN_SIGNALS - 1):
+            PyErr_CheckSignals()
     return result
 
 

@@ -7,21 +7,19 @@ import numpy as np
 
 from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_sparse
-from cmarkov._native.graph import is_tidy_and_stochastic, stochastic_copy
+from cmarkov._native.graph import is_tidy_and_stochastic
 from cmarkov._native.hmm import all_distributions
 from cmarkov._native.labels import all_below, as_int64
 from cmarkov._typing import Array
 from cmarkov.chain.graph import Matrix, entry_rows, row_sums
 from cmarkov.chain.labels import States
-from cmarkov.chain.limits import MAX_RESULT_ENTRIES, check_result_size
+from cmarkov.chain.limits import check_result_size
 
 _FLOAT64, _INT32 = np.dtype(np.float64), np.dtype(np.int32)
 
 
 def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
     """A read-only float64 copy, dense or CSR, and its states. A pandas frame brings its labels."""
-    if (matrix := stochastic_copy(transmat, SUM_TOLERANCE, MAX_RESULT_ENTRIES)) is not None:
-        return matrix, States(labels, len(matrix))
     kind = type(transmat)
     if kind is not np.ndarray and not is_sparse(transmat):
         (transmat, labels), kind = _as_array(transmat, labels), np.ndarray
@@ -113,22 +111,17 @@ def _sparse_copy(transmat: Any, n: int, states: States) -> Matrix:
             f"the transition matrix has {n:,} rows but only {transmat.nnz:,} "
             "entries, so some row sums to 0, not 1"
         )
-    sparse = sys.modules["scipy.sparse"]
-    if type(transmat) not in (sparse.csr_array, sparse.csr_matrix):
-        transmat = sparse.csr_array(transmat, dtype=_FLOAT64)
-    bounds, indices = transmat.indptr, transmat.indices
+    # This may share the user's arrays, until they are replaced below.
+    matrix = sys.modules["scipy.sparse"].csr_array(transmat)
+    bounds, indices = matrix.indptr, matrix.indices
     is_narrow = bounds.dtype is indices.dtype is _INT32 or all(
         all_below(as_int64(part), 2**31) for part in (indices, bounds)
     )
     kind = _INT32 if is_narrow else np.int64
-    # A shallow copy, as pickle would make, skips SciPy's checks; ours follow.
-    matrix = object.__new__(sparse.csr_array)
-    matrix.__dict__ = transmat.__dict__.copy()
-    parts = bounds.astype(kind), indices.astype(kind), transmat.data.astype(_FLOAT64)
+    parts = bounds.astype(kind), indices.astype(kind), matrix.data.astype(_FLOAT64)
     matrix.indptr, matrix.indices, matrix.data = parts
     if is_narrow and is_tidy_and_stochastic(n, *parts, SUM_TOLERANCE):
         matrix.has_canonical_format = True
     else:
-        matrix.has_canonical_format = matrix.has_sorted_indices = False
         _tidy_or_refuse(matrix, states)
     return read_only(matrix)

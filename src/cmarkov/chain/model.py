@@ -11,7 +11,7 @@ import numpy as np
 
 from cmarkov._cached import cached
 from cmarkov._loaded import is_sparse
-from cmarkov._native.chain import likeliest, score_known, score_pairs
+from cmarkov._native.chain import likeliest, score_pairs
 from cmarkov._typing import Array, FloatArray, Seed
 from cmarkov.chain import graph, powers, score, solvers
 from cmarkov.chain.contexts import Contexts
@@ -340,12 +340,6 @@ class MarkovChain:
 
         An impossible sequence scores -inf. Transitions into and out of a None or NaN are left out.
         """
-        matrix = self._dense if lengths is None and self._order == 1 else None
-        if (
-            matrix is not None
-            and (found := score_known(matrix, self._states, sequences)) is not None
-        ):
-            return found
         data = read_sequences(sequences, lengths, self._states)
         codes, fit = data.encode_as(self._states), self._estimate
         contexts = (

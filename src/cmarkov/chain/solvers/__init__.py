@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cmarkov._loaded import is_sparse
-from cmarkov._native.elimination import NO_EXIT, number_exits, small_passage
+from cmarkov._native.elimination import NO_EXIT, number_exits
 from cmarkov._native.graph import number_sinks
 from cmarkov._typing import Array, BoolArray, FloatArray, IntArray
 from cmarkov.chain.graph import (
@@ -89,8 +89,6 @@ def stationary_distributions(matrix: Matrix) -> Matrix:
 
 def hitting_times(matrix: Matrix, targets: Chosen) -> FloatArray:
     """The mean time from each state to a target: 0 on one, inf if it may never be reached."""
-    if (found := small_passage(matrix, targets, None)) is not None:
-        return found
     exits = number_exits(matrix.shape[0], targets, None)
     if (found := _leave(matrix, exits, 1, True)) is not None:
         return np.asarray(found)
@@ -111,8 +109,6 @@ def hitting_times(matrix: Matrix, targets: Chosen) -> FloatArray:
 
 def hitting_probabilities(matrix: Matrix, targets: Chosen, avoid: Chosen) -> FloatArray:
     """The probability, from each state, of reaching a target before any state in ``avoid``."""
-    if (found := small_passage(matrix, avoid, targets)) is not None:
-        return found
     exits = number_exits(matrix.shape[0], avoid, targets)
     if (found := _leave(matrix, exits, 2, True)) is not None:
         return np.asarray(found)
