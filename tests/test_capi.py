@@ -314,6 +314,7 @@ def test_a_belief_loses_no_state(isa, workspace, n, kind):
     running = logsumexp(log_alpha, axis=1)
     memory, size = workspace(api.stream_workspace_size(n))
     assert api.stream_prepare(n, start, transmat, memory, size) == OK
+    transmat[:] = np.nan  # the first underflow reads the stream's copy again
     steps, (beliefs, logs) = np.empty((2, 40)), np.empty((2, 40, n))
     for t, row in enumerate(emissions):
         belief, earlier = (beliefs[t - 1], logs[t - 1]) if t else (None, None)

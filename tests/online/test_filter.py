@@ -65,3 +65,13 @@ def test_an_invalid_model_is_explained():
         Filter(Model([1, 0], [[1, 0], [-1, 2]], table))
     with pytest.raises(ValueError, match=r"startprob\[1\] is nan"):
         Filter(Model([1, np.nan], None, table))
+
+
+@pytest.mark.parametrize("form", [np.array, csr_array])
+def test_a_state_comes_back_under_the_matrix_that_the_stream_began_with(isa, form):
+    transmat = form(np.eye(2))
+    stream = Filter(Model([0.5, 0.5], transmat, densities.given()))
+    (transmat if form is np.array else transmat.data)[...] = np.nan
+    filtered = stream.update_many([[0, -2000], [0, -2000], [-4000, 0]])
+    np.testing.assert_allclose(filtered, [[1, 0], [1, 0], [0.5, 0.5]], rtol=1e-11)
+    assert stream.log_prob == pytest.approx(-4000)
