@@ -133,5 +133,7 @@ def check_distributions(name: str, values: ArrayLike) -> FloatArray:
 
 def as_generator(seed: Seed) -> "np.random.Generator":
     """`default_rng`, which in NumPy 1.26 does not itself take a RandomState."""
+    if type(seed) is np.random.Generator:
+        return seed
     source: Any = getattr(seed, "_bit_generator", seed)
     return np.random.default_rng(source)

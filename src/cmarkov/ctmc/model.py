@@ -338,8 +338,7 @@ class CTMC:
                 raise ValueError(f"duration must be one number, not shape {horizon.shape}")
             duration = float(horizon)
         n_paths, labels = whole_number(n_paths, "n_paths", 1), self._states
-        is_ready = type(random_state) is np.random.Generator
-        random: Any = random_state if is_ready else as_generator(random_state)
+        random = as_generator(random_state)
         starts: Any = labels.find(start)
         if starts is None:
             starts = draw_starts(labels.distribution(start), n_paths, random)

@@ -107,9 +107,7 @@ def sample_paths(
     sequences = Sequences(model, X, lengths)
     bounds, states = sequences.bounds, _new_paths(n, sequences)
     moves = moves_of(sequences.model)
-    is_ready = isinstance(random_state, (np.random.RandomState, np.random.Generator))
-    random: Any = random_state if is_ready else as_generator(random_state)
-    seed = int(random.random() * 2**53)
+    seed = int(as_generator(random_state).random() * 2**53)
     n_states = len(sequences.start)
     step = _OPERATIONS_AT_ONCE // (32 * n + min(n, n_states) * n_states) or 1
     stop: list[bool] = []
@@ -120,7 +118,7 @@ def sample_paths(
         lost: set[int] = set()
         try:
             for begin, rows in sequences.backwards(first, last, as_beliefs):
-                for at in range((len(rows) - 1) // step * step, -1, -step):
+                for at in reversed(range(0, len(rows), step)):
                     if stop or len(lost) == last - first:
                         return lost
                     some = rows[at : at + step]
