@@ -89,6 +89,14 @@ def test_a_passage_that_may_be_over_already(make):
     assert make(MACHINE).first_passage("up", "up").quantile(1) == 0
 
 
+def test_the_fastest_rate_allowed_leaves_the_slow_ones_their_effect():
+    chain = CTMC.from_rates({(0, 1): 1e-20, (1, 2): 9e249, (2, 3): 2e-20})
+    first, third = np.exp(-1), np.exp(-1) - np.exp(-2)
+    expected = [first, first * 1e-20 / 9e249, third, 1 - first - third]
+    assert_allclose(chain.transition_matrix(1e20)[0], expected, rtol=1e-12)
+    assert_allclose(chain.transient(0, 1e20), expected, rtol=1e-12)
+
+
 def test_quantiles_across_twenty_orders_of_magnitude():
     chain = CTMC.from_rates({(0, 2): 1e10, (0, 1): 1e10, (1, 2): 1e-10})
     passage, levels = chain.first_passage(0, 2), np.array([0.01, 0.4999, 0.5001, 0.9999])
@@ -172,7 +180,9 @@ def test_a_bad_generator_is_named_by_its_row(form, generator, message):
         (lambda q: CTMC([[-1, 2], [1, -2]]), "transpose"),
         (lambda q: CTMC([[0, 1], [1]]), "rows of the generator differ in length"),
         (lambda q: CTMC.from_rates({("a", "a"): 1}), "different states"),
-        (lambda q: CTMC.from_rates([[0, 1e308, 1e308]] * 3), "overflow"),
+        (lambda q: CTMC.from_rates([[0, 1e308, 1e308]] * 3), "state 0 sum to inf; the limit"),
+        (lambda q: CTMC.from_rates({(0, 1): 1, (1, 2): 1e308}), "state 1 sum to 1e.308; the limit"),
+        (lambda q: CTMC(sparse.csr_array([[0, 0], [1e250, -1e250]])), "the limit is 1e.250"),
         (lambda q: CTMC(sparse.coo_array((10**12, 10**12))), "limit"),
         (lambda q: CTMC(np.broadcast_to(0.0, (10**6, 10**6))), "limit"),
     ],

@@ -1,6 +1,7 @@
 from cmarkov._typing import Array, FloatArray, IntArray
 
 MAX_STEPS: float
+MAX_EXIT_RATE: float
 LONGEST_CARRY: float
 
 class Stepper:

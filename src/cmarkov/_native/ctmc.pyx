@@ -24,6 +24,10 @@ cdef extern from "Python.h":
 MAX_STEPS = CM_CTMC_MAX_STEPS
 LONGEST_CARRY = CM_CTMC_LONGEST_CARRY
 
+# Uniformization divides by the largest exit rate. Beside a larger one, ordinary rates underflow.
+cdef double RATE_LIMIT = 1e250
+MAX_EXIT_RATE = RATE_LIMIT
+
 
 cdef int signal_handler_raised() noexcept nogil:
     with gil:
@@ -118,7 +122,7 @@ cdef class Stepper:
 
 
 cdef inline bint is_balanced(double diagonal, double total, double tolerance) noexcept nogil:
-    if not (total < INFINITY and fabs(diagonal) < INFINITY):
+    if not (total < RATE_LIMIT and fabs(diagonal) < INFINITY):
         return False
     return not fabs(diagonal + total) > tolerance * total  # whose NaN, inf * 0, accepts
 

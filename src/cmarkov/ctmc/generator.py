@@ -90,7 +90,10 @@ def checked_generator(square: Matrix, labels: Sequence[Any], has_diagonal: bool)
         if has_diagonal and np.isfinite(totals).all():
             _check_sums(square, totals, labels)
         if (generator := _completed(square, np.inf)) is None:
-            raise ValueError(f"the rates out of state {labels[int(totals.argmax())]!r} overflow")
+            raise ValueError(
+                f"the rates out of state {labels[int(totals.argmax())]!r} sum to "
+                f"{totals.max():.3g}; the limit is {native.MAX_EXIT_RATE:g}"
+            )
     return read_only(generator)
 
 
