@@ -131,6 +131,25 @@ def check_distributions(name: str, values: ArrayLike) -> FloatArray:
     raise ValueError(f"{name}{place} must sum to 1, but sums to {totals[worst]}")
 
 
+def tidy_csr(matrix: Any, name: str) -> Any:
+    """A sparse matrix as a float64 copy in compressed rows, with sorted and distinct indices."""
+    if matrix.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {matrix.dtype}")
+    # SciPy builds these formats from any indices, and trusts them when it converts.
+    if hasattr(matrix, "indptr"):
+        try:
+            if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this if the last is 0
+                raise ValueError("indptr must not decrease")
+            matrix = matrix.copy()
+            matrix.check_format(full_check=True)
+        except ValueError as error:
+            raise ValueError(f"{name} is a malformed sparse matrix: {error}") from None
+    rows = matrix.tocsr(copy=matrix.format != "csr")
+    rows.data = rows.data.astype(np.float64, copy=False)
+    rows.sum_duplicates()
+    return rows
+
+
 def as_generator(seed: Seed) -> "np.random.Generator":
     """`default_rng`, which in NumPy 1.26 does not itself take a RandomState."""
     if type(seed) is np.random.Generator:

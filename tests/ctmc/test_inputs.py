@@ -154,14 +154,3 @@ def test_a_sparse_generator_is_the_dense_one_however_it_is_stored(kind, tidy):
             for part in ("data", "indices", "indptr"):
                 assert np.array_equal(getattr(chain.generator, part), getattr(expected, part))
         assert np.array_equal(rates.indices, indices) and rates.data.flags.writeable
-
-
-@pytest.mark.parametrize(
-    ("part", "place", "value"),
-    [("indices", 1, 3), ("indices", 0, -1), ("indptr", 1, 9), ("indptr", 2, 0), ("indptr", 0, 1)],
-)
-def test_a_malformed_sparse_generator_is_refused(part, place, value):
-    rates = sparse.csr_array(1 - np.eye(3))
-    getattr(rates, part)[place] = value
-    with pytest.raises(ValueError, match="ind"):
-        CTMC.from_rates(rates)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import SUM_TOLERANCE, check_distributions
+from cmarkov._checks import SUM_TOLERANCE, check_distributions, tidy_csr
 from cmarkov._loaded import is_sparse
 from cmarkov._typing import FloatArray, IntArray, Random
 from cmarkov.emissions import dirichlet
@@ -47,7 +47,7 @@ def is_left_to_right(transmat: Any) -> bool:
 
 def near_uniform_like(transmat: Any, random: Random) -> Any:
     """The same on the non-zero pattern of a sparse matrix."""
-    matrix = _canonical(transmat)
+    matrix = tidy_csr(transmat, "transmat_")
     matrix.eliminate_zeros()
     weights = 1 + 0.1 * random.random(matrix.nnz)
     matrix.data = dirichlet.normalized(weights, weights, _rows(matrix))
@@ -63,7 +63,7 @@ def checked(transmat: Any, n_states: int) -> Any:
         )
     if isinstance(transmat, np.ndarray):
         return check_distributions("transmat_", transmat)
-    matrix = _canonical(transmat)
+    matrix = tidy_csr(transmat, "transmat_")
     rows = _rows(matrix)
     for at in np.flatnonzero(~((matrix.data >= 0) & (matrix.data < np.inf)))[:1]:
         raise ValueError(
@@ -81,7 +81,7 @@ def updated(transmat: Any, counts: Any, prior: Any) -> Any:
     if not is_sparse(transmat):
         extra = dirichlet.pseudocounts("transmat_prior", prior, transmat.shape)
         return dirichlet.posterior_mode(counts, extra, transmat, keep_zeros=True)
-    matrix = _canonical(transmat)
+    matrix = tidy_csr(transmat, "transmat_")
     mode = dirichlet.posterior_mode(
         _on_pattern(counts, matrix), _pseudocounts(prior, matrix), matrix.data, True, _rows(matrix)
     )
@@ -93,24 +93,15 @@ def log_prior(transmat: Any, prior: Any) -> float:
     if not is_sparse(transmat):
         extra = dirichlet.pseudocounts("transmat_prior", prior, transmat.shape)
         return dirichlet.log_density(transmat, extra, keep_zeros=True)
-    matrix = _canonical(transmat)
+    matrix = tidy_csr(transmat, "transmat_")
     return dirichlet.log_density(matrix.data, _pseudocounts(prior, matrix), keep_zeros=True)
 
 
 def n_free(transmat: Any, n_states: int) -> int:
     """The number of free parameters."""
-    return int(_canonical(transmat).nnz if is_sparse(transmat) else n_states**2) - n_states
-
-
-def _canonical(transmat: Any) -> Any:
-    """A float64 CSR copy with sorted, distinct entries."""
-    if transmat.dtype.kind not in "biuf":
-        raise ValueError(f"transmat_ must hold real numbers, not {transmat.dtype}")
-    matrix = transmat.tocsr(copy=True)
-    matrix.check_format()
-    matrix.data = matrix.data.astype(np.float64, copy=False)
-    matrix.sum_duplicates()
-    return matrix
+    return (
+        int(tidy_csr(transmat, "transmat_").nnz if is_sparse(transmat) else n_states**2) - n_states
+    )
 
 
 def _rows(matrix: Any) -> IntArray:
@@ -128,7 +119,8 @@ def _on_pattern(values: Any, matrix: Any) -> FloatArray:
 
 
 def _pseudocounts(prior: Any, matrix: Any) -> FloatArray | None:
-    if is_sparse(prior) or np.ndim(prior):
-        whole = prior if is_sparse(prior) else np.broadcast_to(prior, matrix.shape)
-        prior = _on_pattern(whole, matrix)
+    if is_sparse(prior):
+        prior = _on_pattern(tidy_csr(prior, "transmat_prior"), matrix)
+    elif np.ndim(prior):
+        prior = _on_pattern(np.broadcast_to(prior, matrix.shape), matrix)
     return dirichlet.pseudocounts("transmat_prior", prior, matrix.data.shape)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import SUM_TOLERANCE
+from cmarkov._checks import SUM_TOLERANCE, tidy_csr
 from cmarkov._loaded import is_sparse
 from cmarkov._native.graph import is_tidy_and_stochastic
 from cmarkov._native.hmm import all_distributions
@@ -32,12 +32,8 @@ def check_transmat(transmat: Any, labels: Any) -> tuple[Matrix, States]:
     return (_dense_copy if kind is np.ndarray else _sparse_copy)(transmat, n, states), states
 
 
-def _tidy_or_refuse(matrix: Matrix, states: States) -> None:
+def _check_rows(matrix: Matrix, states: States) -> None:
     """For a matrix that failed the quick check."""
-    if is_sparse(matrix):
-        matrix.check_format(full_check=True)
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
     values = matrix.data if is_sparse(matrix) else matrix.ravel()
     if not values.min(initial=0) >= 0:
         place = int(np.argmin(values >= 0))
@@ -101,7 +97,7 @@ def _dense_copy(transmat: Array, n: int, states: States) -> Matrix:
     except (TypeError, ValueError) as error:
         raise ValueError(f"the transition matrix must hold real numbers ({error})") from None
     if not all_distributions(matrix, SUM_TOLERANCE):
-        _tidy_or_refuse(matrix, states)
+        _check_rows(matrix, states)
     return read_only(matrix)
 
 
@@ -111,6 +107,8 @@ def _sparse_copy(transmat: Any, n: int, states: States) -> Matrix:
             f"the transition matrix has {n:,} rows but only {transmat.nnz:,} "
             "entries, so some row sums to 0, not 1"
         )
+    if transmat.format != "csr":
+        transmat = tidy_csr(transmat, "the transition matrix")
     # This may share the user's arrays, until they are replaced below.
     matrix = sys.modules["scipy.sparse"].csr_array(transmat)
     bounds, indices = matrix.indptr, matrix.indices
@@ -123,5 +121,7 @@ def _sparse_copy(transmat: Any, n: int, states: States) -> Matrix:
     if is_narrow and is_tidy_and_stochastic(n, *parts, SUM_TOLERANCE):
         matrix.has_canonical_format = True
     else:
-        _tidy_or_refuse(matrix, states)
+        matrix = tidy_csr(matrix, "the transition matrix")
+        matrix.eliminate_zeros()
+        _check_rows(matrix, states)
     return read_only(matrix)

@@ -6,6 +6,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from cmarkov._checks import tidy_csr
 from cmarkov._loaded import is_instance, is_sparse
 from cmarkov._native import ctmc as native
 from cmarkov._native.small import are_doubles_above
@@ -46,7 +47,7 @@ def compressed_rows(generator: Matrix) -> tuple[IntArray, IntArray, FloatArray]:
 def as_square(matrix: Any, name: str) -> Matrix:
     """A square float64 array or csr_array, which may share memory with the input.
 
-    The entries of a sparse one are unchecked until it is `tidied`.
+    The indices of one that came in compressed rows are not yet checked.
     """
     try:
         square: Any = matrix if is_sparse(matrix) else np.asarray(matrix)
@@ -61,7 +62,8 @@ def as_square(matrix: Any, name: str) -> Matrix:
 
         if square.shape[0] > MAX_STATES:
             raise ValueError(f"{name} has {square.shape[0]:,} rows; the limit is {MAX_STATES:,}")
-        return csr_array(square, dtype=np.float64)
+        rows = square if square.format == "csr" else tidy_csr(square, name)
+        return csr_array(rows, dtype=np.float64)
     check_result_size(square.shape, f"{name}, unless it is sparse,")
     try:
         return square.astype(np.float64, copy=False)
@@ -69,21 +71,12 @@ def as_square(matrix: Any, name: str) -> Matrix:
         raise ValueError(f"{name} must hold real numbers ({error})") from None
 
 
-def tidied(square: Matrix) -> Matrix:
-    """A sparse matrix as a copy whose indices are valid, sorted and distinct."""
-    if is_sparse(square):
-        square = square.copy()
-        square.check_format(full_check=True)
-        square.sum_duplicates()
-    return square
-
-
 def checked_generator(square: Matrix, labels: Sequence[Any], has_diagonal: bool) -> Matrix:
     """A read-only copy whose diagonal is minus the sum of the row's rates."""
     # An infinite tolerance accepts any diagonal.
     generator = _completed(square, _ROW_SUM_TOLERANCE if has_diagonal else np.inf)
     if generator is None:
-        square = tidied(square)
+        square = tidy_csr(square, "the generator") if is_sparse(square) else square
         _check_rates(square, labels)
         with np.errstate(over="ignore"):
             totals = row_sums(off_diagonal(square))

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import as_doubles
+from cmarkov._checks import as_doubles, tidy_csr
 from cmarkov._loaded import is_sparse
 from cmarkov._typing import BoolArray, FloatArray, IntArray
 from cmarkov.chain.graph import Matrix
 from cmarkov.chain.labels import States, plain_labels, preview
-from cmarkov.ctmc.generator import as_square, compressed_rows, in_state_order, tidied
+from cmarkov.ctmc.generator import as_square, compressed_rows, in_state_order
 
 # Matrices that cmarkov builds itself are sparse beyond this many states.
 MAX_DENSE_BY_DEFAULT = 2000
@@ -96,7 +96,8 @@ def read_transitions(allowed: Any, states: States, name: str = "allowed") -> Tra
         ]
         return Transitions.from_keys(n, np.unique(np.array(keys, np.int64)))
     try:
-        mask = tidied(as_square(in_state_order(allowed, states), name))
+        mask = as_square(in_state_order(allowed, states), name)
+        mask = tidy_csr(mask, name) if is_sparse(mask) else mask
     except ValueError as error:
         hint = "give a mask over the states, or a mapping of each to its successors"
         raise ValueError(f"{error}; {hint}") from None

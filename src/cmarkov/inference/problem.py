@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmarkov._checks import as_bounds, as_doubles, as_integers, as_table
+from cmarkov._checks import as_bounds, as_doubles, as_integers, as_table, tidy_csr
 from cmarkov._loaded import is_sparse
 from cmarkov._native.hmm import SMALLEST_CHUNK, Problem
 from cmarkov._native.host import Host
@@ -56,12 +56,7 @@ class Task(Problem):
     @staticmethod
     def _as_csr(transmat: Any) -> Any:
         """A copy without duplicate entries, or None if the matrix is dense."""
-        if not is_sparse(transmat):
-            return None
-        csr = transmat.tocsr(copy=True)
-        csr.check_format()
-        csr.sum_duplicates()
-        return csr
+        return tidy_csr(transmat, "transmat") if is_sparse(transmat) else None
 
     def _cut(self) -> list[tuple[int, int]]:
         """Ranges of sequences. They do not depend on the threads, so neither does the rounding."""
