@@ -134,6 +134,17 @@ def test_missing_features_that_all_but_determine_each_other(isa, width, noise):
     assert_allclose(found.second[0], second, **tolerance)
 
 
+def test_gaps_under_a_covariance_whose_inverse_overflows(isa):
+    covariance = np.array([[1, 0, 0], [0, 1, 1], [0, 1, 1 + 1e-12]])
+    X = np.array([[0, 0, 0], [np.nan] * 3, [0, np.nan, 0]])
+    density = densities.gaussian(np.zeros((2, 3)), [covariance, covariance * 1e-290])
+    assert_allclose(engine.log_densities(density, X)[2, 1], -np.log(2e-290 * np.pi), rtol=1e-6)
+    density = densities.gaussian(np.zeros((2, 3)), [covariance, covariance * 1e-300])
+    assert np.isfinite(engine.log_densities(density, X[:2])).all()
+    with pytest.raises(ValueError, match="variance of feature 1 in component 1 is below"):
+        engine.log_densities(density, X)
+
+
 @given(**sizes, size=st.sampled_from([2, 250, 5000]))
 def test_poisson(isa, seed, n_states, width, n_rows, missing, size):
     rng = np.random.default_rng(seed)

@@ -4,7 +4,7 @@ static int read_observations(worker *w, ptrdiff_t row, ptrdiff_t n) {
     const cm_problem *p = &w->job->problem;
     TRY(read_features(w, &p->data, row, n));
     if (p->density.family == CM_MULTINOMIAL && w->any_absent) drop_incomplete_rows(w);
-    if (p->density.family == CM_FULL && w->any_absent) index_gaps(w);
+    if (p->density.family == CM_FULL && w->any_absent) TRY(index_gaps(w));
     return CM_OK;
 }
 

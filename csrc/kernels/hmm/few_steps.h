@@ -1,8 +1,9 @@
 /* Viterbi on a few rows under a large matrix, whose logarithms would take longer than the sweep.
  *
  * So the sweep multiplies probabilities, from the caller's own matrix, and rounds up what would
- * underflow. If the path that it finds wins every choice by far more than rounding, and none of it
- * was rounded up, then the recursion in logarithms would find it too. */
+ * underflow. If the path that it finds wins every choice by far more than rounding, and its own
+ * score shows that next to none of it was rounded up, then the recursion in logarithms would find
+ * it too. */
 
 /* row[j] = the largest of UPPER_FLOOR and each weights[i] * matrix[i, j]. A maximum may take a term
  * twice, so the last vector of each axis overlaps the one before. */
@@ -70,8 +71,7 @@ static int decode_by_products(worker *w, segment *part) {
         double top = weigh_scores(w, t, t == last ? end : NULL);
         bound += top, size += fabs(top);
     }
-    /* Scores that matter differ from the largest by less than 2,000, also before their emissions.
-     */
+    /* Scores that matter are within 2,000 of the largest, also before their emissions. */
     double margin = 1e-12 * (size + 2000) * (double)part->count;
     for (ptrdiff_t t = last; t >= part->first; t--) {
         double *weights = lattice_row(w, LOGS, FORWARD, t);

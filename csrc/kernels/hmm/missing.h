@@ -29,8 +29,8 @@ CM_INLINE double *precision_row(const worker *w, ptrdiff_t c, ptrdiff_t d) {
     return w->precisions + (c * pitch + d) * pitch;
 }
 
-/* Also puts the logarithms of their diagonals in w->shares. */
-static void prepare_precisions(worker *w) {
+/* Also puts the logarithms of their diagonals in w->shares. Fails if one overflows. */
+static int prepare_precisions(worker *w) {
     ptrdiff_t width = w->job->problem.density.width, count = w->job->n_components;
     ptrdiff_t pitch = pad_to_lanes(width), span = tile_span(width);
     const double *inverse = w->solver;
@@ -49,14 +49,16 @@ static void prepare_precisions(worker *w) {
         }
         for (ptrdiff_t d = 0; d < width; d++) w->shares[c * width + d] = precision[d * pitch + d];
     }
+    if (!all_within(w->shares, count * width, 0, DBL_MAX)) return CM_BAD_ARGUMENT;
     fill(w->shares + count * width, W, 1);
     take_logs(w->shares, count * width);
     fill(w->deviations + width * PITCH, (pitch - width) * PITCH, 0);
     w->is_ready_for_gaps = 1;
+    return CM_OK;
 }
 
 /* Lists each partly missing row's features, and those rows by how many they lack. */
-static void index_gaps(worker *w) {
+static int index_gaps(worker *w) {
     ptrdiff_t width = w->job->problem.density.width;
     int32_t *n_missing = memset(w->n_missing, 0, TILE * sizeof(int32_t)), n = 0;
     /* Entry k has a bit for each row that lacks more than k features, up to a limit. */
@@ -74,7 +76,7 @@ static void index_gaps(worker *w) {
         if (!k) w->n_lone_gaps = n;
     }
     w->n_gap_rows = n;
-    if (n && !w->is_ready_for_gaps) prepare_precisions(w);
+    return n && !w->is_ready_for_gaps ? prepare_precisions(w) : CM_OK;
 }
 
 CM_INLINE gaps gaps_from(const worker *w, ptrdiff_t first) {
@@ -267,7 +269,6 @@ static void expect_gaps(worker *w, ptrdiff_t c, ptrdiff_t span, const double *we
                 ptrdiff_t t = group.rows[lane];
                 const int32_t *missing = w->missing + t * width;
                 if (j >= w->n_missing[t]) continue;
-
                 if (weights[t] == 0) w->deviations[missing[j] * PITCH + t] = 0;
                 for (ptrdiff_t i = j; weights[t] != 0 && i < w->n_missing[t]; i++)
                     second[missing[i] * width + missing[j]] += weights[t] * values[i * W + lane];

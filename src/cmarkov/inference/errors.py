@@ -6,7 +6,8 @@ import numpy as np
 
 from cmarkov._checks import as_doubles, require, require_weights
 from cmarkov._loaded import is_sparse
-from cmarkov._typing import Array, IntArray
+from cmarkov._native.small import inverse_cholesky
+from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.inference import densities
 
 if TYPE_CHECKING:
@@ -73,6 +74,17 @@ def check_density(density: densities.Density) -> None:
             raise ValueError(f"the covariance of component {component} must be finite and positive")
 
 
+def _check_precisions(factors: FloatArray) -> None:
+    """Gaps under full covariances are filled in from their inverses, which must not overflow."""
+    with np.errstate(over="ignore"):
+        precisions = np.square(inverse_cholesky(factors)).sum(axis=1)
+    for component, feature in np.argwhere(~(precisions < 1e308))[:1]:
+        raise ValueError(
+            f"given the other features, the variance of feature {feature} in component {component} "
+            "is below 1e-308, which is too small for data with missing values; rescale that feature"
+        )
+
+
 def check_data(density: densities.Density, X: Array) -> None:
     for first in range(0, len(X), _ROWS_AT_ONCE):
         rows = X[first : first + _ROWS_AT_ONCE]
@@ -81,6 +93,8 @@ def check_data(density: densities.Density, X: Array) -> None:
             continue
         if density.whitening is not None:
             require(~np.isinf(rows), rows, "X", "must be finite, or NaN if missing", first)
+            if density.family == densities.FULL and np.ptp(1 * np.isnan(rows), axis=1).any():
+                _check_precisions(density.whitening)
             continue
         if density.family == densities.TABLE:
             largest = density.parameters.shape[1] - 1
