@@ -131,7 +131,7 @@ cdef class TextNumbering:
         free(self.slots)
 
     cdef int grow(self) except -1:
-        cdef int64_t code, n_slots = max(4 * self.n_slots, 1 << 12)
+        cdef int64_t code, n_slots = max(4 * self.n_slots, 1 << 14)
         cdef uint64_t slot
         if n_slots > INT32_MAX:
             raise MemoryError

@@ -77,7 +77,7 @@ class Layout(NamedTuple):
                 if block.fault:
                     return
                 source.use(n_used, len(block.lines))
-                size = source.n_bytes
+                size = 0
             elif source.can_grow:
                 size = 2 * source.n_bytes
             else:

@@ -99,7 +99,7 @@ class ColumnBuilder:
     def __init__(self, may_repeat: bool) -> None:
         self._numbering = TextNumbering() if may_repeat else None
         self._parts: list[Cells] = []
-        self._codes = bytearray()
+        self._codes: list[Array] = []
         self._n_loose = 0
 
     def add(self, cells: Cells) -> None:
@@ -107,7 +107,7 @@ class ColumnBuilder:
         if self._numbering is not None:
             codes = _number(self._numbering, [cells])
             if self._codes or 2 * self._numbering.n_known <= len(cells):
-                self._codes += codes.data
+                self._codes.append(codes)
                 return
             self._numbering = None
         parts.append(cells)
@@ -126,7 +126,7 @@ class ColumnBuilder:
         if self._numbering is None or not self._codes:
             return Column(self._parts)
         texts = arrow.from_bytes(*self._numbering.texts())
-        return Column([texts], np.frombuffer(self._codes, np.int32))
+        return Column([texts], np.concatenate(self._codes))
 
 
 def distinct(pieces: Sequence[Cells]) -> tuple[Cells, Array]:

@@ -66,6 +66,9 @@ def read_values(table: Table, column: int, are_counts: bool) -> FloatArray:
 def numeric(sequences: Sequences, names: Sequence[str], are_counts: bool) -> Observations:
     table, rows = sequences.table, sequences.rows
     columns = list(map(table.column, names))
+    if len(columns) == 1:
+        values = read_values(table, columns[0], are_counts)
+        return Observations(values.take(rows)[:, None], sequences, columns)
     X = np.empty((len(rows), len(columns)))
     # One column at a time would fetch each line of the cache eight times.
     for at in range(0, len(columns), 8):

@@ -7,8 +7,8 @@ from typing import IO
 from cmarkov._decoding import new_decoder, text_before
 from cmarkov._native.cells import survey
 
-BLOCK_BYTES = 1 << 20
 MAX_ROW_BYTES = 1 << 21
+BLOCK_BYTES = 15 << 17  # with the end of its last line, `peek` shows it whole and copies nothing
 _END_OF_FILE = b"\x1a"  # Windows' copy command adds it
 _NUL = "a NUL character is not text; delete it, or if the file is UTF-16, give --encoding utf-16"
 
