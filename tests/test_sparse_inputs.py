@@ -1,11 +1,15 @@
-"""Whatever takes a sparse matrix of transitions checks its indices before SciPy uses them."""
+"""Whatever takes a sparse matrix checks its indices before SciPy uses them."""
+
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from cmarkov import CTMC, MarkovChain
+import cmarkov
+from cmarkov import CTMC, MarkovChain, inference
 from cmarkov.hmm import PoissonHMM
 from cmarkov.inference import densities, engine
 
@@ -25,6 +29,12 @@ def filtered(transmat):
     return engine.filter(model, np.zeros((3, 3))).probabilities
 
 
+def saved(model):
+    with tempfile.TemporaryDirectory() as folder:
+        cmarkov.save(model, Path(folder, "model"))
+        return cmarkov.load(Path(folder, "model"))
+
+
 USES = {
     "chain": lambda matrix: MarkovChain(matrix).transmat.toarray(),
     "rates": lambda matrix: CTMC.from_rates(matrix).generator.toarray(),
@@ -36,6 +46,11 @@ USES = {
         poisson(sparse.csr_array(MOVES), transmat_prior=matrix).fit([[1]] * 30).transmat_.toarray()
     ),
     "engine": filtered,
+    "data": lambda matrix: inference.score([1, 0, 0], MOVES, matrix),
+    "dense prior": lambda matrix: poisson(MOVES, transmat_prior=matrix).fit([[1]] * 30).transmat_,
+    "labels": lambda matrix: poisson(matrix).fit_labeled([1] * 4, [0, 1, 2, 0]).transmat_.toarray(),
+    "sorting": lambda matrix: poisson(MOVES, transmat_prior=matrix).sort_states([2, 1, 0]),
+    "saving": lambda matrix: saved(poisson(MOVES, transmat_prior=matrix)).transmat_prior.toarray(),
 }
 
 

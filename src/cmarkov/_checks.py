@@ -25,7 +25,7 @@ _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 def _as_numbers(values: Any, name: str) -> Array:
     """An array in one of the dtypes that the kernels read. Masked and null entries become NaN."""
     if is_sparse(values):
-        values = values.toarray()
+        values = well_formed(values, name).toarray()
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O" and hasattr(values, "isna"):
@@ -131,20 +131,28 @@ def check_distributions(name: str, values: ArrayLike) -> FloatArray:
     raise ValueError(f"{name}{place} must sum to 1, but sums to {totals[worst]}")
 
 
+def well_formed(matrix: Any, name: str) -> Any:
+    """A checked copy of a compressed sparse matrix, or any other as it is.
+
+    SciPy builds the compressed formats from any indices, and crashes on bad ones when it uses them.
+    """
+    if not hasattr(matrix, "indptr"):
+        return matrix
+    try:
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this if the last is 0
+            raise ValueError("indptr must not decrease")
+        matrix = matrix.copy()
+        matrix.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"{name} is a malformed sparse matrix: {error}") from None
+    return matrix
+
+
 def tidy_csr(matrix: Any, name: str) -> Any:
     """A sparse matrix as a float64 copy in compressed rows, with sorted and distinct indices."""
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {matrix.dtype}")
-    # SciPy builds these formats from any indices, and trusts them when it converts.
-    if hasattr(matrix, "indptr"):
-        try:
-            if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this if the last is 0
-                raise ValueError("indptr must not decrease")
-            matrix = matrix.copy()
-            matrix.check_format(full_check=True)
-        except ValueError as error:
-            raise ValueError(f"{name} is a malformed sparse matrix: {error}") from None
-    rows = matrix.tocsr(copy=matrix.format != "csr")
+    rows = well_formed(matrix, name).tocsr(copy=matrix.format != "csr")
     rows.data = rows.data.astype(np.float64, copy=False)
     rows.sum_duplicates()
     return rows

@@ -195,7 +195,8 @@ def test_forged_files(content, arrays, message, path):
 
 
 @pytest.mark.parametrize(("part", "values"), [("indices", [0, 2]), ("indptr", [0, 9, 0])])
-def test_sparse_indices_are_checked(part, values, path):
+def test_sparse_indices_are_checked(part, values, path, monkeypatch):
+    monkeypatch.setattr("cmarkov._archive.encode.well_formed", lambda matrix, name: matrix)
     matrix = sp.csr_array(np.eye(2))
     getattr(matrix, part)[:] = values
     with pytest.raises(ValueError, match="cannot load"):

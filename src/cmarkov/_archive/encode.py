@@ -10,6 +10,7 @@ import numpy as np
 
 from cmarkov._archive.decode import MAX_RANGE
 from cmarkov._archive.numpy_values import BIT_GENERATORS, is_portable
+from cmarkov._checks import well_formed
 from cmarkov._loaded import is_instance, is_sparse
 from cmarkov._typing import Array
 
@@ -106,6 +107,7 @@ class Encoder:
         return self.value(state)
 
     def _sparse(self, matrix: Any) -> Any:
+        matrix = well_formed(matrix, "a value to save")
         if matrix.format != "csc":
             matrix = matrix.tocsr()
         flavour = "matrix" if is_instance(matrix, "scipy.sparse", "spmatrix") else "array"

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cmarkov._checks import tidy_csr
 from cmarkov._loaded import is_sparse
 from cmarkov._native.small import all_finite_above, outline, totals_by_state
 from cmarkov._native.variational import expected_log
@@ -26,6 +27,8 @@ def checked(smoothing: Any) -> float:
 
 def support(probabilities: Any) -> Any:
     """1.0 where an array or sparse matrix is positive, and 0.0 elsewhere."""
+    if is_sparse(probabilities):  # which comparing would rearrange in place
+        probabilities = tidy_csr(probabilities, "transmat_")
     return (probabilities > 0).astype(np.float64)
 
 
@@ -79,7 +82,7 @@ def _log_sum(model: Any, name: str) -> float:
     if posterior is not None:
         return float(expected_log(posterior).sum())
     values = model._fitted(f"{name}_")
-    values = values.tocsr().data if is_sparse(values) else values
+    values = tidy_csr(values, f"{name}_").data if is_sparse(values) else values
     return float(np.log(values[values > 0]).sum())
 
 

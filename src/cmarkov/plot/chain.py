@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cmarkov._checks import well_formed
 from cmarkov._loaded import is_sparse
 from cmarkov._typing import FloatArray, IntArray
 from cmarkov.chain import MarkovChain
@@ -110,7 +111,7 @@ def _transitions_of(model: Any) -> tuple[Matrix, bool]:
         return model.transmat[: len(model.states)], False
     names = [name for name in ("generator", "generator_", "transmat_") if hasattr(model, name)]
     matrix = getattr(model, names[0]) if names else model
-    matrix = matrix if is_sparse(matrix) else np.asarray(matrix)
+    matrix = well_formed(matrix, "the matrix") if is_sparse(matrix) else np.asarray(matrix)
     if matrix.ndim != 2 or not matrix.shape[0] == matrix.shape[1] > 0:
         raise ValueError("expected a fitted model or a square matrix of transitions")
     are_rates = bool((matrix.diagonal() < 0).any()) or "generator" in "".join(names)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cmarkov._checks import as_integers, as_lengths
+from cmarkov._checks import as_integers, as_lengths, well_formed
 from cmarkov._loaded import is_sparse
 from cmarkov._native.arguments import has_all
 from cmarkov._native.labeled import smooth_rows
@@ -184,7 +184,7 @@ def _allowed(model: Any) -> dict[str, Any]:
     for letter, name in _CHAIN.items():
         if getattr(model, name, None) is None:
             continue
-        values = model._fitted(name)
+        values = well_formed(model._fitted(name), name)
         non_negative(name, values.tocsr().data if is_sparse(values) else values)
         if unsmoothed and letter in model.init_params and smoothing.has_unseen(model, name):
             values = dict(getattr(model, "allowed_", {})).get(name)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cmarkov._checks import well_formed
 from cmarkov._loaded import is_sparse
 from cmarkov._native.forecast import mix
 from cmarkov._typing import FloatArray, IntArray
@@ -81,7 +82,7 @@ def _require_equal_priors(model: Any, order: IntArray) -> None:
     for name, value in model.get_params(deep=False).items():
         if not name.endswith(("_prior", "_weight")) or not np.ndim(value):
             continue
-        values = value if is_sparse(value) else np.asarray(value)
+        values = well_formed(value, name) if is_sparse(value) else np.asarray(value)
         if name == "transmat_prior" and not is_sparse(values):
             values = np.broadcast_to(values, (n_states, n_states))
         by_feature = name.startswith(("means", "lambdas", "emissionprob", "covars_prior", "scale"))
