@@ -11,42 +11,44 @@
 #define TRIAL 48
 #define FIRST_ROWS 6
 
-/* Vose's construction. Slots short of a full share wait at the bottom of `waiting`, and those
- * with some to spare at the top. */
+/* A slot, and how far its state's probability is above a full share; negative if it is short. */
+typedef struct {
+    int64_t excess, slot;
+} share;
+
+/* Vose's construction, in integers and with masks, since its branches cannot be predicted. The poor
+ * wait at the bottom of `waiting` and the rich above them; it has room for count + 1. */
 static void build_row(const int32_t *indices, const double *probabilities, int32_t stored,
-                      int32_t count, double *shares, int32_t *waiting, cm_slot *slots) {
-    double total = 0.0, top = 0.0;
-    int32_t largest = 0, poor = 0, rich = count;
-    for (int32_t j = 0; j < stored; j++) {
-        total += probabilities[j];
-        if (probabilities[j] > top) top = probabilities[largest = j];
-    }
-    const double scale = count / total;
+                      int32_t count, share *waiting, cm_slot *slots) {
+    double total = 0.0;
+    for (int32_t j = 0; j < stored; j++) total += probabilities[j];
+    int coarse = 0; /* bits given up, so that all shares together fit in an integer */
+    while (count >> coarse >= 1024) coarse++;
+    const int64_t full = (int64_t)ONE >> coarse;
+    const double scale = (double)(count * full) / total;
+    int64_t poor = 0, rich = count;
     for (int32_t j = 0; j < count; j++) {
-        shares[j] = j < stored ? probabilities[j] * scale : 0.0;
-        const int is_poor = shares[j] < 1.0;
-        waiting[is_poor ? poor : rich - 1] = j;
-        poor += is_poor;
+        const int64_t excess = (j < stored ? (int64_t)(probabilities[j] * scale) : 0) - full;
+        const int64_t is_poor = excess < 0;
         rich -= !is_poor;
+        waiting[is_poor ? poor : rich] = (share){excess, j};
+        poor += is_poor;
         const int32_t state = j >= stored ? 0 : indices ? indices[j] : j;
         slots[j] = (cm_slot){(int64_t)ONE, {state, state}};
     }
-    /* Rounding can use up the donors a little early, and then the largest serves. */
-    while (poor) {
-        const int32_t donor = rich < count ? waiting[rich] : largest,
-                      state = slots[donor].choice[1];
-        double share = rich < count ? shares[donor] : HUGE_VAL;
-        do {
-            const int32_t j = waiting[--poor];
-            slots[j].threshold = (int64_t)(shares[j] * ONE);
-            slots[j].choice[0] = state;
-            share -= 1.0 - shares[j];
-        } while (poor && share >= 1.0);
-        if (share < 1.0) {
-            shares[donor] = share;
-            waiting[poor++] = donor;
-            rich++;
-        }
+    /* Rounding can use up the rich a little early, and then the last of them serves again. */
+    waiting[count] = (share){INT64_MAX / 2, waiting[count - 1].slot};
+    /* Each turn fills a poor slot from the donor, or a spent donor's from the next. */
+    for (int64_t left = waiting[rich].excess; (poor > 0) | (left < 0);) {
+        const int64_t spent = -(int64_t)(left < 0);
+        const int64_t next = ((rich + 1) & spent) | ((poor - 1) & ~spent);
+        const int64_t added = waiting[next].excess;
+        cm_slot *slot = slots + waiting[next + spent].slot;
+        rich -= spent;
+        poor -= 1 + spent;
+        slot->threshold = (full + ((left & spent) | (added & ~spent))) << coarse;
+        slot->choice[0] = slots[waiting[rich].slot].choice[1];
+        left += added;
     }
 }
 
@@ -56,18 +58,16 @@ int cm_build_slots(ptrdiff_t n, const int64_t *indptr, const int32_t *indices,
         if (indptr[i + 1] <= indptr[i] || indptr[i + 1] - indptr[i] > (degree ? degree : n) ||
             degree > n)
             return CM_BAD_ARGUMENT;
-    double *shares = calloc((size_t)n + 1, sizeof *shares);
-    int32_t *waiting = calloc((size_t)n + 1, sizeof *waiting);
-    const int status = shares && waiting ? CM_OK : CM_NO_MEMORY;
-    for (ptrdiff_t i = 0; status == CM_OK && i < n; i++) {
+    share *waiting = calloc((size_t)n + 1, sizeof *waiting);
+    if (!waiting) return CM_NO_MEMORY;
+    for (ptrdiff_t i = 0; i < n; i++) {
         const int32_t stored = (int32_t)(indptr[i + 1] - indptr[i]);
         build_row(indices ? indices + indptr[i] : NULL, probabilities + indptr[i], stored,
-                  degree ? (int32_t)degree : stored, shares, waiting,
+                  degree ? (int32_t)degree : stored, waiting,
                   slots + (degree ? i * degree : indptr[i]));
     }
-    free(shares);
     free(waiting);
-    return status;
+    return CM_OK;
 }
 
 /* The whole part of uniform * count picks the slot, and the fraction picks within it. */
@@ -100,15 +100,13 @@ static ptrdiff_t stay(const cm_slot *row, int64_t count, const double *uniforms,
 
 ptrdiff_t cm_walk_unprepared(ptrdiff_t n, const double *matrix, const double *uniforms,
                              ptrdiff_t steps, ptrdiff_t *budget, int64_t *path) {
-    cm_slot *slots = calloc((size_t)n, sizeof *slots + sizeof(double) + sizeof(int32_t));
+    cm_slot *slots = calloc((size_t)n + 1, sizeof *slots + sizeof(share));
     if (!slots) return 0;
-    double *shares = (double *)(slots + n);
     ptrdiff_t t = 0, built = 0;
     for (; t < steps && built < *budget; built++) {
         if ((int64_t)(built - FIRST_ROWS) * steps > (int64_t)*budget * t) break;
         const int64_t state = path[t];
-        build_row(NULL, matrix + state * n, (int32_t)n, (int32_t)n, shares, (int32_t *)(shares + n),
-                  slots);
+        build_row(NULL, matrix + state * n, (int32_t)n, (int32_t)n, (share *)(slots + n), slots);
         t = stay(slots, n, uniforms, t, steps, path);
     }
     *budget -= built;

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cmarkov import MarkovChain, TransitionCounts
+from cmarkov._native.chain import Walker
 
 
 def normalised(weights):
@@ -146,3 +147,27 @@ def test_a_label_whose_equality_wavers_renumbers_no_other():
     Wavering.answers = iter([False])
     chain = MarkovChain([[0.25, 0.75], [0.5, 0.5]], "ba")
     assert_allclose(chain.score(["b", None, "a", Wavering(), "b"]), np.log(0.25))
+
+
+@pytest.mark.parametrize("n", [1, 3, 10, 300, 1023, 1024, 2500])
+def test_alias_tables_give_each_state_its_share(n):
+    rng, fine = np.random.default_rng(n), 100
+    uneven = rng.random(n) ** 9 * (rng.random(n) < 0.5) + 1e-3 * (np.arange(n) == n // 2)
+    rows = normalised(np.array([np.ones(n), np.arange(n) % 3 == 0, np.arange(n) == n - 1, uneven]))
+    evenly = (np.arange(n * fine) + 0.5) / (n * fine)
+    for row in rows:
+        # Every state but the first has one successor.
+        bounds, columns = np.r_[0, n : 2 * n], np.r_[:n, 1:n].astype(np.int32)
+        walker = Walker(bounds.astype(np.int64), columns, np.r_[row, np.ones(n - 1)])
+        paths = np.zeros((evenly.size, 2), np.int64)
+        walker.walk(evenly[:, None], paths)
+        drawn = np.bincount(paths[:, 1], minlength=n)
+        slots = np.unique(np.arange(evenly.size) // fine * n + paths[:, 1]) % n
+        assert (abs(drawn - row * evenly.size) <= np.bincount(slots, minlength=n) + 1).all()
+        assert not drawn[row == 0].any()
+
+
+def test_keys_split_on_both_sides_of_32_bits():
+    path = np.random.default_rng(0).permutation(70_000)
+    ((before, after),) = TransitionCounts.from_sequences(path).links()
+    assert_array_equal([before, after], np.array([path[:-1], path[1:]])[:, path[:-1].argsort()])
