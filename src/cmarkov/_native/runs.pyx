@@ -22,13 +22,17 @@ small_x_log_x[:] = [x * log(max(x, 1)) for x in range(TABULATED)]
 def split_keys(const int64_t[::1] keys, uint64_t n):
     """The prefix and the last state of each key."""
     cdef Py_ssize_t i
+    cdef uint64_t key, prefix
     require(n > 0)
     found = empty(keys.shape[0], int64), empty(keys.shape[0], int64)
     cdef int64_t *prefixes = integers(found[0])
     cdef int64_t *lasts = integers(found[1])
     with nogil:
         for i in range(keys.shape[0]):
-            prefixes[i], lasts[i] = <uint64_t>keys[i] // n, <uint64_t>keys[i] % n
+            key = keys[i]
+            # Many CPUs divide 32 bits several times as quickly.
+            prefix = key // n if (key | n) >> 32 else <uint32_t>key // <uint32_t>n
+            prefixes[i], lasts[i] = prefix, key - prefix * n
     return found
 
 

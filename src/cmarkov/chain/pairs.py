@@ -35,7 +35,7 @@ def count_integer_pairs(sequences: Sequences, n_jobs: int | None) -> Pairs | Non
             return None
         margin = 0 if stride == 1 else 4 + (high - low) // 16
         width = high - low + 1 + 2 * margin
-        fits = width <= _MAX_WIDTH and width**2 <= (8 * total if total > 4 * _BLOCK else total // 4)
+        fits = width <= _MAX_WIDTH and width**2 <= (8 * total if total > 4 * _BLOCK else total)
         if fits and (table := _count(parts, low - margin, width, n_jobs)) is not None:
             return _from_table(table, low - margin, parts, sequences.lengths)
     return None
