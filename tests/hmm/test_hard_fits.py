@@ -159,6 +159,15 @@ def test_em_never_lowers_its_objective(kind, seed, n_states, n_rows, gaps, prior
     assert np.diff(history).min() > -1e-9 * np.abs(history).max()
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_em_climbs_when_a_prior_dwarfs_some_columns_and_others_are_at_the_floor(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 7)) @ rng.normal(size=(7, 7)) * 10.0 ** rng.uniform(-25, 25, 7)
+    options = {"covars_prior": 0.01 * np.eye(7), "n_iter": 12, "tol": -np.inf, "random_state": 0}
+    history = hmm.GaussianHMM(3, "full", **options).fit(X).monitor_.history
+    assert np.diff(history).min() > -1e-5
+
+
 @pytest.mark.parametrize("covariance", kinds.COVARIANCES)
 def test_em_never_lowers_likelihood_plus_the_default_regularisation(covariance):
     X = kinds.data("gaussian", 40)

@@ -191,26 +191,32 @@ class Floor(NamedTuple):
         excess = excess_over(spread, self.bound, _CONDITION)
         if _is_definite(excess):
             return spread
-        raised, inverse = spread.copy(), whitening(self.bound)
+        raised = spread.copy()
         factor = np.asarray(np.linalg.cholesky(self.bound), np.float64)
         for index in range(len(spread)):
             if index and np.array_equal(spread[index], spread[index - 1]):  # tied
                 raised[index] = raised[index - 1]
             elif not _is_definite(excess[index]):
-                raised[index] = self._raise(spread[index], factor, inverse)
+                raised[index] = self._raise(spread[index], factor)
         return raised
 
-    def _raise(self, matrix: FloatArray, factor: FloatArray, inverse: FloatArray) -> FloatArray:
-        """Lift one matrix, given the bound's Cholesky factor and its inverse."""
+    def _raise(self, matrix: FloatArray, factor: FloatArray) -> FloatArray:
+        """Lift one matrix, given the bound's Cholesky factor."""
+        # In the bound's units the matrix has eigenvalues v, and only those below 1 matter. They
+        # are found from 1 / (1 + v), since huge ones would otherwise drown them.
+        shares = whitening(_safely_definite(matrix + self.bound)) @ factor
+        values, vectors = np.linalg.eigh(shares.T @ shares)
+        lift = factor @ (vectors * np.sqrt(2 - 1 / np.maximum(values, 0.5)))
         # Both terms of the sum are added, never rebuilt, so large entries keep their digits.
-        values, vectors = np.linalg.eigh(inverse @ matrix @ inverse.T)
-        lift = factor @ (vectors * np.sqrt(np.maximum(1 - values, 0.0)))
         raised: FloatArray = matrix + lift @ lift.T
-        diagonal = np.maximum(raised.diagonal(), self.variances)
-        margin = _CONDITION
-        np.fill_diagonal(raised, diagonal)
-        # Rounding can leave a matrix of very uneven eigenvalues singular all the same.
-        while margin < 1 and not _is_definite(raised - np.diag(_CONDITION * diagonal)):
-            margin *= 10
-            np.fill_diagonal(raised, diagonal * (1 + margin))
-        return raised
+        np.fill_diagonal(raised, np.maximum(raised.diagonal(), self.variances))
+        return _safely_definite(raised)
+
+
+def _safely_definite(matrix: FloatArray) -> FloatArray:
+    """Widens the diagonal in place, if rounding has left uneven eigenvalues all but singular."""
+    diagonal, margin = matrix.diagonal().copy(), _CONDITION
+    while margin < 1 and not _is_definite(matrix - np.diag(_CONDITION * diagonal)):
+        margin *= 10
+        np.fill_diagonal(matrix, diagonal * (1 + margin))
+    return matrix
