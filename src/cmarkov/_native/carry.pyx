@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, ceil, exp, log, sqrt
 from libc.stdint cimport int64_t
 
 from cmarkov._native.ctmc_api cimport allocate, require_bounds
-from cmarkov._native.hmm cimport address
+from cmarkov._native.held cimport address
 from cmarkov._native.small cimport Doubles, doubles
 from cmarkov._native.status cimport require
 

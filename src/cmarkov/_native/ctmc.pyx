@@ -8,7 +8,7 @@ from cmarkov._native.ctmc_api cimport (
     CM_CTMC_LONGEST_CARRY, CM_CTMC_MAX_STEPS, allocate, cm_ctmc_kernels, cm_ctmc_panel, kernels,
     normalize, require_below, require_bounds,
 )
-from cmarkov._native.hmm cimport address
+from cmarkov._native.held cimport address
 from cmarkov._native.small cimport Doubles, in_place
 from cmarkov._native.status cimport CM_INTERRUPTED, check_status, require
 

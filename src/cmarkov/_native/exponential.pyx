@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from cmarkov._native.ctmc_api cimport (
     allocate, cm_ctmc_host, cm_ctmc_task, kernels, normalize, require_bounds,
 )
-from cmarkov._native.hmm cimport address
+from cmarkov._native.held cimport address
 from cmarkov._native.small cimport Doubles, doubles, in_place
 from cmarkov._native.status cimport CM_BAD_ARGUMENT, CM_INTERRUPTED, CM_OK, check_status, require
 

@@ -6,12 +6,13 @@ short decoding.
 """
 
 from cpython.buffer cimport (
-    PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer,
+    PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer,
 )
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
+from cmarkov._native.held cimport address
 from cmarkov._native.hmm_api cimport (
     CM_DENSITIES, CM_DIAGONAL, CM_EXPECT, CM_FULL, CM_GIVEN, CM_STATISTICS, CM_TABLE, CM_VITERBI,
     cm_data, cm_hmm_kernels, cm_kernels, cm_problem, cm_results, cm_task,
@@ -90,15 +91,6 @@ cdef int describe_data(X, cm_data *data) except -1:
         data.row_stride, data.column_stride = view.strides[0], view.strides[axes - 1]
     PyBuffer_Release(&view)
     return axes
-
-
-cdef void *address(array) except NULL:
-    """The memory of a new array."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)
-    cdef void *memory = view.buf
-    PyBuffer_Release(&view)
-    return memory
 
 
 cdef int solve(cm_problem *problem, const cm_results *results) noexcept nogil:

@@ -9,7 +9,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from cmarkov._native.gaussian cimport find_asymmetric
-from cmarkov._native.hmm cimport address, describe_data, solve
+from cmarkov._native.held cimport address
+from cmarkov._native.hmm cimport describe_data, solve
 from cmarkov._native.hmm_api cimport (
     CM_ASYMMETRIC, CM_DIAGONAL, CM_FILTER, CM_FULL, CM_GIVEN, CM_INDEFINITE, CM_MULTINOMIAL,
     CM_POISSON, CM_SCORE, CM_SMOOTH, CM_TABLE, CM_VITERBI, cm_density, cm_family, cm_kernels,

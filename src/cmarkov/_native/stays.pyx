@@ -7,7 +7,8 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from cmarkov._native.aligned cimport allocate
-from cmarkov._native.hmm cimport address, describe_data
+from cmarkov._native.held cimport address
+from cmarkov._native.hmm cimport describe_data
 from cmarkov._native.hmm_api cimport CM_FLOAT64, CM_INT64, cm_data, cm_type
 from cmarkov._native.small cimport Doubles, doubles
 from cmarkov._native.status cimport require

@@ -7,7 +7,8 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from cmarkov._native.ctmc_api cimport allocate, kernels
-from cmarkov._native.hmm cimport address, describe_data, solve
+from cmarkov._native.held cimport address
+from cmarkov._native.hmm cimport describe_data, solve
 from cmarkov._native.hmm_api cimport (
     CM_FILTER, CM_FLOAT64, CM_FULL, CM_INT64, CM_SCORE, CM_SMOOTH, CM_TABLE, CM_VITERBI, cm_data,
     cm_problem, cm_results, cm_task,

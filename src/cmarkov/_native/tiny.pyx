@@ -13,7 +13,7 @@ from cmarkov._native.aligned cimport LINE, allocate, on_line, round_up
 from cmarkov._native.gth_api cimport (
     CM_GTH_STEP, CM_NO_EXIT, cm_factor, cm_gth_kernels, cm_kernels, cm_stretch,
 )
-from cmarkov._native.hmm cimport address
+from cmarkov._native.held cimport address
 from cmarkov._native.small cimport Doubles, doubles, in_place
 from cmarkov.capi cimport _kernel_tables
 

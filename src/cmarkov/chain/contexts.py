@@ -1,11 +1,11 @@
 """Translates between a chain's states and its contexts, the rows of its matrix."""
 
 from collections.abc import Iterable, Mapping, Set
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cmarkov._cached import cached
 from cmarkov._typing import Array, FloatArray, IntArray
 from cmarkov.chain.estimate import Estimate
 from cmarkov.chain.labels import MISSING, States, plain_labels
@@ -19,7 +19,7 @@ class Contexts:
         self._order = estimate.counts.order if estimate else 1
         self.size = estimate.shape[0] if estimate else len(states)
 
-    @cached
+    @cached_property
     def last_states(self) -> IntArray:
         """The latest state of each context."""
         return self._estimate.last_states if self._estimate else np.arange(self.size)

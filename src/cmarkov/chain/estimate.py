@@ -10,12 +10,12 @@ that is not a context is treated as its longest ending that is.
 """
 
 import numbers
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from cmarkov._cached import cached
 from cmarkov._loaded import is_sparse
 from cmarkov._native.chain import estimate_rows, split_rows
 from cmarkov._native.runs import locate
@@ -68,18 +68,18 @@ class Estimate:
         self.keys = np.concatenate(keys)
         self.seen = np.concatenate([level.counts for level in runs])
 
-    @cached
+    @cached_property
     def totals(self) -> Array:
         """How often each context was followed by anything."""
         return np.bincount(self.keys // self.n, self.seen, self.shape[0])
 
-    @cached
+    @cached_property
     def _never_left(self) -> Array:
         keys, counts = self.counts.runs[0]
         loops = np.append(counts, 0)[locate(keys, np.arange(self.n) * (self.n + 1))]
         return np.asarray(loops == self.totals[: self.n])
 
-    @cached
+    @cached_property
     def last_states(self) -> IntArray:
         """The latest state of each context."""
         return np.concatenate([np.arange(self.n), self._context_keys % self.n])

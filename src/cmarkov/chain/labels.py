@@ -4,12 +4,12 @@ import numbers
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from typing import Any, NoReturn
 
 import numpy as np
 
-from cmarkov._cached import cached
 from cmarkov._checks import SUM_TOLERANCE
 from cmarkov._loaded import is_null
 from cmarkov._native.labels import (
@@ -73,7 +73,7 @@ class States:
         states.labels = list(labels)
         return states
 
-    @cached
+    @cached_property
     def _positions(self) -> dict[Hashable, int]:
         return dict(zip(self.labels, count()))
 
@@ -124,7 +124,7 @@ class States:
         except TypeError:
             return None
 
-    @cached
+    @cached_property
     def are_numbered(self) -> bool:
         """Whether the labels are the integers 0, 1, 2, …"""
         if isinstance(self.labels, range):
@@ -176,7 +176,7 @@ class States:
             raise ValueError(f"{what} sums to {vector.sum():.10g}, not 1")
         return vector / float(vector.sum())
 
-    @cached
+    @cached_property
     def array(self) -> Array:
         """The labels as an array: of int64 if they all fit, otherwise of objects."""
         if isinstance(self.labels, range):

@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from cmarkov._cached import cached
 from cmarkov._loaded import is_sparse
 from cmarkov._native.chain import likeliest, score_pairs
 from cmarkov._typing import Array, FloatArray, Seed
@@ -384,22 +383,22 @@ class MarkovChain:
         position = self._states.find(labels)
         return self._states.mask(labels) if position is None else position
 
-    @cached
+    @cached_property
     def _labels(self) -> list[Any]:
         return ReadOnlyList(self._states.labels)
 
-    @cached
+    @cached_property
     def _matrix(self) -> Matrix:
         assert self._estimate
         return read_only(self._estimate.matrix())
 
-    @cached
+    @cached_property
     def _dense(self) -> FloatArray | None:
         """The matrix, if it is dense and not so large that the counts had better stand for it."""
         is_large = self._estimate and self._estimate.is_large
         return None if is_large or self._is_sparse else self._matrix
 
-    @cached
+    @cached_property
     def _lifted(self) -> Matrix:
         """The square matrix between contexts."""
         return (
@@ -408,21 +407,21 @@ class MarkovChain:
             else self._matrix
         )
 
-    @cached
+    @cached_property
     def _classes(self) -> graph.Classes:
         return graph.communicating_classes(self._one_step, True)
 
-    @cached
+    @cached_property
     def _lifted_classes(self) -> graph.Classes:
         return (
             self._classes if self._order == 1 else graph.communicating_classes(self._lifted, True)
         )
 
-    @cached
+    @cached_property
     def _powers(self) -> powers.Powers:
         return powers.Powers(self._lifted)
 
-    @cached
+    @cached_property
     def _sampler(self) -> Sampler:
         return Sampler(
             self._lifted,
@@ -431,7 +430,7 @@ class MarkovChain:
             self.startprob,
         )
 
-    @cached
+    @cached_property
     def _rows(self) -> Contexts:
         return Contexts(self._states, self._estimate)
 
@@ -439,7 +438,7 @@ class MarkovChain:
     def _one_step(self) -> Matrix:
         return self._matrix if self._order == 1 else self._matrix[: len(self._states)]
 
-    @cached
+    @cached_property
     def _is_sparse(self) -> bool:
         return self._estimate.sparse if self._estimate else is_sparse(self._matrix)
 

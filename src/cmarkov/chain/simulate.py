@@ -1,10 +1,10 @@
 """Draws paths from a transition matrix."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cmarkov._cached import cached
 from cmarkov._checks import as_generator
 from cmarkov._native.chain import Walker, unprepared_path
 from cmarkov._native.graph import positive_pattern
@@ -35,13 +35,13 @@ class Sampler:
         else:
             self._labels = states.array[last_states]
 
-    @cached
+    @cached_property
     def walker(self) -> Walker:
         """The alias tables of all rows."""
         self._spare_rows = 0
         return _make_walker(self._matrix)
 
-    @cached
+    @cached_property
     def _absorbing(self) -> BoolArray | None:
         """True at the states that lead only to themselves, or None if there are none."""
         matrix = self._matrix
