@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cmarkov import hmm
+from cmarkov.emissions.covariances import Floor
 
 LEFT_TO_RIGHT = np.array([[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]])
 
@@ -157,6 +158,16 @@ def test_em_never_lowers_its_objective(kind, seed, n_states, n_rows, gaps, prior
     model.fit(kinds.with_gaps(X, 0.15, seed) if gaps else X, [3, n_rows - 3])
     history = np.array(model.monitor_.history)
     assert np.diff(history).min() > -1e-9 * np.abs(history).max()
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [[[-5, 0], [0, 3]], [[1, 9], [9, 1]], [[0, 1e9], [1e9, 0]], [[1e30, 1e30], [1e30, 1e30]]],
+)
+def test_a_floor_makes_any_symmetric_matrix_a_covariance(matrix):
+    (raised,) = Floor(np.eye(2)).apply(np.array([matrix], float))
+    assert np.array_equal(raised, raised.T)
+    assert np.linalg.eigvalsh(raised).min() > 1 - 1e-6
 
 
 @pytest.mark.parametrize("seed", range(8))

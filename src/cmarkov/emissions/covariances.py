@@ -202,6 +202,11 @@ class Floor(NamedTuple):
 
     def _raise(self, matrix: FloatArray, factor: FloatArray) -> FloatArray:
         """Lift one matrix, given the bound's Cholesky factor."""
+        if not _is_definite(matrix + self.bound):  # its sums have lost digits
+            sizes = np.sqrt(np.abs(matrix.diagonal()) + self.variances)[:, None]
+            values, vectors = np.linalg.eigh(matrix / sizes / sizes.T)
+            root = sizes * vectors * np.sqrt(np.maximum(values, 0.0))
+            matrix = root @ root.T
         # In the bound's units the matrix has eigenvalues v, and only those below 1 matter. They
         # are found from 1 / (1 + v), since huge ones would otherwise drown them.
         shares = whitening(_safely_definite(matrix + self.bound)) @ factor
