@@ -36,7 +36,7 @@ def test_rows_are_sorted_and_repeats_dropped(frame):
 def test_a_clock_change_does_not_change_durations(frame, spell):
     times = [dt.datetime(2024, 3, 31, hour, tzinfo=ZoneInfo("Europe/Paris")) for hour in (4, 1)]
     events = read(frame({"id": [1, 1], "t": [*map(spell, times)], "s": [1, 2]}))
-    assert events.times("hours").tolist() == [0, 2]
+    assert events.gaps("hours").tolist() == [0, 2]
     assert not events.follows_gap("2h").any()
     assert events.follows_gap(dt.timedelta(minutes=119)).tolist() == [False, True]
 
@@ -44,7 +44,7 @@ def test_a_clock_change_does_not_change_durations(frame, spell):
 @frames
 def test_dates(frame):
     table = {"id": [1, 1], "t": [dt.date(2024, 3, 1), dt.date(2024, 2, 1)], "s": [1, 2]}
-    assert read(frame(table)).times().tolist() == [0, 29]
+    assert read(frame(table)).gaps().tolist() == [0, 29]
 
 
 def test_times_are_compared_exactly():

@@ -201,7 +201,8 @@ def test_a_signal_acts_inside_one_huge_text(seg, method, words):
 def test_cutting_imports_nothing_heavy(tmp_path):
     (tmp_path / "words").write_text("天学 5\nC++\n", "utf-8")
     code = f"""if True:
-        import sys
+        import argparse, sys
+        argparse.ArgumentParser()  # which itself imports dataclasses from Python 3.14 on
         before = set(sys.modules)
         from cmarkov.cli import main
         words, model = {str(tmp_path / "words")!r}, {BUNDLED_FILE!r}

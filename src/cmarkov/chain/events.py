@@ -37,11 +37,6 @@ class Events:
         """Whether the times are dates or durations, not plain numbers."""
         return self.stamps.dtype.kind in "Mm"
 
-    def times(self, unit: Any = "day") -> FloatArray:
-        """Times as floats. Dates count ``unit`` since the earliest; numbers stay as they are."""
-        origin = self.stamps.min() if self.stamps.dtype.kind == "M" else 0
-        return self._in_unit(self.stamps - origin, unit)
-
     def gaps(self, unit: Any = "day") -> FloatArray:
         """The time since the id's previous row, 0 at its first; subtracted before rounding."""
         return self._in_unit(self._exact_gaps(), unit)

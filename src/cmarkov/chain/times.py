@@ -108,9 +108,9 @@ def _parse(given: list[Any], column: Any) -> Array:
         stamps = stamps if _unit(stamps) == "ns" else stamps.astype(f"{code}[us]")
     extra = _nanoseconds(given)
     if extra is not None and extra.any():
-        finer = stamps.astype(f"{stamps.dtype.kind}8[ns]")
-        if (finer.astype(stamps.dtype) == stamps).all():  # the years are from 1678 to 2262
-            return np.asarray(finer + extra.view("m8[ns]"))
+        microseconds = stamps.astype(f"{stamps.dtype.kind}8[us]").view(np.int64)
+        if np.abs(microseconds).max() < 2**63 // 1000:  # the years are from 1678 to 2262
+            return np.asarray(stamps.astype(f"{stamps.dtype.kind}8[ns]") + extra.view("m8[ns]"))
     return stamps
 
 

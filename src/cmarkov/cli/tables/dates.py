@@ -60,7 +60,7 @@ def _days(fields: dict[str, Any], found: re.Match[str]) -> IntArray:
     year = fields["Y"] if "Y" in fields else (fields["y"] + 31) % 100 + 1969
     month = fields["m"] if "m" in fields else _MONTH_NUMBERS.get(found["b"], 0)
     months = (12 * (year - 1970) + month - 1).astype("M8[M]")
-    days = months.astype("M8[D]") + (fields.get("d", 1) - 1)
+    days = months.astype("M8[D]") + (fields.get("d", 1) - 1) * np.timedelta64(1, "D")
     exists = (year >= 1000) & (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
     return np.where(exists, days.view(np.int64), UNREAD)
 
