@@ -268,6 +268,11 @@ CM_INLINE void advance_few_maxima(int n_states, int two_bands, worker *w, stream
     one->row += steps, one->remaining -= steps;
 }
 
+/* Apart, since GCC makes this loop a tenth slower when it is inlined beside the others. */
+CM_NOINLINE void advance_many_maxima(sweep *sweep, stream *one, ptrdiff_t steps) {
+    advance_by_size(MAX_SUM, 1, sweep, one, steps);
+}
+
 CM_NOINLINE void advance_one(sweep *sweep, stream *one, ptrdiff_t steps) {
     worker *w = sweep->worker;
     ptrdiff_t n = w->job->n_states;
@@ -279,7 +284,7 @@ CM_NOINLINE void advance_one(sweep *sweep, stream *one, ptrdiff_t steps) {
     else if (has_columns && n <= 3)
         BY_ROWS(n, advance_few_maxima, 0, w, one, steps);
     else
-        advance_by_size(MAX_SUM, 1, sweep, one, steps);
+        advance_many_maxima(sweep, one, steps);
 }
 
 CM_NOINLINE void advance_together(sweep *sweep, stream streams[STREAMS], ptrdiff_t steps) {
